@@ -1,0 +1,1 @@
+"""Files and users' arrays to the matrices that kernels take, and back."""

@@ -1,0 +1,223 @@
+"""`minimize`: any method on any objective."""
+
+import copy
+import math
+import secrets
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from thalweg.driver.monitor import History, Monitor
+from thalweg.errors import InputError, check_count, check_range
+from thalweg.methods.base import Method, State
+from thalweg.methods.catalogue import name_of, resolve
+from thalweg.objectives.function import from_function
+from thalweg.problem import Meter, Problem
+from thalweg.protocols import Objective
+from thalweg.result import Iterate, Result, Status, Stop
+from thalweg.stopping import Rule
+
+_SECONDS_AFTER_INTERRUPT = 1.0  # a pass of gradients that costs less leaves time to evaluate the last point
+
+
+@dataclass
+class Run:
+    """All that a later call needs to carry on."""
+
+    method: Method
+    seed: int
+    x0: np.ndarray
+    state: State | None = None
+    meter: Meter = field(default_factory=Meter)
+    history: History = field(default_factory=History)
+
+
+def minimize(
+    objective: Objective | Callable[..., Any],
+    method: str | Method = "auto",
+    x0: ArrayLike | None = None,
+    *,
+    max_passes: float | None = None,
+    max_iterations: int | None = None,
+    max_seconds: float | None = None,
+    tol: float | None = None,
+    validation: Any = None,
+    patience: int | None = None,
+    stop: Sequence[Rule] = (),
+    callback: Callable[[Iterate], bool | None] | None = None,
+    seed: int | None = 0,
+    resume: Result | None = None,
+) -> Result:
+    """Minimise an objective.
+
+    Parameters
+    ----------
+    objective : Objective or callable
+        One of `thalweg.objectives`, or `fun(w) -> (value, gradient)` together with `x0`.
+    method : str or Method
+        A name from `thalweg methods`, or an object from `thalweg.methods` with its settings.
+    x0 : array, optional
+        The start; by default `objective.initial_point(seed)`.
+    max_passes, max_iterations, max_seconds : optional
+        Budgets for this call. A pass is one gradient of every row; rejected trials and curvature products count.
+        With none given, the method's own limit on iterations applies.
+    tol : float, optional
+        Converged when no entry of the gradient is larger. The default suits the objective's precision. A
+        stochastic method is tested only if this is given, since that costs a pass per epoch.
+    validation : optional
+        Held-out data (`X`, or `(X, y)`), an objective, or a function of w. The run stops after `patience`
+        iterations without a new best, and returns the best weights.
+    stop : sequence of rules
+        See `thalweg.stopping`.
+    callback : callable, optional
+        Called with an `Iterate` at the start and after each iteration; returning True stops the run.
+    seed : int or None
+        Decides the start and the order of the rows. None draws a new one.
+    resume : Result, optional
+        Continue that run, with its method, state and seed, exactly as if it had not stopped.
+
+    Returns
+    -------
+    Result
+        Also after Ctrl-C, with the status "interrupted".
+    """
+    objective = _as_objective(objective, x0)
+    _check_limits(max_passes, max_iterations, max_seconds, tol, patience)
+    run = _resumed(resume, objective) if resume else _new_run(objective, method, x0, seed)
+    run.method.check(objective)
+    if max_passes is None and max_iterations is None and max_seconds is None:
+        max_iterations = run.method.default_iterations(objective)
+    meter = run.meter
+    meter.work_limit = math.inf if max_passes is None else meter.work + max_passes * (objective.n_rows or 1)
+    meter.seconds_limit = math.inf if max_seconds is None else meter.seconds + max_seconds
+    validate = _validator(objective, validation)
+    monitor = Monitor(objective, run.history, validate, tol, patience or run.method.patience)
+    with np.errstate(all="ignore"):  # trial points may overflow; what matters of it is in the status
+        try:
+            _iterate(run, Problem(objective, meter, run.seed), monitor, max_iterations, stop, callback)
+        except Stop as reason:
+            return _conclude(run, monitor, reason)
+        except KeyboardInterrupt:
+            return _conclude(run, monitor, Stop(Status.INTERRUPTED))
+    raise AssertionError("a run ends only by Stop")
+
+
+def _as_objective(objective: Any, x0: ArrayLike | None) -> Objective:
+    if isinstance(objective, Objective):
+        return objective
+    if not callable(objective) or x0 is None:
+        raise InputError("give one of thalweg.objectives, or a function together with x0")
+    return from_function(objective, x0)
+
+
+def _check_limits(passes: Any, iterations: Any, seconds: Any, tol: Any, patience: Any) -> None:
+    for name, value in {"max_passes": passes, "max_seconds": seconds, "tol": tol}.items():
+        if value is not None:
+            check_range(name, value, 0, ends="[]")
+    for name, value, least in [("max_iterations", iterations, 0), ("patience", patience, 1)]:
+        if value is not None:
+            check_count(name, value, least)
+
+
+def _new_run(objective: Objective, method: str | Method, x0: ArrayLike | None, seed: int | None) -> Run:
+    seed = secrets.randbits(63) if seed is None else seed
+    check_count("seed", seed, 0)
+    start = objective.checked_point(objective.initial_point(seed) if x0 is None else x0).copy()
+    if not np.isfinite(start).all():
+        raise InputError("x0 must be finite")
+    return Run(resolve(method).for_objective(objective), seed, start)
+
+
+def _resumed(result: Result, objective: Objective) -> Run:
+    if (result.x.size, result.x.dtype) != (objective.n_parameters, objective.dtype):
+        raise InputError("resume needs a result from an objective of the same size and dtype")
+    return copy.deepcopy(result.state)
+
+
+def _validator(objective: Objective, validation: Any) -> Callable[[np.ndarray], float] | None:
+    if validation is None:
+        return None
+    if callable(validation):
+        return lambda w: float(validation(w.copy()))
+    if not isinstance(validation, Objective):
+        validation = objective.on(*validation) if isinstance(validation, tuple) else objective.on(validation)
+    if validation.n_parameters != objective.n_parameters:
+        raise InputError(
+            f"the validation objective has {validation.n_parameters} parameters, not {objective.n_parameters}"
+        )
+    return lambda w: validation.loss(validation.checked_point(w), None)
+
+
+def _iterate(
+    run: Run,
+    problem: Problem,
+    monitor: Monitor,
+    max_iterations: int | None,
+    rules: Sequence[Rule],
+    callback: Callable[[Iterate], bool | None] | None,
+) -> None:
+    last = math.inf if max_iterations is None else max_iterations + (run.state.iteration if run.state else 0)
+    while run.state is None or run.state.iteration < last:
+        run.meter.start_clock()
+        try:
+            if run.state is None:
+                run.state = run.method.start(problem, run.x0.copy())
+            else:
+                run.method.advance(problem, run.state)
+                run.state.iteration += 1
+        finally:
+            run.meter.stop_clock()
+        iterate = monitor.observe(run.state, run.meter)
+        if callback is not None and callback(iterate) is True:
+            raise Stop(Status.STOPPED)
+        monitor.judge(run.state)
+        for rule in rules:
+            if run.history.previous and (reason := rule(run.history.previous, iterate)):
+                raise Stop(Status.STOPPED, reason)
+    raise Stop(Status.MAX_ITERATIONS)
+
+
+def _conclude(run: Run, monitor: Monitor, reason: Stop) -> Result:
+    meter, n_rows = run.meter, monitor.objective.n_rows or 1
+    in_a_hurry = reason.status is Status.INTERRUPTED and (
+        meter.seconds * n_rows > _SECONDS_AFTER_INTERRUPT * max(meter.work, 1)
+    )
+    # What follows must leave no mark on the run, or resuming it would differ from never having stopped.
+    history = monitor.history = copy.copy(run.history)
+    history.trace = list(history.trace)
+    if reason.status is not Status.DIVERGED and run.state and history.latest:
+        try:
+            if not np.array_equal(run.state.x, history.latest.x):  # stopped within an iteration
+                monitor.observe(run.state, meter)
+        except Stop as late_reason:
+            reason = late_reason
+    if reason.status not in (Status.CONVERGED, Status.INTERRUPTED) and monitor.blew_up():
+        reason = Stop(Status.DIVERGED)
+    chosen, value = None, math.nan
+    for chosen in filter(None, [history.best, history.latest, history.previous, history.first]):
+        if in_a_hurry and not history.latest_is_exact:
+            break
+        if math.isfinite(value := monitor.value_at(chosen)):
+            break
+        reason = Stop(Status.DIVERGED)
+    if chosen is None and reason.status is not Status.INTERRUPTED:
+        history.evaluations += 1
+        value = monitor.objective.value(run.x0)
+    return Result(
+        x=(chosen.x if chosen else run.x0).copy(),
+        fun=value,
+        status=reason.status,
+        message=" ".join([reason.message, *sorted(meter.notes)]),
+        method=name_of(run.method),
+        validation=chosen.record.validation if chosen else None,
+        n_iterations=run.state.iteration if run.state else 0,
+        passes=meter.work / n_rows,
+        n_evaluations=meter.evaluations,
+        n_monitor_evaluations=history.evaluations,
+        seconds=meter.seconds,
+        trace=history.trace,
+        state=run,
+    )

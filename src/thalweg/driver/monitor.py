@@ -1,0 +1,107 @@
+"""Watches a run from outside the method: records it, keeps its best point and judges when it is over."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from thalweg.kernels.algebra import largest
+from thalweg.methods.base import State
+from thalweg.problem import Meter
+from thalweg.protocols import Objective
+from thalweg.result import Iterate, Record, Status, Stop
+
+_DEFAULT_TOLERANCE = {np.dtype(np.float64): 1e-7, np.dtype(np.float32): 1e-5}
+_ROWS_FOR_A_GLANCE = 128
+_BLOWN_UP = 10  # times the size of the starting value
+
+
+@dataclass
+class History:
+    """What the monitor remembers. It pickles, so a resumed run is judged like an unbroken one."""
+
+    trace: list[Record] = field(default_factory=list)
+    first: Iterate | None = None
+    previous: Iterate | None = None
+    latest: Iterate | None = None
+    best: Iterate | None = None  # on validation
+    latest_is_exact: bool = False  # whether its value is the whole objective at its x
+    evaluations: int = 0
+
+
+@dataclass
+class Monitor:
+    objective: Objective
+    history: History
+    validate: Callable[[np.ndarray], float] | None
+    tol: float | None
+    patience: int
+
+    def observe(self, state: State, meter: Meter) -> Iterate:
+        """Record the state's point, unless it is not finite."""
+        x, history = state.x.copy(), self.history
+        if not math.isfinite(largest(x)):
+            raise Stop(Status.DIVERGED)
+        value, norm, exact = self._measure(state, x)
+        if not math.isfinite(value + (norm or 0.0)):
+            raise Stop(Status.DIVERGED, None if history.trace else "The objective is not finite at the start.")
+        validation = self.validate(x) if self.validate else None
+        passes = meter.work / (self.objective.n_rows or 1)
+        x.flags.writeable = False
+        iterate = Iterate(x, Record(state.iteration, passes, meter.seconds, value, norm, validation))
+        history.trace.append(iterate.record)
+        history.first = history.first or iterate
+        history.previous, history.latest, history.latest_is_exact = history.latest, iterate, exact
+        if validation is not None and validation < self._best_validation():
+            history.best = iterate
+        return iterate
+
+    def _best_validation(self) -> float:
+        best = self.history.best
+        return math.inf if best is None or best.record.validation is None else best.record.validation
+
+    def _measure(self, state: State, x: np.ndarray) -> tuple[float, float | None, bool]:
+        """The value, the gradient's norm if it is known or wanted, and whether the value is exact."""
+        if state.point is not None:
+            return state.point.value, largest(state.point.slope), True
+        if self.tol or self.objective.n_rows is None:
+            self.history.evaluations += 1
+            value, gradient = self.objective.value_and_grad(x)
+            return value, largest(gradient), True
+        if state.estimate is not None:
+            return state.estimate, None, False
+        self.history.evaluations += 1
+        n = self.objective.n_rows
+        return self.objective.value(x, np.arange(0, n, -(-n // _ROWS_FOR_A_GLANCE))), None, False
+
+    def judge(self, state: State) -> None:
+        """Raise `Stop` if the latest point ends the run."""
+        first, latest, best = self.history.trace[0], self.history.trace[-1], self.history.best
+        norm, first_norm = latest.gradient_norm, first.gradient_norm or 1.0
+        # The default tightens for a function whose gradient was small to begin with.
+        tolerance = _DEFAULT_TOLERANCE[self.objective.dtype] * min(1.0, first_norm) if self.tol is None else self.tol
+        if norm is not None and norm <= tolerance:
+            raise Stop(Status.CONVERGED)
+        if state.finished is not None:
+            raise state.finished
+        if state.stalled:
+            rounding = math.sqrt(np.finfo(self.objective.dtype).eps) * min(1e4, max(1.0, first_norm))
+            if self.tol is None and norm is not None and norm <= rounding:
+                raise Stop(Status.CONVERGED, f"The gradient is as small as {self.objective.dtype} allows.")
+            raise Stop(Status.STALLED)
+        if self.validate and latest.iteration - (best.record if best else first).iteration >= self.patience:
+            raise Stop(Status.EARLY_STOPPED) if best else Stop(Status.DIVERGED, "The validation loss is not finite.")
+
+    def blew_up(self) -> bool:
+        """A loss such as the logistic stays finite however bad the step, so compare with the start too."""
+        if not self.history.trace:
+            return False
+        start = self.history.trace[0].value
+        return self.history.trace[-1].value > start + _BLOWN_UP * (abs(start) + 1)
+
+    def value_at(self, iterate: Iterate) -> float:
+        if self.history.latest_is_exact:
+            return iterate.record.value
+        self.history.evaluations += 1
+        return self.objective.value(iterate.x)

@@ -1,0 +1,96 @@
+"""How kernels are compiled and cached."""
+
+import hashlib
+import logging
+import os
+import pickle
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+import platformdirs
+from numba.core import caching, compiler, serialize
+from numba.core.runtime import rtsys
+from numba.extending import register_jitable
+
+from thalweg.atomic import atomic_writer
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Full fastmath would make isfinite(nan) true and fold away the rounding in `exp`. Kernels allocate nothing,
+# so reference counts, which are atomic and contended between threads, are switched off.
+OPTIONS = {"fastmath": {"contract"}, "error_model": "numpy", "_nrt": False}
+
+
+def kernel(function: Function) -> Function:
+    """Compile an entry point: callable from Python, free of the GIL, cached on disk."""
+    dispatcher = numba.njit(nogil=True, **OPTIONS)(function)
+    dispatcher._cache = _DiskCache(function.__module__ + "." + function.__qualname__)
+    return dispatcher
+
+
+def inline(function: Function) -> Function:
+    """Mark a small helper of kernels. From Python it stays the plain function."""
+    return register_jitable(forceinline=True, **OPTIONS)(function)
+
+
+def routine(function: Function) -> Function:
+    """Mark a helper that holds a hot loop, and so is better with the registers to itself."""
+    return register_jitable(**OPTIONS)(function)
+
+
+def pointer_to(function: Any, *arguments: Any) -> Any:
+    """A kernel, compiled for arguments like these, in the form that another kernel can take and call."""
+    signature = tuple(numba.typeof(argument) for argument in arguments)
+    function.compile(signature)
+    return numba.types.CompileResultWAP(function.overloads[signature])
+
+
+def cache_directory() -> Path:
+    return Path(os.environ.get("THALWEG_CACHE") or platformdirs.user_cache_path("thalweg"))
+
+
+@cache
+def _source_digest() -> str:
+    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
+    return hashlib.sha256(sources + f"{numba.__version__} {sys.version}".encode()).hexdigest()[:16]
+
+
+@cache
+def _announce_compilation() -> None:
+    logging.getLogger("thalweg").info("Compiling kernels for this processor; later runs reuse them.")
+
+
+class _DiskCache(caching.NullCache):
+    """One file per compiled signature, keyed on every kernel source.
+
+    Numba's own cache serves stale code after an edit in another file, and its shared index is not safe when
+    several processes compile at once. With nowhere to write, this one compiles in every process.
+    """
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def _path(self, signature: Any, codegen: Any) -> Path:
+        key = hashlib.sha256(f"{self._name} {signature} {codegen.magic_tuple()}".encode()).hexdigest()
+        return cache_directory() / "kernels" / _source_digest() / key[:32]
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            stored = pickle.loads(self._path(signature, context.codegen()).read_bytes())
+        except (OSError, EOFError, pickle.UnpicklingError):
+            _announce_compilation()
+            return None
+        rtsys.initialize(context)  # all that loading needs; a full `context.refresh()` costs 0.3 s
+        return compiler.CompileResult._rebuild(context, *stored)
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        path = self._path(signature, compiled.codegen)
+        with suppress(OSError):
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with atomic_writer(path) as file:
+                file.write(serialize.dumps(compiled._reduce()))

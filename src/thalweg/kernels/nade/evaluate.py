@@ -1,0 +1,60 @@
+"""NADE's entry points for likelihoods and gradients."""
+
+import numpy as np
+
+from thalweg.kernels.jit import kernel, routine
+from thalweg.kernels.nade.layout import TILE, Workspace
+from thalweg.kernels.nade.rows import backward_row, forward_row
+from thalweg.kernels.nade.slabs import pack_weights
+from thalweg.kernels.nade.tiles import backward_tile, forward_tile, move_sums
+
+_ROWS_WORTH_PACKING = 12
+
+
+@routine
+def _by_tiles(
+    work: Workspace, w: np.ndarray, rows: np.ndarray, scale: float, out: np.ndarray, squares: np.ndarray | None
+) -> float:
+    rooted, loss = pack_weights(work, w), 0.0
+    for start in range(0, len(rows), TILE):
+        tile = rows[start : start + TILE]
+        forward_tile(work, w, tile, rooted)
+        backward_tile(work, len(tile), rooted, scale, out, squares)
+        for r in range(len(tile)):
+            loss += work.losses[r]
+    move_sums(work, False, scale, out)
+    if squares is not None:
+        move_sums(work, True, scale, squares)
+    return loss
+
+
+@kernel
+def accumulate(work: Workspace, w: np.ndarray, rows: np.ndarray, scale: float, out: np.ndarray) -> float:
+    """Add `scale` times the rows' gradients to `out`, and return the sum of their losses."""
+    if len(rows) >= _ROWS_WORTH_PACKING:
+        return _by_tiles(work, w, rows, scale, out, None)
+    loss = 0.0
+    for row in rows:
+        row_loss, ones = forward_row(work, w, row)
+        backward_row(work, w, ones, scale, out)
+        loss += row_loss
+    return loss
+
+
+@kernel
+def accumulate_moments(
+    work: Workspace, w: np.ndarray, rows: np.ndarray, scale: float, out: np.ndarray, squares: np.ndarray
+) -> float:
+    """Like `accumulate`, and add `scale` times the squares of each row's gradient to `squares`."""
+    return _by_tiles(work, w, rows, scale, out, squares)
+
+
+@kernel
+def row_losses(work: Workspace, w: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
+    """Always by tiles, so that a row gets the very same score alone and in company."""
+    rooted = pack_weights(work, w)
+    for start in range(0, len(rows), TILE):
+        tile = rows[start : start + TILE]
+        forward_tile(work, w, tile, rooted)
+        for r in range(len(tile)):
+            out[start + r] = work.losses[r]

@@ -1,0 +1,102 @@
+"""Where each weight lies in NADE's flat vector, and the memory that one thread works in."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from thalweg.kernels.jit import inline
+from thalweg.kernels.views import aligned_zeros, padded_size
+
+TILE = 64  # rows at a time: one bit of a word each
+WEIGHT_TABLES = 3  # V, and the factors that step a row's state forward and back
+STATE_GAP = 272  # elements between a tile's state arrays, so that they do not share cache sets
+
+
+class Shape(NamedTuple):
+    """The flat vector is W (D x H), V (D x H), U, b (D), c (H).
+
+    U holds, for each column in turn, its direct weights to the next `reach` columns.
+    """
+
+    columns: int
+    hidden: int
+    reach: int = 0
+
+    @property
+    def size(self) -> int:
+        return c_start(self) + self.hidden
+
+    def split(self, w: np.ndarray) -> dict[str, np.ndarray]:
+        """Views of the named parts of a flat vector."""
+        W, V, U, b, c = np.split(w, [v_start(self, 0), u_start(self, 0), b_start(self), c_start(self)])
+        matrix = (self.columns, self.hidden)
+        return {"W": W.reshape(matrix), "V": V.reshape(matrix), "U": U, "b": b, "c": c}
+
+    def row_cost(self, density: float) -> float:
+        """Rough processor cycles for one row's gradient."""
+        return self.columns * (10 + self.hidden * (0.3 + density) + self.reach * density / 4)
+
+
+@inline
+def w_start(shape: Shape, d: int) -> int:
+    return d * shape.hidden
+
+
+@inline
+def v_start(shape: Shape, d: int) -> int:
+    return (shape.columns + d) * shape.hidden
+
+
+@inline
+def u_start(shape: Shape, d: int) -> int:
+    cut_short = max(0, d - shape.columns + shape.reach)  # earlier columns whose reach passes the last one
+    return 2 * shape.columns * shape.hidden + d * shape.reach - cut_short * (cut_short + 1) // 2
+
+
+@inline
+def u_size(shape: Shape, d: int) -> int:
+    return min(shape.reach, shape.columns - 1 - d)
+
+
+@inline
+def b_start(shape: Shape) -> int:
+    return u_start(shape, shape.columns)
+
+
+@inline
+def c_start(shape: Shape) -> int:
+    return b_start(shape) + shape.columns
+
+
+class Workspace(NamedTuple):
+    """A slab is one vector of hidden units; arrays with a slab axis end in one vector's lanes."""
+
+    shape: Shape
+    bits: np.ndarray  # the data, shared between threads
+    masks: np.ndarray  # per column, a bit for each row of the tile
+    weights: np.ndarray  # (slab, table, D + 1, lanes); the last row of a table is for c
+    sums: np.ndarray  # (4, slab, D + 1, lanes): gradients of V and of W and c, then their squares
+    states: np.ndarray  # (slab, TILE, lanes): each row's hidden state after the last column
+    scratch: np.ndarray
+    logits: np.ndarray  # (D, TILE); the backward pass finds the errors p - x here
+    by_row: np.ndarray  # (TILE, D and padding): the same, transposed, for the direct weights
+    losses: np.ndarray  # of the tile's rows
+
+
+def new_workspace(shape: Shape, bits: np.ndarray, dtype: DTypeLike) -> Workspace:
+    """Pages that a job never touches, such as the sums when scoring, cost no memory."""
+    lanes, units = padded_size(1, dtype), padded_size(shape.hidden, dtype)
+    slabs = units // lanes
+    return Workspace(
+        shape,
+        bits,
+        masks=np.zeros(64 * bits.shape[1], np.uint64),
+        weights=aligned_zeros((slabs, WEIGHT_TABLES, shape.columns + 1, lanes), dtype),
+        sums=aligned_zeros((4, slabs, shape.columns + 1, lanes), dtype),
+        states=aligned_zeros((slabs, TILE, lanes), dtype),
+        scratch=aligned_zeros(max(4 * (TILE * lanes + STATE_GAP), TILE * (units + lanes)), dtype),
+        logits=aligned_zeros((shape.columns + lanes, TILE), dtype),
+        by_row=aligned_zeros((TILE, padded_size(shape.columns, dtype) + lanes), dtype),
+        losses=np.zeros(TILE),
+    )

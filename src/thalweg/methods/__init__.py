@@ -1,0 +1,2 @@
+from thalweg.methods.quasi_newton import LBFGS
+from thalweg.methods.stochastic import *

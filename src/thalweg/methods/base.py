@@ -1,0 +1,78 @@
+"""What a method is."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from thalweg.errors import InputError, check_count, check_range
+from thalweg.problem import Point, Problem
+from thalweg.protocols import Objective
+from thalweg.result import Stop
+
+
+@dataclass(kw_only=True)
+class State:
+    """Where a method stands. It must pickle; subclasses add what the method remembers."""
+
+    x: np.ndarray  # the method's answer so far
+    iteration: int = 0  # counted by the driver
+    point: Point | None = None  # x evaluated on all rows, if the method has that
+    estimate: float | None = None  # otherwise, a cheap estimate of the objective
+    stalled: bool = False  # no step can make progress
+    finished: Stop | None = None  # the method's own test says that there is nothing left to do
+
+    def move_to(self, point: Point) -> None:
+        self.x, self.point = point.x, point
+
+
+@dataclass(frozen=True, kw_only=True)
+class Method(ABC):
+    """Frozen settings, with `start` and `advance`. The driver does all printing, timing and stopping."""
+
+    patience: ClassVar[int] = 30  # iterations without a better validation loss; enough to cross a plateau
+
+    def for_objective(self, objective: Objective) -> "Method":
+        """The method that will really run."""
+        return self
+
+    def check(self, objective: Objective) -> None:
+        """Refuse, before any work, an objective that this method cannot handle."""
+        return
+
+    def default_iterations(self, objective: Objective) -> int:
+        return 10_000
+
+    @abstractmethod
+    def start(self, problem: Problem, x: np.ndarray) -> State:
+        """The state at x, which the method now owns."""
+
+    @abstractmethod
+    def advance(self, problem: Problem, state: Any) -> None:
+        """Take the state through one iteration."""
+
+
+def check_step(step: float | None) -> None:
+    if step is not None:
+        check_range("step", step, 0)
+
+
+def check_rows(name: str, size: int | float | None) -> None:
+    """A number of rows is a count, a share of all rows, or None for the default."""
+    if isinstance(size, float):
+        check_range(f"{name} as a share of the rows", size, 0, 1, ends="(]")
+    elif size is not None:
+        check_count(name, size)
+
+
+def rows_from(size: int | float, n_rows: int) -> int:
+    return min(n_rows, max(1, round(size * n_rows)) if isinstance(size, float) else int(size))
+
+
+def require_rows(method: Method, objective: Objective, alternative: str) -> None:
+    if (objective.n_rows or 1) < 2:
+        raise InputError(
+            f"{type(method).__name__} samples rows, and this objective has none to sample. "
+            f"Give from_function n_rows, or use {alternative!r}."
+        )

@@ -1,0 +1,106 @@
+"""Line searches. Each returns the accepted point and its step, or None if it finds no progress."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from thalweg.kernels.algebra import dot, moved
+from thalweg.problem import Point, Problem
+
+SUFFICIENT = 1e-4  # share of the predicted decrease that a step must bring
+_MOST_TRIALS = 50
+
+Found = tuple[Point, float] | None
+
+
+class _Trial(NamedTuple):
+    step: float
+    value: float
+    rate: float  # the derivative along the line
+    point: Point
+
+
+def step_along(problem: Problem, start: Point, step: float, direction: np.ndarray) -> np.ndarray:
+    """A point on the line, except that weights under an L1 penalty stop at zero."""
+    return problem.objective.penalty.stop_at_zero(start.x, start.slope, moved(start.x, step, direction))
+
+
+def rounding_noise(point: Point) -> float:
+    """Values closer than this cannot be told apart, so only derivatives can guide a search."""
+    return 4 * float(np.finfo(point.x.dtype).eps) * abs(point.value)
+
+
+def improves(start: Point, trial: Point, reference: float | None = None) -> bool:
+    """Armijo's test; within rounding noise, its form in derivatives (Hager and Zhang 2005)."""
+    change = moved(trial.x, -1, start.x)
+    predicted = dot(start.slope, change)
+    if not (trial.is_finite and predicted < 0):
+        return False
+    if abs(trial.value - start.value) > rounding_noise(start):
+        return trial.value <= (start.value if reference is None else reference) + SUFFICIENT * predicted
+    return dot(trial.gradient, change) - dot(start.gradient, change) <= -1.8 * predicted
+
+
+def backtrack(
+    problem: Problem, start: Point, direction: np.ndarray, step: float, reference: float | None = None
+) -> Found:
+    """Shorten the step until the value is sufficiently below `reference` (by default, the start's)."""
+    rate = dot(start.slope, direction)
+    for _ in range(_MOST_TRIALS if rate < 0 else 0):
+        x = step_along(problem, start, step, direction)
+        if np.array_equal(x, start.x):
+            break
+        trial = problem.evaluate(x)
+        if improves(start, trial, reference):
+            return trial, step
+        rise = trial.value - start.value - step * rate
+        step *= min(0.5, max(0.1, -rate * step / (2 * rise))) if rise > 0 else 0.25  # the parabola's minimum
+    return None
+
+
+def strong_wolfe(problem: Problem, start: Point, direction: np.ndarray, step: float, flatness: float) -> Found:
+    """A step with sufficient decrease where |slope| <= flatness |first slope| (Nocedal and Wright, Alg. 3.5).
+
+    A point that is not finite counts as too far. Along a line with kinks of an L1 penalty, this backtracks.
+    """
+    if problem.objective.penalty.has_l1:
+        return backtrack(problem, start, direction, step)
+    origin = _Trial(0.0, start.value, dot(start.gradient, direction), start)
+    low, high, noise = origin, None, rounding_noise(start)
+    for _ in range(_MOST_TRIALS if origin.rate < 0 else 0):
+        point = problem.evaluate(moved(start.x, step, direction))
+        trial = _Trial(step, point.value, dot(point.gradient, direction), point)
+        ceiling = min(low.value, origin.value + SUFFICIENT * step * origin.rate) + noise
+        before = low
+        if not (math.isfinite(trial.value + trial.rate) and trial.value <= ceiling):
+            high = trial
+        elif abs(trial.rate) <= -flatness * origin.rate:
+            return point, step
+        else:
+            if trial.rate * (trial.step - low.step) >= 0:
+                high = low
+            low = trial
+        if high is None:
+            guess = _minimum_between(before, low, noise)
+            step = min(10 * step, max(2 * step, guess)) if guess > step else 10 * step
+        elif abs(high.step - low.step) <= 1e-6 * max(low.step, high.step):
+            break
+        else:
+            share = (_minimum_between(low, high, noise) - low.step) / (high.step - low.step)
+            step = low.step + (high.step - low.step) * (min(0.9, max(0.1, share)) if math.isfinite(share) else 0.25)
+    return (low.point, low.step) if low.value < origin.value else None
+
+
+def _minimum_between(a: _Trial, b: _Trial, noise: float) -> float:
+    """Where the cubic through two trials has its minimum; NaN if it has none."""
+    gap = b.step - a.step
+    if abs(a.value - b.value) <= 10 * noise:
+        return a.step + gap * a.rate / (a.rate - b.rate) if a.rate != b.rate else math.nan
+    d1 = a.rate + b.rate - 3 * (b.value - a.value) / gap
+    radicand = d1 * d1 - a.rate * b.rate
+    if not 0 <= radicand < math.inf:
+        return math.nan
+    d2 = math.copysign(math.sqrt(radicand), gap)
+    denominator = b.rate - a.rate + 2 * d2
+    return b.step - gap * (b.rate + d2 - d1) / denominator if denominator else math.nan

@@ -1,0 +1,79 @@
+"""L-BFGS."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from thalweg.errors import check_count
+from thalweg.kernels.algebra import dot, moved, two_loop
+from thalweg.kernels.threads import new_barrier, run_team, team_size
+from thalweg.methods.descent import Descent, steepest
+from thalweg.methods.line_search import strong_wolfe
+from thalweg.problem import Point, Problem
+
+
+class CurvaturePairs:
+    """The last few steps s and changes of gradient y, standing for an inverse Hessian."""
+
+    def __init__(self, capacity: int, like: np.ndarray) -> None:
+        self._steps, self._changes = np.zeros((2, capacity, len(like)), like.dtype)
+        self._curvatures = np.zeros(capacity)
+        self._newest_first: list[int] = []
+        self._scale = 1.0
+
+    def __len__(self) -> int:
+        return len(self._newest_first)
+
+    def clear(self) -> None:
+        self._newest_first = []
+
+    def add(self, problem: Problem, step: np.ndarray, change: np.ndarray) -> None:
+        """Keep the pair, unless its curvature is not clearly positive."""
+        curvature, change_squared = dot(step, change), dot(change, problem.precondition(change))
+        if not 0 < 1e-10 * change_squared < np.inf or not 0 < curvature < np.inf:
+            return
+        if problem.metric() is None and curvature**2 <= 1e-16 * change_squared * dot(step, step):
+            return
+        slot = self._newest_first.pop() if len(self) == len(self._steps) else len(self)
+        self._steps[slot], self._changes[slot], self._curvatures[slot] = step, change, curvature
+        self._newest_first.insert(0, slot)
+        self._scale = curvature / change_squared
+
+    def direction(self, problem: Problem, gradient: np.ndarray) -> np.ndarray:
+        """Minus the inverse Hessian times the gradient. Needs at least one pair."""
+        q, metric, barrier = -gradient, problem.metric(), new_barrier()
+        team = team_size(problem.objective.threads, 2 * len(self) * len(q))
+        pairs = (self._steps, self._changes, self._curvatures, np.array(self._newest_first))
+        start = (self._scale, q[:0] if metric is None else metric)
+        shared = (np.empty((team, len(self))), np.empty((2, team)), barrier)
+        run_team(lambda rank: two_loop(q, *pairs, *start, *shared, rank), team, barrier)
+        return q
+
+
+@dataclass(frozen=True, kw_only=True)
+class LBFGS(Descent):
+    """Limited-memory BFGS with a strong Wolfe line search (Liu and Nocedal 1989).
+
+    Under an L1 penalty it is OWL-QN (Andrew and Gao 2007), and gives exact zeros.
+    """
+
+    memory: int = 10
+
+    def __post_init__(self) -> None:
+        check_count("memory", self.memory)
+
+    def remember(self, problem: Problem, point: Point) -> CurvaturePairs:
+        return CurvaturePairs(self.memory, point.x)
+
+    def next_point(self, problem: Problem, point: Point, memory: CurvaturePairs) -> Point | None:
+        found = None
+        if memory:
+            found = strong_wolfe(problem, point, memory.direction(problem, point.slope), 1.0, flatness=0.9)
+        if found is None:  # no pairs yet, or they mislead
+            found = strong_wolfe(problem, point, *steepest(problem, point), flatness=0.9)
+            memory.clear()
+        if found is None:
+            return None
+        new = found[0]
+        memory.add(problem, moved(new.x, -1, point.x), moved(new.gradient, -1, point.gradient))
+        return new

@@ -1,0 +1,55 @@
+"""What the objectives with compiled kernels share: splitting rows between threads."""
+
+import threading
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from thalweg.kernels.algebra import add_scaled
+from thalweg.kernels.threads import run_in_rounds, team_size
+from thalweg.protocols import Objective, Rows
+
+
+class KernelObjective(Objective):
+    n_rows: int
+    row_cost: float
+
+    @property
+    @abstractmethod
+    def accumulate(self) -> Callable[..., float]: ...
+
+    @abstractmethod
+    def new_context(self) -> Any: ...
+
+    def contexts(self, team: int) -> list[Any]:
+        # Kept between calls, and apart for each calling thread.
+        kept = vars(vars(self).setdefault("_per_thread", threading.local())).setdefault("contexts", [])
+        kept.extend(self.new_context() for _ in range(team - len(kept)))
+        return kept
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_per_thread"}
+
+    def average(self, rows: Rows, outputs: int, add: Callable[..., float]) -> tuple[float, list[np.ndarray]]:
+        """Means over rows, from `add(context, rows, scale, *vectors) -> sum`, which adds to `outputs` vectors."""
+        count = self.n_rows if rows is None else len(rows)
+        team = team_size(self.threads, count * self.row_cost)
+        contexts = self.contexts(team)
+        vectors: list[list[np.ndarray]] = [[] for _ in range(team)]
+
+        def part(rank: int, start: int, stop: int) -> float:
+            vectors[rank] = vectors[rank] or [np.zeros(self.n_parameters, self.dtype) for _ in range(outputs)]
+            mine = np.arange(start, stop) if rows is None else rows[start:stop]
+            return add(contexts[rank], mine, 1 / count, *vectors[rank])
+
+        total = sum(run_in_rounds(part, count, self.row_cost, team))
+        for others in vectors[1:]:
+            for result, other in zip(vectors[0], others, strict=True):
+                add_scaled(result, 1.0, other, result)
+        return total / count, vectors[0]
+
+    def loss_and_grad(self, w: np.ndarray, rows: Rows) -> tuple[float, np.ndarray]:
+        loss, (gradient,) = self.average(rows, 1, lambda context, *rest: self.accumulate(context, w, *rest))
+        return loss, gradient

@@ -1,0 +1,131 @@
+"""The negative log-likelihood of NADE and of FVSBN."""
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from thalweg.data.binary import BitRows, as_bit_rows
+from thalweg.errors import InputError, check_count
+from thalweg.kernels.nade import evaluate
+from thalweg.kernels.nade.layout import Shape, Workspace, b_start, new_workspace, u_start
+from thalweg.kernels.threads import thread_count
+from thalweg.objectives.compiled import KernelObjective
+from thalweg.penalty import Block, Penalty
+from thalweg.protocols import Rows, float_type
+
+MOST_PARAMETERS = 500_000_000
+
+
+class NADE(KernelObjective):
+    """NADE's mean negative log-likelihood, in nats per row (Larochelle and Murray 2011), with untied weights.
+
+    Parameters
+    ----------
+    X : array, sparse matrix or data frame of zeros and ones
+        Columns are modelled in this order.
+    hidden : int
+        The number of hidden units.
+    l1, l2 : float
+        Add l1 |w|_1 + l2 / 2 |w|^2 over the weights. Biases are free.
+    direct : int
+        Give each column direct weights from so many of the columns before it, as in FVSBN.
+    direct_l1 : float, optional
+        The L1 constant of the direct weights, if it is not `l1`.
+    n_jobs : int, optional
+        Threads; all cores by default.
+    """
+
+    weight_scale = 0.2
+
+    def __init__(
+        self,
+        X: Any,
+        hidden: int = 500,
+        dtype: DTypeLike = "float32",
+        *,
+        l1: float = 0.0,
+        l2: float = 0.0,
+        direct: int = 0,
+        direct_l1: float | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        check_count("hidden", hidden, 0)
+        check_count("direct", direct, 0)
+        data = as_bit_rows(X)
+        self.shape = shape = Shape(data.columns, int(hidden), min(int(direct), data.columns - 1))
+        if shape.size > MOST_PARAMETERS:
+            raise InputError(
+                f"{shape.columns:,} columns with hidden={hidden:,} and direct={shape.reach:,} make "
+                f"{shape.size:,} parameters; the limit is {MOST_PARAMETERS:,}"
+            )
+        self.n_parameters, self.dtype, self.threads = shape.size, float_type(dtype), thread_count(n_jobs)
+        self.penalty = Penalty.of(
+            Block(0, u_start(shape, 0), l1, l2),
+            Block(u_start(shape, 0), b_start(shape), l1 if direct_l1 is None else direct_l1, l2),
+        )
+        self._take(data)
+
+    def _take(self, data: BitRows) -> None:
+        self.data, self.n_rows, self.density = data, len(data), data.density()
+        self.row_cost = self.shape.row_cost(self.density)
+
+    def on(self, *data: Any) -> "NADE":
+        other = copy.copy(self)
+        other._take(as_bit_rows(data[0], "validation").matched(self.data.columns, self.data.names, "validation"))
+        return other
+
+    def initial_point(self, seed: int | None = 0) -> np.ndarray:
+        """Small random hidden weights around the model of independent columns."""
+        rng, w = np.random.default_rng(seed), np.zeros(self.n_parameters, self.dtype)
+        parts, ones = self.shape.split(w), self.data.ones()
+        W, V = parts["W"], parts["V"]
+        W[:] = (rng.random(W.shape, np.float32) - 0.5) * (2 / np.sqrt(1 + self.density * self.shape.columns))
+        V[:] = (rng.random(V.shape, np.float32) - 0.5) * (0.2 / np.sqrt(max(1, self.shape.hidden)))
+        parts["b"][:] = np.log((ones + 1) / (self.n_rows - ones + 1)) - V.sum(axis=1) / 2
+        return w
+
+    def split(self, w: ArrayLike) -> dict[str, np.ndarray]:
+        """The parts of a flat vector: W and V (columns x hidden), the direct weights U, and the biases b and c."""
+        return self.shape.split(self.checked_point(w))
+
+    @property
+    def accumulate(self) -> Callable[..., float]:
+        return evaluate.accumulate
+
+    def new_context(self) -> Workspace:
+        return new_workspace(self.shape, self.data.bits, self.dtype)
+
+    def loss(self, w: np.ndarray, rows: Rows) -> float:
+        def add(work: Workspace, rows: np.ndarray, scale: float) -> float:
+            losses = np.empty(len(rows))
+            evaluate.row_losses(work, w, rows, losses)
+            return float(losses.sum())
+
+        return self.average(rows, 0, add)[0]
+
+    def moments(self, w: np.ndarray, rows: Rows) -> tuple[float, np.ndarray, np.ndarray]:
+        loss, (mean, square) = self.average(rows, 2, lambda work, *rest: evaluate.accumulate_moments(work, w, *rest))
+        return loss, mean, square
+
+    def smoothness(self, batch_size: int) -> float:
+        # A logit's curvature is at most a quarter of its inputs' squared length. Hidden values are near 1/2
+        # and shared by all rows; the ones that feed the direct weights differ from row to row.
+        shape = self.shape
+        shared = (1 + shape.hidden / 4 + shape.reach * self.density**2) / 4
+        noise = 16 + shape.hidden / 4 + shape.reach * self.density
+        return max(shared / 2, noise / batch_size**0.75) + self.penalty.largest_l2
+
+
+class FVSBN(NADE):
+    """The fully visible sigmoid belief net: a logistic regression of each column on those before it. Convex."""
+
+    weight_scale = 0.5
+
+    def __init__(
+        self, X: Any, dtype: DTypeLike = "float32", *, l1: float = 0.0, l2: float = 0.0, n_jobs: int | None = None
+    ) -> None:
+        data = as_bit_rows(X)
+        super().__init__(data, 0, dtype, l1=l1, l2=l2, direct=data.columns, n_jobs=n_jobs)

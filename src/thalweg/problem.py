@@ -1,0 +1,163 @@
+"""An objective as a method sees it: every evaluation is counted against the budget."""
+
+import math
+import time
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from thalweg.kernels.algebra import dot, largest, moved
+from thalweg.protocols import CurvatureKind, HasCurvature, HasMoments, Objective, Product, Rows
+from thalweg.result import Status, Stop
+
+PRODUCT_COST = 2  # a curvature product, in gradients of the same rows
+
+
+class Point(NamedTuple):
+    """An evaluated point. Its arrays are never changed afterwards."""
+
+    x: np.ndarray
+    value: float  # with the penalty
+    gradient: np.ndarray  # of all but the L1 term
+    slope: np.ndarray  # the smallest subgradient; `gradient` itself if there is no L1 term
+
+    @property
+    def is_finite(self) -> bool:
+        return math.isfinite(self.value) and math.isfinite(largest(self.gradient))
+
+
+@dataclass
+class Meter:
+    """Work in row-gradients, and time. An objective without rows counts as one row."""
+
+    work: float = 0
+    evaluations: int = 0
+    seconds: float = 0.0
+    work_limit: float = math.inf
+    seconds_limit: float = math.inf
+    notes: set[str] = field(default_factory=set)  # what the result should tell the user
+    _since: float | None = None
+
+    def start_clock(self) -> None:
+        self._since = time.perf_counter()
+
+    def stop_clock(self) -> None:
+        self.seconds, self._since = self.elapsed(), None
+
+    def elapsed(self) -> float:
+        return self.seconds + (0.0 if self._since is None else time.perf_counter() - self._since)
+
+    def require(self, work: float) -> None:
+        """Stop the run unless there is budget for this much more work."""
+        if self.work + work > self.work_limit:
+            raise Stop(Status.MAX_PASSES)
+        if self.elapsed() >= self.seconds_limit:
+            raise Stop(Status.MAX_SECONDS)
+
+    def charge(self, work: float, evaluations: int = 1) -> None:
+        self.require(work)
+        self.work += work
+        self.evaluations += evaluations
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Any evaluation may raise `Stop`, so a method changes its state only after the evaluations it needs."""
+
+    objective: Objective
+    meter: Meter
+    seed: int
+    rows: Rows = None
+    scratch: dict[str, Any] = field(default_factory=dict)  # buffers that outlive an iteration but are not state
+
+    @property
+    def n_rows(self) -> int:
+        return (self.objective.n_rows or 1) if self.rows is None else len(self.rows)
+
+    def on(self, rows: Rows) -> "Problem":
+        """The problem over some of the objective's rows."""
+        return replace(self, rows=rows if self.objective.n_rows else None)
+
+    def rng(self, *key: int) -> np.random.Generator:
+        """Randomness that depends on the seed and `key` alone, so an interrupted step is redone the same."""
+        return np.random.default_rng([self.seed, 1, *key])
+
+    def sample(self, size: int, rng: np.random.Generator) -> "Problem":
+        """The problem over `size` of its rows, drawn without replacement."""
+        if size >= self.n_rows:
+            return self
+        chosen = np.sort(rng.choice(self.n_rows, size, replace=False, shuffle=False))
+        return self.on(chosen if self.rows is None else self.rows[chosen])
+
+    def point(self, x: np.ndarray, loss: float, gradient: np.ndarray) -> Point:
+        penalty = self.objective.penalty
+        penalty.add_l2(x, gradient)
+        return Point(x, loss + penalty.value(x), gradient, penalty.slope(x, gradient))
+
+    def evaluate(self, x: np.ndarray) -> Point:
+        self.meter.charge(self.n_rows)
+        return self.point(x, *self.objective.loss_and_grad(x, self.rows))
+
+    def evaluate_with_variance(self, x: np.ndarray) -> tuple[Point, np.ndarray]:
+        """Also the variance of each coordinate of the rows' gradients (with the n - 1 divisor)."""
+        n = self.n_rows
+        if isinstance(self.objective, HasMoments):
+            self.meter.charge(n)
+            loss, mean, square = self.objective.moments(x, self.rows)
+        else:
+            self.meter.charge(n, evaluations=n)
+            loss, mean, square = 0.0, np.zeros_like(x), np.zeros_like(x)
+            for row in np.arange(n) if self.rows is None else self.rows:
+                row_loss, gradient = self.objective.loss_and_grad(x, self.on(np.array([row])).rows)
+                loss, mean, square = loss + row_loss / n, mean + gradient / n, square + gradient**2 / n
+        square -= mean * mean
+        square *= n / max(1, n - 1)
+        return self.point(x, loss, mean), np.maximum(square, 0, out=square)
+
+    def curvature(self, x: np.ndarray, kind: CurvatureKind) -> Product:
+        """Multiplication by the curvature at x, with the L2 term's."""
+        if not isinstance(self.objective, HasCurvature):
+            self.meter.notes.add("Curvature came from differences of gradients.")
+            return self._differences(self.evaluate(x))
+        product = self.objective.curvature(x, self.rows, kind)
+
+        def counted(v: np.ndarray) -> np.ndarray:
+            self.meter.charge(PRODUCT_COST * self.n_rows)
+            return self.objective.penalty.add_l2(v, product(v))
+
+        return counted
+
+    def _differences(self, at: Point) -> Product:
+        reach = math.sqrt(np.finfo(at.x.dtype).eps) * (1 + largest(at.x))
+
+        def product(v: np.ndarray) -> np.ndarray:
+            length = reach / (largest(v) or 1.0)
+            return (self.evaluate(moved(at.x, length, v)).gradient - at.gradient) / length
+
+        return product
+
+    def metric(self) -> np.ndarray | None:
+        if "metric" not in self.scratch:
+            self.scratch["metric"] = self.objective.metric()
+        return self.scratch["metric"]
+
+    def precondition(self, v: np.ndarray) -> np.ndarray:
+        metric = self.metric()
+        return v if metric is None else v * metric
+
+    def smoothness(self, x: np.ndarray, batch_size: int) -> float:
+        """The curvature that limits a step on such batches: the objective's word, or else measured near x."""
+        stated = self.objective.smoothness(batch_size)
+        if stated is not None:
+            return stated
+        rng, curvatures = self.rng(0, 0), []
+        for _ in range(max(1, min(16 // batch_size, self.n_rows // (8 * batch_size)))):
+            batch = self.sample(batch_size, rng)
+            at = batch.evaluate(x)
+            product, v = batch._differences(at), at.gradient
+            for _ in range(3):  # power iteration
+                v = product(v / (math.sqrt(dot(v, v)) or 1.0))
+            curvatures.append(math.sqrt(dot(v, v)))
+        # With no curvature to go by, a step of one over the gradient's size moves a unit distance.
+        return 2 * max(curvatures) or largest(at.gradient) or 1.0

@@ -1,0 +1,138 @@
+"""What objectives offer to methods: one base class, and small optional extras."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from typing import Any, Literal, Protocol, runtime_checkable
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from thalweg.errors import InputError
+from thalweg.penalty import Penalty
+
+Rows = np.ndarray | None  # int64 row numbers, or None for every row
+Product = Callable[[np.ndarray], np.ndarray]
+CurvatureKind = Literal["hessian", "gauss-newton"]
+
+
+def float_type(dtype: DTypeLike) -> np.dtype:
+    for known in (np.float32, np.float64):
+        if dtype in (known, known.__name__) or dtype is float and known is np.float64:
+            return np.dtype(known)
+    raise InputError(f"dtype must be 'float32' or 'float64', not {dtype!r}")
+
+
+class Objective(ABC):
+    """The mean of per-row losses over one flat vector, plus a penalty.
+
+    A subclass sets `n_parameters` and, if it has rows, `n_rows`, and defines `initial_point` and `loss_and_grad`.
+    """
+
+    n_parameters: int
+    n_rows: int | None = None
+    dtype: np.dtype = np.dtype(np.float64)
+    penalty: Penalty = Penalty()
+    threads: int = 1
+    weight_scale: float = 1.0  # roughly how large good weights are; sets Adam's default step
+
+    @abstractmethod
+    def initial_point(self, seed: int | None = 0) -> np.ndarray:
+        """A new vector from which to start."""
+
+    @abstractmethod
+    def loss_and_grad(self, w: np.ndarray, rows: Rows) -> tuple[float, np.ndarray]:
+        """The mean loss and a new array of its gradient, without the penalty. The arguments are trusted."""
+
+    def loss(self, w: np.ndarray, rows: Rows) -> float:
+        return self.loss_and_grad(w, rows)[0]
+
+    def on(self, *data: Any) -> "Objective":
+        """The same model over other rows, such as a validation set."""
+        raise InputError(f"{type(self).__name__} cannot take other data: pass an objective or a function of w")
+
+    def smoothness(self, batch_size: int) -> float | None:
+        """How large the curvature of a batch's mean loss gets. None leaves it to be measured."""
+        return None
+
+    def metric(self) -> np.ndarray | None:
+        """A factor for each coordinate's step that evens out their curvatures, if they are far from even."""
+        return None
+
+    def value(self, w: ArrayLike, rows: ArrayLike | None = None) -> float:
+        """The mean loss over `rows` (default: all), plus the penalty."""
+        w = self.checked_point(w)
+        return self.loss(w, self.checked_rows(rows)) + self.penalty.value(w)
+
+    def value_and_grad(self, w: ArrayLike, rows: ArrayLike | None = None) -> tuple[float, np.ndarray]:
+        """`value` and its gradient; at a kink of the L1 penalty, the smallest subgradient."""
+        w = self.checked_point(w)
+        loss, gradient = self.loss_and_grad(w, self.checked_rows(rows))
+        return loss + self.penalty.value(w), self.penalty.slope(w, self.penalty.add_l2(w, gradient))
+
+    def checked_point(self, w: ArrayLike) -> np.ndarray:
+        point = np.require(w, self.dtype, "CWAE")
+        if point.shape != (self.n_parameters,):
+            raise InputError(f"expected a flat vector of {self.n_parameters} parameters, not shape {point.shape}")
+        return point
+
+    def checked_rows(self, rows: ArrayLike | slice | None) -> Rows:
+        if rows is None:
+            return None
+        if self.n_rows is None:
+            raise InputError("this objective has no rows to choose from")
+        chosen = np.arange(*rows.indices(self.n_rows)) if isinstance(rows, slice) else np.asarray(rows)
+        if chosen.dtype == bool and chosen.shape == (self.n_rows,):
+            chosen = np.flatnonzero(chosen)
+        if chosen.ndim != 1 or chosen.dtype.kind not in "iu" or not len(chosen):
+            raise InputError("rows must be a non-empty list of row numbers, a mask or a slice")
+        if chosen.min() < 0 or chosen.max() >= self.n_rows:
+            raise InputError(f"rows must be from 0 to {self.n_rows - 1}")
+        return np.require(chosen, np.int64, "CWAE")
+
+
+@runtime_checkable
+class Compiled(Protocol):
+    """An objective whose gradient a compiled loop can call.
+
+    `accumulate(context, w, rows, scale, out)` adds `scale` times the rows' gradients to `out` and returns the sum
+    of their losses. For a single row, `out` may be `w`.
+    """
+
+    row_cost: float  # rough processor cycles for one row
+
+    @property
+    def accumulate(self) -> Callable[..., float]: ...
+
+    def contexts(self, team: int) -> list[Any]:
+        """Data and working memory for each member of a team."""
+
+
+@runtime_checkable
+class HasCurvature(Protocol):
+    def curvature(self, w: np.ndarray, rows: Rows, kind: CurvatureKind) -> Product:
+        """Multiplication by the mean loss's Hessian at w, or by its positive semi-definite Gauss-Newton part."""
+
+
+@runtime_checkable
+class HasMoments(Protocol):
+    def moments(self, w: np.ndarray, rows: Rows) -> tuple[float, np.ndarray, np.ndarray]:
+        """The mean loss, the mean of the rows' gradients, and the mean of their squares."""
+
+
+class CoordinateGroup(Protocol):
+    """Coordinates that do not interact, so that moving them together equals moving them in turn."""
+
+    indices: np.ndarray
+    cost: float  # of `derivatives` or `move`, in row-gradients
+
+    def derivatives(self) -> tuple[np.ndarray, np.ndarray]:
+        """The mean loss's first derivative and a non-negative second, for each coordinate."""
+
+    def move(self, change: np.ndarray) -> np.ndarray:
+        """Update the cached activations, and return each coordinate's change in the mean loss."""
+
+
+@runtime_checkable
+class HasCoordinates(Protocol):
+    def coordinate_groups(self, w: np.ndarray) -> Iterator[CoordinateGroup]:
+        """Every coordinate once. The caller keeps w in step with its moves."""
