@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from thalweg.kernels.algebra import dot, largest, moved
-from thalweg.protocols import CurvatureKind, HasCurvature, HasMoments, Objective, Product, Rows
+from thalweg.kernels.algebra import dot, largest, moved, to_variance
+from thalweg.protocols import CurvatureKind, HasCurvature, HasHessian, HasMoments, Objective, Product, Rows
 from thalweg.result import Status, Stop
 
 PRODUCT_COST = 2  # a curvature product, in gradients of the same rows
@@ -21,6 +21,7 @@ class Point(NamedTuple):
     value: float  # with the penalty
     gradient: np.ndarray  # of all but the L1 term
     slope: np.ndarray  # the smallest subgradient; `gradient` itself if there is no L1 term
+    variance: np.ndarray | None = None  # of each coordinate of the rows' gradients, with the n - 1 divisor
 
     @property
     def is_finite(self) -> bool:
@@ -69,15 +70,16 @@ class Problem:
     meter: Meter
     seed: int
     rows: Rows = None
+    with_variance: bool = False
     scratch: dict[str, Any] = field(default_factory=dict)  # buffers that outlive an iteration but are not state
 
     @property
     def n_rows(self) -> int:
         return (self.objective.n_rows or 1) if self.rows is None else len(self.rows)
 
-    def on(self, rows: Rows) -> "Problem":
+    def on(self, rows: Rows, with_variance: bool = False) -> "Problem":
         """The problem over some of the objective's rows."""
-        return replace(self, rows=rows if self.objective.n_rows else None)
+        return replace(self, rows=rows if self.objective.n_rows else None, with_variance=with_variance)
 
     def rng(self, *key: int) -> np.random.Generator:
         """Randomness that depends on the seed and `key` alone, so an interrupted step is redone the same."""
@@ -90,36 +92,44 @@ class Problem:
         chosen = np.sort(rng.choice(self.n_rows, size, replace=False, shuffle=False))
         return self.on(chosen if self.rows is None else self.rows[chosen])
 
-    def point(self, x: np.ndarray, loss: float, gradient: np.ndarray) -> Point:
-        penalty = self.objective.penalty
-        penalty.add_l2(x, gradient)
-        return Point(x, loss + penalty.value(x), gradient, penalty.slope(x, gradient))
+    def stream(self, position: int, size: int) -> np.ndarray:
+        """`size` row numbers from an endless run of shuffled epochs."""
+        epoch, start = divmod(position, self.n_rows)
+        if self.scratch.get("epoch") != epoch:
+            self.scratch.update(epoch=epoch, order=self.rng(epoch, 2).permutation(self.n_rows))
+        rows = self.scratch["order"][start : start + size]
+        return rows if len(rows) == size else np.concatenate([rows, self.stream(position + len(rows), size - len(rows))])
+
+    def loss_and_grad(self, x: np.ndarray) -> tuple[float, np.ndarray]:
+        """Without the penalty."""
+        self.meter.charge(self.n_rows)
+        return self.objective.loss_and_grad(x, self.rows)
 
     def evaluate(self, x: np.ndarray) -> Point:
-        self.meter.charge(self.n_rows)
-        return self.point(x, *self.objective.loss_and_grad(x, self.rows))
+        loss, gradient, variance = self._moments(x) if self.with_variance else (*self.loss_and_grad(x), None)
+        penalty = self.objective.penalty
+        penalty.add_l2(x, gradient)
+        return Point(x, loss + penalty.value(x), gradient, penalty.slope(x, gradient), variance)
 
-    def evaluate_with_variance(self, x: np.ndarray) -> tuple[Point, np.ndarray]:
-        """Also the variance of each coordinate of the rows' gradients (with the n - 1 divisor)."""
+    def _moments(self, x: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         n = self.n_rows
         if isinstance(self.objective, HasMoments):
             self.meter.charge(n)
             loss, mean, square = self.objective.moments(x, self.rows)
         else:
-            self.meter.charge(n, evaluations=n)
+            self.meter.require(n)
             loss, mean, square = 0.0, np.zeros_like(x), np.zeros_like(x)
             for row in np.arange(n) if self.rows is None else self.rows:
-                row_loss, gradient = self.objective.loss_and_grad(x, self.on(np.array([row])).rows)
+                row_loss, gradient = self.on(np.array([row])).loss_and_grad(x)
                 loss, mean, square = loss + row_loss / n, mean + gradient / n, square + gradient**2 / n
-        square -= mean * mean
-        square *= n / max(1, n - 1)
-        return self.point(x, loss, mean), np.maximum(square, 0, out=square)
+        to_variance(mean, square, n / max(1, n - 1))
+        return loss, mean, square
 
     def curvature(self, x: np.ndarray, kind: CurvatureKind) -> Product:
         """Multiplication by the curvature at x, with the L2 term's."""
         if not isinstance(self.objective, HasCurvature):
             self.meter.notes.add("Curvature came from differences of gradients.")
-            return self._differences(self.evaluate(x))
+            return self.differences(self.evaluate(x))
         product = self.objective.curvature(x, self.rows, kind)
 
         def counted(v: np.ndarray) -> np.ndarray:
@@ -128,7 +138,20 @@ class Problem:
 
         return counted
 
-    def _differences(self, at: Point) -> Product:
+    def hessian(self, at: Point) -> np.ndarray:
+        """The whole Gauss-Newton matrix, with the L2 term's."""
+        size = len(at.x)
+        if isinstance(self.objective, HasHessian):
+            self.meter.charge(self.objective.hessian_cost * self.n_rows)
+            matrix = self.objective.hessian(at.x, self.rows)
+            matrix.flat[:: size + 1] += self.objective.penalty.strengths(size)[1]
+            return matrix
+        product = self.curvature(at.x, "gauss-newton")
+        matrix = np.array([product(np.eye(1, size, i, at.x.dtype)[0]) for i in range(size)])
+        return (matrix + matrix.T) / 2
+
+    def differences(self, at: Point) -> Product:
+        """Multiplication by the Hessian, from a difference of gradients."""
         reach = math.sqrt(np.finfo(at.x.dtype).eps) * (1 + largest(at.x))
 
         def product(v: np.ndarray) -> np.ndarray:
@@ -155,7 +178,7 @@ class Problem:
         for _ in range(max(1, min(16 // batch_size, self.n_rows // (8 * batch_size)))):
             batch = self.sample(batch_size, rng)
             at = batch.evaluate(x)
-            product, v = batch._differences(at), at.gradient
+            product, v = batch.differences(at), at.gradient
             for _ in range(3):  # power iteration
                 v = product(v / (math.sqrt(dot(v, v)) or 1.0))
             curvatures.append(math.sqrt(dot(v, v)))

@@ -33,6 +33,7 @@ class Objective(ABC):
     dtype: np.dtype = np.dtype(np.float64)
     penalty: Penalty = Penalty()
     threads: int = 1
+    is_network: bool = False  # has hidden layers, so the aim is a good point and not an exact minimum
     weight_scale: float = 1.0  # roughly how large good weights are; sets Adam's default step
 
     @abstractmethod
@@ -108,9 +109,26 @@ class Compiled(Protocol):
 
 
 @runtime_checkable
+class IsLinear(Compiled, Protocol):
+    """A row's gradient is the row times one number per output. Its contexts are `kernels.linear.Model`."""
+
+    features: int
+    outputs: int
+    entries_per_row: float
+
+
+@runtime_checkable
 class HasCurvature(Protocol):
     def curvature(self, w: np.ndarray, rows: Rows, kind: CurvatureKind) -> Product:
         """Multiplication by the mean loss's Hessian at w, or by its positive semi-definite Gauss-Newton part."""
+
+
+@runtime_checkable
+class HasHessian(Protocol):
+    hessian_cost: float  # in gradients of the same rows
+
+    def hessian(self, w: np.ndarray, rows: Rows) -> np.ndarray:
+        """The mean loss's whole Hessian, for less than a product per column would cost."""
 
 
 @runtime_checkable
@@ -125,8 +143,8 @@ class CoordinateGroup(Protocol):
     indices: np.ndarray
     cost: float  # of `derivatives` or `move`, in row-gradients
 
-    def derivatives(self) -> tuple[np.ndarray, np.ndarray]:
-        """The mean loss's first derivative and a non-negative second, for each coordinate."""
+    def derivatives(self, second: bool) -> tuple[np.ndarray, np.ndarray]:
+        """The mean loss's derivative in each coordinate and, if `second`, a non-negative curvature."""
 
     def move(self, change: np.ndarray) -> np.ndarray:
         """Update the cached activations, and return each coordinate's change in the mean loss."""
@@ -134,5 +152,5 @@ class CoordinateGroup(Protocol):
 
 @runtime_checkable
 class HasCoordinates(Protocol):
-    def coordinate_groups(self, w: np.ndarray) -> Iterator[CoordinateGroup]:
-        """Every coordinate once. The caller keeps w in step with its moves."""
+    def coordinate_groups(self, w: np.ndarray, order: Callable[[int], Any]) -> Iterator[CoordinateGroup]:
+        """Every coordinate once, taking any n things in `order(n)`. The caller keeps w in step with its moves."""

@@ -14,7 +14,7 @@ from thalweg.driver.monitor import History, Monitor
 from thalweg.errors import InputError, check_count, check_range
 from thalweg.methods.base import Method, State
 from thalweg.methods.catalogue import name_of, resolve
-from thalweg.objectives.function import from_function
+from thalweg.objectives.function import as_objective
 from thalweg.problem import Meter, Problem
 from thalweg.protocols import Objective
 from thalweg.result import Iterate, Result, Status, Stop
@@ -84,7 +84,7 @@ def minimize(
     Result
         Also after Ctrl-C, with the status "interrupted".
     """
-    objective = _as_objective(objective, x0)
+    objective = as_objective(objective, x0)
     _check_limits(max_passes, max_iterations, max_seconds, tol, patience)
     run = _resumed(resume, objective) if resume else _new_run(objective, method, x0, seed)
     run.method.check(objective)
@@ -103,14 +103,6 @@ def minimize(
         except KeyboardInterrupt:
             return _conclude(run, monitor, Stop(Status.INTERRUPTED))
     raise AssertionError("a run ends only by Stop")
-
-
-def _as_objective(objective: Any, x0: ArrayLike | None) -> Objective:
-    if isinstance(objective, Objective):
-        return objective
-    if not callable(objective) or x0 is None:
-        raise InputError("give one of thalweg.objectives, or a function together with x0")
-    return from_function(objective, x0)
 
 
 def _check_limits(passes: Any, iterations: Any, seconds: Any, tol: Any, patience: Any) -> None:
@@ -198,7 +190,7 @@ def _conclude(run: Run, monitor: Monitor, reason: Stop) -> Result:
         reason = Stop(Status.DIVERGED)
     chosen, value = None, math.nan
     for chosen in filter(None, [history.best, history.latest, history.previous, history.first]):
-        if in_a_hurry and not history.latest_is_exact:
+        if in_a_hurry and chosen.record.gradient_norm is None:
             break
         if math.isfinite(value := monitor.value_at(chosen)):
             break

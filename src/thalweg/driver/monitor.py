@@ -26,7 +26,6 @@ class History:
     previous: Iterate | None = None
     latest: Iterate | None = None
     best: Iterate | None = None  # on validation
-    latest_is_exact: bool = False  # whether its value is the whole objective at its x
     evaluations: int = 0
 
 
@@ -43,7 +42,7 @@ class Monitor:
         x, history = state.x.copy(), self.history
         if not math.isfinite(largest(x)):
             raise Stop(Status.DIVERGED)
-        value, norm, exact = self._measure(state, x)
+        value, norm = self._measure(state, x)
         if not math.isfinite(value + (norm or 0.0)):
             raise Stop(Status.DIVERGED, None if history.trace else "The objective is not finite at the start.")
         validation = self.validate(x) if self.validate else None
@@ -52,7 +51,7 @@ class Monitor:
         iterate = Iterate(x, Record(state.iteration, passes, meter.seconds, value, norm, validation))
         history.trace.append(iterate.record)
         history.first = history.first or iterate
-        history.previous, history.latest, history.latest_is_exact = history.latest, iterate, exact
+        history.previous, history.latest = history.latest, iterate
         if validation is not None and validation < self._best_validation():
             history.best = iterate
         return iterate
@@ -61,19 +60,19 @@ class Monitor:
         best = self.history.best
         return math.inf if best is None or best.record.validation is None else best.record.validation
 
-    def _measure(self, state: State, x: np.ndarray) -> tuple[float, float | None, bool]:
-        """The value, the gradient's norm if it is known or wanted, and whether the value is exact."""
+    def _measure(self, state: State, x: np.ndarray) -> tuple[float, float | None]:
+        """The value and the gradient's norm if they are known or wanted; otherwise an estimate and None."""
         if state.point is not None:
-            return state.point.value, largest(state.point.slope), True
+            return state.point.value, largest(state.point.slope)
         if self.tol or self.objective.n_rows is None:
             self.history.evaluations += 1
             value, gradient = self.objective.value_and_grad(x)
-            return value, largest(gradient), True
+            return value, largest(gradient)
         if state.estimate is not None:
-            return state.estimate, None, False
+            return state.estimate, None
         self.history.evaluations += 1
         n = self.objective.n_rows
-        return self.objective.value(x, np.arange(0, n, -(-n // _ROWS_FOR_A_GLANCE))), None, False
+        return self.objective.value(x, np.arange(0, n, -(-n // _ROWS_FOR_A_GLANCE))), None
 
     def judge(self, state: State) -> None:
         """Raise `Stop` if the latest point ends the run."""
@@ -101,7 +100,7 @@ class Monitor:
         return self.history.trace[-1].value > start + _BLOWN_UP * (abs(start) + 1)
 
     def value_at(self, iterate: Iterate) -> float:
-        if self.history.latest_is_exact:
+        if iterate.record.gradient_norm is not None:
             return iterate.record.value
         self.history.evaluations += 1
         return self.objective.value(iterate.x)

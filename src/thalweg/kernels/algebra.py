@@ -7,7 +7,7 @@ import numpy as np
 
 from thalweg.kernels.jit import inline, kernel, routine
 from thalweg.kernels.threads import meet, share
-from thalweg.kernels.vector import total
+from thalweg.kernels.vector import if_less, total
 from thalweg.kernels.views import span, width, zero
 
 _VECTORS_PER_SUM = 64  # partial sums move to float64 this often, so float32 loses nothing to long vectors
@@ -37,6 +37,15 @@ def moved(x: np.ndarray, scale: float, direction: np.ndarray) -> np.ndarray:
     out = np.empty_like(x)
     add_scaled(x, float(scale), direction, out)
     return out
+
+
+@kernel
+def to_variance(mean: np.ndarray, square: np.ndarray, correction: float) -> None:
+    """Turn mean squares into variances, in place."""
+    means, squares = span(mean, 0, len(mean)), span(square, 0, len(mean))
+    for i in range(len(means)):
+        spread = squares[i] - means[i] * means[i]
+        squares[i] = if_less(spread, 0.0, 0.0, correction * spread)
 
 
 def largest(x: np.ndarray) -> float:

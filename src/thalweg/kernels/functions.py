@@ -1,8 +1,12 @@
 """Elementary functions of SIMD vectors, accurate to a few units in the last place. NaN stays NaN."""
 
 import math
+from typing import Any
 
-from thalweg.kernels.jit import inline
+from numba import types
+from numba.extending import overload
+
+from thalweg.kernels.jit import OPTIONS, inline
 from thalweg.kernels.vector import Vector, filled, if_less, is_single, low_bits_as_exponent
 
 _LOG2_E = 1 / math.log(2)
@@ -38,12 +42,22 @@ def sigmoid(x: Vector) -> Vector:
     return 1.0 / (1.0 + exp(-x))
 
 
+def _exp_and_log1p(x: Vector) -> tuple[Vector, Vector]:
+    """e^x and log(1 + e^x), for x <= 0."""
+    small = exp(x)
+    ratio = small / (2.0 + small)
+    return small, ratio * _polynomial(ratio * ratio, _ATANH_SERIES, 6 if is_single(x) else 16)
+
+
+@overload(_exp_and_log1p, strict=False, jit_options={"forceinline": True, **OPTIONS})
+def _for_scalars_too(x: Any) -> Any:
+    return (lambda x: (math.exp(x), math.log1p(math.exp(x)))) if isinstance(x, types.Float) else _exp_and_log1p
+
+
 @inline
 def softplus_and_sigmoid(x: Vector) -> tuple[Vector, Vector]:
-    """log(1 + e^x) and its derivative, each with a small relative error in both tails."""
-    small = exp(-abs(x))
-    ratio = small / (2.0 + small)
-    log1p = ratio * _polynomial(ratio * ratio, _ATANH_SERIES, 6 if is_single(x) else 16)
+    """log(1 + e^x) and its derivative, each with a small relative error in both tails. Takes a scalar too."""
+    small, log1p = _exp_and_log1p(-abs(x))
     return if_less(x, 0.0, 0.0, x) + log1p, if_less(x, 0.0, small, 1.0) / (1.0 + small)
 
 

@@ -1,25 +1,20 @@
-"""Linear models. Dense and sparse rows differ only in `row_dot`, `add_row` and `entry`."""
+"""Losses and derivatives of linear models."""
 
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.extending import overload
 
 from thalweg.kernels.functions import exp, softplus_and_sigmoid
-from thalweg.kernels.jit import OPTIONS, inline, kernel, routine
-from thalweg.kernels.vector import Vector, filled, if_less, total
+from thalweg.kernels.jit import inline, kernel, routine
+from thalweg.kernels.machine import prefetch
+from thalweg.kernels.matrix import add_row, add_tail, entries, entry, fetch, row_dot
+from thalweg.kernels.vector import Vector, if_less, total
 from thalweg.kernels.views import padded, span, width, zero
 
 LOSSES = ("square", "hinge", "squared_hinge", "logistic", "multinomial")
 SQUARE, HINGE, SQUARED_HINGE, LOGISTIC, MULTINOMIAL = range(5)
 BLOCK = 32  # rows whose losses are computed together; few enough to stay in cache for the gradient
-
-
-class SparseRows(NamedTuple):
-    values: np.ndarray
-    columns: np.ndarray  # unsigned, so that indexing needs no test for a negative
-    starts: np.ndarray
 
 
 class Model(NamedTuple):
@@ -35,99 +30,93 @@ class Model(NamedTuple):
     scores: np.ndarray  # scratch, (BLOCK, outputs): scores in, derivatives out
     curvatures: np.ndarray  # scratch, like scores: second derivatives, or class probabilities
     scratch: np.ndarray
+    spare: np.ndarray  # scratch, (outputs,)
 
 
-def row_dot(X: Any, i: int, w: np.ndarray) -> float:
-    raise NotImplementedError
+@inline
+def _add_scores(model: Model, row: int, w: np.ndarray, scale: float, out: np.ndarray, first: int) -> None:
+    K = model.outputs
+    if K == 1:
+        out[first] += scale * row_dot(model.X, row, w)
+    else:
+        _add_many_scores(model, row, w, scale, out, first)
 
 
-def add_row(X: Any, i: int, scale: float, out: np.ndarray, squared: bool) -> None:
-    raise NotImplementedError
+@routine
+def _add_many_scores(model: Model, row: int, w: np.ndarray, scale: float, out: np.ndarray, first: int) -> None:
+    K = model.outputs
+    scores = span(out, first, K)
+    for k in range(len(scores)):
+        score = zero(scores)
+        for position in entries(model.X, row):
+            j, value = entry(model.X, row, position)
+            score += value * span(w, j * K, K)[k]
+        scores[k] += scale * score
 
 
-def entries(X: Any, i: int) -> range:
-    raise NotImplementedError
-
-
-def entry(X: Any, i: int, position: int) -> tuple[int, float]:
-    raise NotImplementedError
-
-
-def _by_storage(function: Any, dense: Any, sparse: Any) -> None:
-    overload(function, strict=False, jit_options={"forceinline": True, **OPTIONS})(
-        lambda *arguments: dense if hasattr(arguments[0], "ndim") else sparse
-    )
-
-
-def _dense_dot(X: Any, i: int, w: np.ndarray) -> float:
-    row, weights = span(X, i * X.shape[1], X.shape[1]), span(w, 0, X.shape[1])
-    products = zero(row)
-    for k in range(len(row)):
-        products += row[k] * weights[k]
-    return total(products)
-
-
-def _sparse_dot(X: Any, i: int, w: np.ndarray) -> float:
-    start, stop = np.uint64(X.starts[i]), np.uint64(X.starts[i + 1])
-    even, odd, one = 0.0, 0.0, np.uint64(1)  # two sums halve the chain of dependent additions
-    while start + one < stop:
-        even += X.values[start] * w[X.columns[start]]
-        odd += X.values[start + one] * w[X.columns[start + one]]
-        start += one + one
-    return even + odd + (X.values[start] * w[X.columns[start]] if start < stop else 0.0)
-
-
-def _dense_add(X: Any, i: int, scale: float, out: np.ndarray, squared: bool) -> None:
-    row, target = span(X, i * X.shape[1], X.shape[1]), span(out, 0, X.shape[1])
-    for k in range(len(row)):
-        target[k] += scale * (row[k] * row[k] if squared else row[k])
-
-
-def _sparse_add(X: Any, i: int, scale: float, out: np.ndarray, squared: bool) -> None:
-    for position in range(np.uint64(X.starts[i]), np.uint64(X.starts[i + 1])):
-        value = X.values[position]
-        out[X.columns[position]] += scale * (value * value if squared else value)
-
-
-_by_storage(row_dot, _dense_dot, _sparse_dot)
-_by_storage(add_row, _dense_add, _sparse_add)
-_by_storage(entries, lambda X, i: range(X.shape[1]), lambda X, i: range(X.starts[i], X.starts[i + 1]))
-_by_storage(entry, lambda X, i, k: (k, X[i, k]), lambda X, i, k: (np.int64(X.columns[k]), X.values[k]))
+@inline
+def _start_scores(model: Model, w: np.ndarray, out: np.ndarray, first: int) -> None:
+    for k in range(model.outputs):
+        out[first + k] = w[model.features * model.outputs + k] if model.intercept else 0.0
 
 
 @routine
 def predict(model: Model, w: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
-    K, intercepts = model.outputs, model.features * model.outputs
-    if K == 1:
-        for r in range(len(rows)):
-            out[r] = row_dot(model.X, rows[r], w) + (w[intercepts] if model.intercept else 0.0)
-        return
     for r in range(len(rows)):
-        scores = span(out, r * K, K)
-        for k in range(len(scores)):
-            score = span(w, intercepts, K)[k] if model.intercept else zero(scores)
-            for position in entries(model.X, rows[r]):
-                j, value = entry(model.X, rows[r], position)
-                score += value * span(w, j * K, K)[k]
-            scores[k] = score
+        _start_scores(model, w, out, r * model.outputs)
+        _add_scores(model, rows[r], w, 1.0, out, r * model.outputs)
+
+
+@inline
+def row_scores(model: Model, row: int, u: np.ndarray, a: float, drift: np.ndarray, b: float) -> None:
+    """One row's scores under the weights a u + b drift and the intercepts of u."""
+    _start_scores(model, u, model.scores, 0)
+    _add_scores(model, row, u, a, model.scores, 0)
+    if b:
+        _add_scores(model, row, drift, b, model.scores, 0)
+
+
+@inline
+def fetch_row(model: Model, rows: np.ndarray, position: int, further: int) -> None:
+    if position + further < len(rows):
+        prefetch(model.targets, rows[position])
+        fetch(model.X, rows[position], rows[position + further])
+
+
+@inline
+def add_weights(
+    model: Model, row: int, factors: np.ndarray, first: int, scale: float, out: np.ndarray, squared: bool
+) -> None:
+    """Add the outer product of a row (or of its squares) and factors[first : first + outputs] to the weights."""
+    if model.outputs > 1:
+        _add_many_weights(model, row, factors, first, scale, out, squared)
+    elif factors[first] != 0:
+        add_row(model.X, row, scale * factors[first], out, squared)
+
+
+@routine
+def _add_many_weights(
+    model: Model, row: int, factors: np.ndarray, first: int, scale: float, out: np.ndarray, squared: bool
+) -> None:
+    K = model.outputs
+    for position in entries(model.X, row):
+        j, value = entry(model.X, row, position)
+        target = span(out, j * K, K)
+        for k in range(len(target) if value else 0):
+            target[k] += scale * (value * value if squared else value) * span(factors, first, K)[k]
 
 
 @routine
 def add_rows(model: Model, rows: np.ndarray, factors: np.ndarray, scale: float, out: np.ndarray, squared: bool) -> None:
-    """The transpose of `predict`; with `squared`, of the squares of the features."""
-    K, intercepts = model.outputs, model.features * model.outputs
+    """The transpose of `predict`."""
+    K = model.outputs
     for r in range(len(rows)):
-        if K == 1 and factors[r] != 0:
-            add_row(model.X, rows[r], scale * factors[r], out, squared)
-        elif K > 1:
-            factor = span(factors, r * K, K)
-            for position in entries(model.X, rows[r]):
-                j, value = entry(model.X, rows[r], position)
-                target = span(out, j * K, K)
-                for k in range(len(target) if value else 0):
-                    target[k] += scale * (value * value if squared else value) * factor[k]
-        for k in range(K if model.intercept else 0):
-            out[intercepts + k] += scale * factors[r * K + k]
+        add_weights(model, rows[r], factors, r * K, scale, out, squared)
+    for k in range(K if model.intercept else 0):
+        column_sum = 0.0
+        for r in range(len(rows)):
+            column_sum += factors[r * K + k]
+        out[model.features * K + k] += scale * column_sum
 
 
 @inline
@@ -137,11 +126,11 @@ def scalar_loss(kind: int, score: Vector, target: Vector) -> tuple[Vector, Vecto
         loss, miss = softplus_and_sigmoid(-target * score)
         return loss, -target * miss, miss - miss * miss
     if kind == SQUARE:
-        return 0.5 * (score - target) * (score - target), score - target, filled(score, 1.0)
+        return 0.5 * (score - target) * (score - target), score - target, 0.0 * score + 1.0
     shortfall = 1.0 - target * score
     shortfall, active = if_less(shortfall, 0.0, 0.0, shortfall), if_less(0.0, shortfall, 1.0, 0.0)
     if kind == HINGE:
-        return shortfall, -target * active, filled(score, 0.0)
+        return shortfall, -target * active, 0.0 * score
     return shortfall * shortfall, -2.0 * target * shortfall, 2.0 * active
 
 
@@ -185,6 +174,17 @@ def differentiate(model: Model, rows: np.ndarray) -> float:
     return result
 
 
+@inline
+def row_terms(model: Model, rows: np.ndarray) -> float:
+    """`differentiate` for a single row, without the wait for a whole vector, and without curvatures."""
+    if model.loss == MULTINOMIAL:
+        return _softmax_losses(model, rows)
+    loss, first, _ = scalar_loss(model.loss, np.float64(model.scores[0]), np.float64(model.targets[rows[0]]))
+    weight = model.weights[rows[0]] if len(model.weights) else 1.0
+    model.scores[0] = weight * first
+    return weight * loss
+
+
 @kernel
 def accumulate(model: Model, w: np.ndarray, rows: np.ndarray, scale: float, out: np.ndarray) -> float:
     """Add `scale` times the rows' gradients to `out`, unless it is empty, and return the sum of their losses."""
@@ -212,3 +212,102 @@ def accumulate_moments(
             model.scores[k] *= model.scores[k]
         add_rows(model, block, model.scores, scale, squares, True)
     return loss
+
+
+@kernel
+def store_curvatures(model: Model, w: np.ndarray, rows: np.ndarray, second: np.ndarray) -> float:
+    for start in range(0, len(rows), BLOCK):
+        block = rows[start : start + BLOCK]
+        predict(model, w, block, model.scores)
+        differentiate(model, block)
+        for r in range(len(block)):
+            for k in range(model.outputs):
+                second[block[r], k] = model.curvatures[r * model.outputs + k]
+    return 0.0
+
+
+@kernel
+def add_products(
+    model: Model, second: np.ndarray, v: np.ndarray, rows: np.ndarray, scale: float, out: np.ndarray
+) -> float:
+    K, moves = model.outputs, model.scores
+    for start in range(0, len(rows), BLOCK):
+        block = rows[start : start + BLOCK]
+        predict(model, v, block, moves)
+        for r in range(len(block)):
+            mean, weight = 0.0, 1.0
+            if model.loss == MULTINOMIAL:  # diag(p) - p p'
+                weight = model.weights[block[r]] if len(model.weights) else 1.0
+                for k in range(K):
+                    mean += second[block[r], k] * moves[r * K + k]
+            for k in range(K):
+                moves[r * K + k] = weight * second[block[r], k] * (moves[r * K + k] - mean)
+        add_rows(model, block, moves, scale, out, False)
+    return 0.0
+
+
+@kernel
+def all_scores(model: Model, w: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
+    predict(model, w, rows, out)
+
+
+@kernel
+def column_terms(
+    model: Model, scores: np.ndarray, rows: np.ndarray, values: np.ndarray, k: int, change: float
+) -> tuple[float, float, float]:
+    """Move one weight in the cached scores; then sum its rows' losses, and their two derivatives in it."""
+    K, loss, first, second = model.outputs, 0.0, 0.0, 0.0
+    for start in range(0, len(rows), BLOCK):
+        block = rows[start : start + BLOCK]
+        for r in range(len(block)):
+            scores[block[r] * K + k] += change * values[start + r]
+            for output in range(K):
+                model.scores[r * K + output] = scores[block[r] * K + output]
+        loss += differentiate(model, block)
+        for r in range(len(block)):
+            curvature = model.curvatures[r * K + k]
+            if model.loss == MULTINOMIAL:
+                curvature *= (1 - curvature) * (model.weights[block[r]] if len(model.weights) else 1.0)
+            first += model.scores[r * K + k] * values[start + r]
+            second += curvature * values[start + r] ** 2
+    return loss, first, second
+
+
+@kernel
+def add_gram(model: Model, second: np.ndarray, rows: np.ndarray, scale: float, out: np.ndarray) -> float:
+    """For one output: add the upper triangle of the Hessian of the weights and the intercept to the square `out`."""
+    size = model.features + model.intercept
+    for row in rows:
+        positions, weight = entries(model.X, row), scale * second[row, 0]
+        for position in positions:
+            j, value = entry(model.X, row, position)
+            target = out[j * size : (j + 1) * size]
+            add_tail(model.X, row, position, weight * value, target)
+            if model.intercept:
+                target[model.features] += weight * value
+        if model.intercept:
+            out[size * size - 1] += weight
+    return 0.0
+
+
+@kernel
+def column_squares(model: Model, rows: np.ndarray, counts: np.ndarray, squares: np.ndarray) -> None:
+    for row in rows:
+        for position in entries(model.X, row):
+            j, value = entry(model.X, row, position)
+            counts[np.uint64(j)] += value != 0
+            squares[np.uint64(j)] += value * value
+
+
+@kernel
+def row_lengths(model: Model, metric: np.ndarray) -> tuple[float, float]:
+    """The largest and the mean of the rows' weighted squared lengths."""
+    longest, mean, n = 0.0, 0.0, len(model.targets)
+    for row in range(n):
+        length = metric[model.features] if model.intercept else 0.0
+        for position in entries(model.X, row):
+            j, value = entry(model.X, row, position)
+            length += metric[np.uint64(j)] * value * value
+        length *= model.weights[row] if len(model.weights) else 1.0
+        longest, mean = max(longest, length), mean + length / n
+    return longest, mean

@@ -1,4 +1,4 @@
-"""The few operations that Numba lacks: atomics, yielding a core, and the floating-point mode."""
+"""The few operations that Numba lacks: atomics, prefetching, yielding a core, and the floating-point mode."""
 
 import platform
 import sys
@@ -37,6 +37,18 @@ def atomic_read(_: Any, counters: Any, index: Any) -> Any:
         return builder.load_atomic(_element(context, builder, *call), "acquire", 8)
 
     return types.int64(counters, types.int64), lower
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start to load array.flat[index]. An index out of range is harmless."""
+
+    def lower(context: Any, builder: Any, *call: Any) -> Any:
+        arguments = [builder.bitcast(_element(context, builder, *call), cgutils.voidptr_t), *map(INT32, (0, 3, 1))]
+        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), arguments)
+        return context.get_dummy_value()
+
+    return types.none(array, types.int64), lower
 
 
 @intrinsic

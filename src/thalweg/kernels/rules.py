@@ -55,3 +55,22 @@ def adam(w: Vector, g: Vector, mean: Vector, square: Vector, step: Vector, c: np
     square += square_rate * (g * g - square)
     gain = step / (root_unbias * sqrt(square) + epsilon)
     return -mean_unbias * gain * mean - decay * step * w, gain, mean, square
+
+
+@_rule(slots=1)
+def anchored(w: Vector, g: Vector, full: Vector, unused: Vector, step: Vector, c: np.ndarray) -> Outcome:
+    """SVRG: g is the batch's gradient less its value at the anchor, where `full` is the gradient of all rows."""
+    return -step * (g + full), step, full, unused
+
+
+@_rule(slots=2)
+def sag(w: Vector, g: Vector, mean: Vector, stored: Vector, step: Vector, c: np.ndarray) -> Outcome:
+    """c: a correction while the table fills up, the batch's size over the mean size, and 1 / batches."""
+    mean += c[2] * (c[1] * g - stored)
+    return -c[0] * step * mean, c[0] * step, mean, c[1] * g
+
+
+@_rule(slots=2)
+def saga(w: Vector, g: Vector, mean: Vector, stored: Vector, step: Vector, c: np.ndarray) -> Outcome:
+    news = c[1] * g - stored
+    return -step * (news + mean), step, mean + c[2] * news, c[1] * g

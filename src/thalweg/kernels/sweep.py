@@ -24,6 +24,7 @@ class Buffers(NamedTuple):
     gradients: np.ndarray  # (team, N); an update sums them and leaves them zero
     slots: np.ndarray  # (slots, N)
     average: np.ndarray
+    anchor: np.ndarray  # a point whose gradient is subtracted
     metric: np.ndarray  # scales the step of each coordinate
     penalty: np.ndarray  # rows of (start, stop, l1, l2) that cover every coordinate
 
@@ -36,6 +37,12 @@ class Plan(NamedTuple):
     steps: np.ndarray  # per update
     constants: np.ndarray  # per update, for the rule
     averaging: np.ndarray  # per update, the weight of the new point in the average
+    second_slots: np.ndarray  # per update, the row of `slots` that is the rule's second
+
+    def turns(self, rank: int, team: int) -> "Plan":
+        """Every `team`-th step of a one-row plan."""
+        rows, steps, *others = (np.ascontiguousarray(array[rank::team]) for array in (self.rows, *self[2:]))
+        return Plan(rows, 1, steps, *others)
 
 
 @cache
@@ -45,12 +52,12 @@ def update_for(rule: Rule) -> Callable[..., None]:
     def update(buffers: Buffers, plan: Plan, k: int, rank: int) -> None:
         w, gradients, team = buffers.w, buffers.gradients, len(buffers.gradients)
         low, high = share(len(w), rank, team, width(w))
-        constants = plan.constants[k]
+        constants, second_start = plan.constants[k], len(w) * (plan.second_slots[k] if len(plan.second_slots) else 1)
         for block in buffers.penalty:
             start, l1, l2 = max(low, int(block[0])), block[2], block[3]
             size = max(0, min(high, int(block[1])) - start)
             weights, average = span(w, start, size), span(buffers.average, start, size)
-            firsts, seconds = span(buffers.slots, start, size), span(buffers.slots, len(w) + start, size)
+            firsts, seconds = span(buffers.slots, start, size), span(buffers.slots, second_start + start, size)
             for i in range(len(weights)):
                 x = weights[i]
                 gradient, step = l2 * x, filled(x, plan.steps[k])
@@ -93,6 +100,8 @@ def sweep(
         batch = plan.rows[k * plan.batch_size : (k + 1) * plan.batch_size]
         start, stop = share(len(batch), rank, team, DOTS)
         loss += accumulate(context, buffers.w, batch[start:stop], 1 / len(batch), buffers.gradients[rank])
+        if len(buffers.anchor):
+            accumulate(context, buffers.anchor, batch[start:stop], -1 / len(batch), buffers.gradients[rank])
         if not meet(barrier, team):
             break
         update(buffers, plan, k, rank)

@@ -6,11 +6,12 @@ Plain threads around `nogil` kernels survive both.
 
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from functools import cache
 from numbers import Integral
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -33,6 +34,8 @@ _ARRIVALS, _ABANDONED = 0, 8  # positions in a barrier, a cache line apart
 _SPINS_BEFORE_YIELDING = 2000
 
 _local = threading.local()
+_blas_lock = threading.Lock()
+_blas_limits: list[Any] = []
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=lambda: vars(_local).clear())
 
@@ -52,6 +55,25 @@ def thread_count(n_jobs: int | None) -> int:
     if not isinstance(n_jobs, Integral) or n_jobs == 0 or n_jobs > 1024:
         raise InputError(f"n_jobs must be from 1 to 1024, or negative to count back from all cores, not {n_jobs!r}")
     return int(n_jobs) if n_jobs > 0 else max(1, _cores() + 1 + int(n_jobs))
+
+
+@cache
+def _libraries() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """While a team calls BLAS, BLAS must not start threads of its own. The last caller out restores the limit."""
+    with _blas_lock:
+        _blas_limits.append(_libraries().limit(limits=1, user_api="blas"))
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            _blas_limits.pop().restore_original_limits()
 
 
 def team_size(threads: int, cost: float, least: float = COST_WORTH_A_THREAD) -> int:

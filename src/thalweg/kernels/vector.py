@@ -12,7 +12,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, infer_global
-from numba.extending import intrinsic, lower_builtin, models, register_model
+from numba.extending import intrinsic, lower_builtin, models, overload, register_model
 
 _FEATURES = cpu_target.target_context.codegen().magic_tuple()[2]
 REGISTER_BYTES = 64 if "+avx512f" in _FEATURES else 32 if "+avx" in _FEATURES else 16
@@ -130,6 +130,13 @@ def sqrt(builder: Any, vector: VectorType, x: Any) -> Any:
 def if_less(builder: Any, _: VectorType, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
     """`then` in the lanes where left < right, `otherwise` elsewhere (and so where either is NaN)."""
     return builder.select(builder.fcmp_ordered("<", left, right), then, otherwise)
+
+
+@overload(if_less, strict=False)
+def _if_less_on_scalars(left: Any, *_: Any) -> Any:
+    if isinstance(left, types.Float):
+        return lambda left, right, then, otherwise: then if left < right else otherwise
+    return None
 
 
 @_compiled_only

@@ -1,2 +1,18 @@
+"""Optimisation methods: frozen settings that know how to advance a state."""
+
+from thalweg.methods import schedules
+from thalweg.methods.auto import Auto
+from thalweg.methods.base import Method, State
+from thalweg.methods.catalogue import CATALOGUE
+from thalweg.methods.composite import Chain
+from thalweg.methods.coordinate import BlockCoordinateDescent, CoordinateDescent, CoordinateNewton
+from thalweg.methods.descent import Descent
+from thalweg.methods.first_order import BarzilaiBorwein, BoldDriver, ConjugateGradient, GradientDescent, Rprop
+from thalweg.methods.growing import DIBGD, DynamicSampling
+from thalweg.methods.newton import HessianFree, Newton, NewtonCG
 from thalweg.methods.quasi_newton import LBFGS
-from thalweg.methods.stochastic import *
+from thalweg.methods.stochastic import SGD, Adam, AveragedSGD, Hogwild, MeanGradientSGD, MeanUpdateSGD, MinibatchBoldDriver
+from thalweg.methods.stochastic_newton import SGDQN, SQN, VSGD, MultiBatchLBFGS
+from thalweg.methods.variance_reduced import SAG, SAGA, SVRG
+
+__all__ = ["CATALOGUE", "DIBGD", "LBFGS", "SAG", "SAGA", "SGD", "SGDQN", "SQN", "SVRG", "VSGD", "Adam", "Auto", "AveragedSGD", "BarzilaiBorwein", "BlockCoordinateDescent", "BoldDriver", "Chain", "ConjugateGradient", "CoordinateDescent", "CoordinateNewton", "Descent", "DynamicSampling", "GradientDescent", "HessianFree", "Hogwild", "Method", "MeanGradientSGD", "MeanUpdateSGD", "MinibatchBoldDriver", "MultiBatchLBFGS", "Newton", "NewtonCG", "Rprop", "State", "schedules"]

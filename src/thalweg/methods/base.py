@@ -23,9 +23,6 @@ class State:
     stalled: bool = False  # no step can make progress
     finished: Stop | None = None  # the method's own test says that there is nothing left to do
 
-    def move_to(self, point: Point) -> None:
-        self.x, self.point = point.x, point
-
 
 @dataclass(frozen=True, kw_only=True)
 class Method(ABC):
@@ -68,6 +65,16 @@ def check_rows(name: str, size: int | float | None) -> None:
 
 def rows_from(size: int | float, n_rows: int) -> int:
     return min(n_rows, max(1, round(size * n_rows)) if isinstance(size, float) else int(size))
+
+
+def batch_rows(size: int | float | None, n_rows: int) -> int:
+    """By default 128 rows, or fewer if that would leave under 16 batches."""
+    return rows_from(min(128, -(-n_rows // 16)) if size is None else size, n_rows)
+
+
+def check_memory(what: str, size: int, limit: int, advice: str) -> None:
+    if size > limit:
+        raise InputError(f"{what} would take {size / 1e9:,.2f} GB, and max_bytes is {limit / 1e9:,.2f} GB. {advice}")
 
 
 def require_rows(method: Method, objective: Objective, alternative: str) -> None:

@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,13 +12,29 @@ from thalweg.methods.base import Method, State
 from thalweg.problem import Point, Problem
 
 
+@dataclass
+class Progress:
+    """Counts the iterations since the value or the gradient's norm was last at a new low."""
+
+    lowest_value: float = math.inf
+    lowest_norm: float = math.inf
+    idle: int = 0
+
+    def idle_after(self, point: Point) -> int:
+        if point.value < self.lowest_value:
+            self.lowest_value, self.idle = point.value, 0
+        elif (norm := largest(point.slope)) < self.lowest_norm:
+            self.lowest_norm, self.idle = norm, 0
+        else:
+            self.idle += 1
+        return self.idle
+
+
 @dataclass(kw_only=True)
 class DescentState(State):
     point: Point
     memory: Any
-    lowest_value: float = math.inf
-    lowest_norm: float = math.inf
-    idle: int = 0  # iterations since either fell
+    progress: Progress = field(default_factory=Progress)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,17 +56,9 @@ class Descent(Method):
 
     def advance(self, problem: Problem, state: DescentState) -> None:
         point = self.next_point(problem, state.point, state.memory)
-        if point is None:
-            state.stalled = True
-            return
-        state.move_to(point)
-        if point.value < state.lowest_value:
-            state.lowest_value, state.idle = point.value, 0
-        elif (norm := largest(point.slope)) < state.lowest_norm:
-            state.lowest_norm, state.idle = norm, 0
-        else:
-            state.idle += 1
-        state.stalled = state.idle >= self.most_idle
+        if point is not None:
+            state.x, state.point = point.x, point
+        state.stalled = point is None or state.progress.idle_after(point) >= self.most_idle
 
 
 def steepest(problem: Problem, point: Point) -> tuple[np.ndarray, float]:

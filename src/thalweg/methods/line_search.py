@@ -7,6 +7,7 @@ import numpy as np
 
 from thalweg.kernels.algebra import dot, moved
 from thalweg.problem import Point, Problem
+from thalweg.result import Status, Stop
 
 SUFFICIENT = 1e-4  # share of the predicted decrease that a step must bring
 _MOST_TRIALS = 50
@@ -43,19 +44,33 @@ def improves(start: Point, trial: Point, reference: float | None = None) -> bool
 
 
 def backtrack(
-    problem: Problem, start: Point, direction: np.ndarray, step: float, reference: float | None = None
+    problem: Problem,
+    start: Point,
+    direction: np.ndarray,
+    step: float,
+    reference: float | None = None,
+    shrink: float | None = None,
 ) -> Found:
-    """Shorten the step until the value is sufficiently below `reference` (by default, the start's)."""
-    rate = dot(start.slope, direction)
+    """Shorten the step until the value is sufficiently below `reference` (by default, the start's).
+
+    It shrinks by `shrink` or, by default, to the minimum of a parabola.
+    """
+    rate, trial = dot(start.slope, direction), start
     for _ in range(_MOST_TRIALS if rate < 0 else 0):
         x = step_along(problem, start, step, direction)
-        if np.array_equal(x, start.x):
+        if trial is not start and np.array_equal(x, start.x):
             break
         trial = problem.evaluate(x)
         if improves(start, trial, reference):
             return trial, step
         rise = trial.value - start.value - step * rate
-        step *= min(0.5, max(0.1, -rate * step / (2 * rise))) if rise > 0 else 0.25  # the parabola's minimum
+        step *= shrink or (min(0.5, max(0.1, -rate * step / (2 * rise))) if rise > 0 else 0.25)
+    return _give_up(trial)
+
+
+def _give_up(last_trial: Point) -> Found:
+    if not last_trial.is_finite:
+        raise Stop(Status.DIVERGED, "The objective is not finite, however short the step.")
     return None
 
 
@@ -89,7 +104,7 @@ def strong_wolfe(problem: Problem, start: Point, direction: np.ndarray, step: fl
         else:
             share = (_minimum_between(low, high, noise) - low.step) / (high.step - low.step)
             step = low.step + (high.step - low.step) * (min(0.9, max(0.1, share)) if math.isfinite(share) else 0.25)
-    return (low.point, low.step) if low.value < origin.value else None
+    return (low.point, low.step) if low.value < origin.value else _give_up((high or low).point)
 
 
 def _minimum_between(a: _Trial, b: _Trial, noise: float) -> float:

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from thalweg.errors import check_range
+from thalweg.errors import InputError, check_range
 from thalweg.kernels import rules
+from thalweg.methods.runners import Runner, runner_for
 from thalweg.methods.schedules import Constant, InverseTime, Schedule
 from thalweg.methods.sweep import Sweep, SweepState
 from thalweg.problem import Problem
@@ -37,6 +38,23 @@ class SGD(Sweep):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Hogwild(Sweep):
+    """One-row SGD on all of the objective's threads, which share the weights without locks (Niu et al. 2011).
+
+    On one thread it is `sgd`. On more, the result differs a little from run to run.
+    """
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.batch_size != 1 or isinstance(self.batch_size, float):
+            raise InputError("Hogwild takes one row per step; for batches on all cores use 'minibatch'")
+
+    def runner(self, problem: Problem, state: SweepState) -> Runner:
+        example = self.plan(state, np.zeros(1, np.int64))
+        return runner_for(problem, self.rule, self.buffers(problem, state), example, racers=problem.objective.threads)
+
+
+@dataclass(frozen=True, kw_only=True)
 class MinibatchBoldDriver(Sweep):
     """Minibatch descent whose step is multiplied by `grow` after an epoch that lowered the loss, else by `shrink`."""
 
@@ -52,7 +70,7 @@ class MinibatchBoldDriver(Sweep):
     def default_schedule(self, batches: int) -> Schedule:
         return Constant()
 
-    def end_epoch(self, state: SweepState, value: float) -> None:
+    def end_epoch(self, problem: Problem, state: SweepState, value: float) -> None:
         if state.estimate is not None:
             state.step *= self.grow if value < state.estimate else self.shrink
         state.estimate = value

@@ -55,3 +55,11 @@ def from_function(
         Add l1 |w|_1 + l2 / 2 |w|^2.
     """
     return Function(fun, x0, n_rows, l1, l2)
+
+
+def as_objective(objective: Any, x0: ArrayLike | None) -> Objective:
+    if isinstance(objective, Objective):
+        return objective
+    if not callable(objective) or x0 is None:
+        raise InputError("give one of thalweg.objectives, or a function together with a starting point")
+    return from_function(objective, x0)

@@ -1,7 +1,7 @@
 """Linear models: regression, support vector machines, and logistic and multinomial regression."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -11,13 +11,18 @@ from numpy.typing import ArrayLike, DTypeLike
 from thalweg.data.features import as_column, as_features, as_row_weights, class_numbers
 from thalweg.errors import InputError
 from thalweg.kernels import linear
-from thalweg.kernels.threads import thread_count
+from thalweg.kernels.matrix import SparseRows
+from thalweg.kernels.threads import run_in_rounds, single_threaded_blas, team_size, thread_count
 from thalweg.kernels.views import aligned_zeros, padded_size
 from thalweg.objectives.compiled import KernelObjective
+from thalweg.objectives.coordinates import linear_groups
 from thalweg.penalty import Block, Penalty
-from thalweg.protocols import Rows, float_type
+from thalweg.protocols import CoordinateGroup, CurvatureKind, Product, Rows, float_type
 
 _LARGEST_CURVATURE = {"square": 1.0, "hinge": 1.0, "squared_hinge": 2.0, "logistic": 0.25, "multinomial": 0.5}
+_UNEVEN = 20  # a ratio between the sizes of features
+_ROWS_TO_JUDGE_UNITS = 1000
+_ENTRIES_WORTH_BLAS = 40
 
 
 class Linear(KernelObjective):
@@ -76,9 +81,12 @@ class Linear(KernelObjective):
         elif y.dtype.kind not in "fiub":
             raise InputError(f"the square loss needs numbers in y, not {y.dtype}")
         self.targets, self.weights = y.astype(self.dtype), as_row_weights(sample_weight, self.n_rows, self.dtype)
-        entries = 4 * X.nnz / self.n_rows if self.is_sparse else self.features
-        self.row_cost = 20 + entries * (1 if self.outputs == 1 else 4 + self.outputs / 2)
-        vars(self).pop("_geometry", None)
+        self.entries_per_row = X.nnz / self.n_rows if self.is_sparse else self.features
+        per_entry = 10 + self.outputs if self.outputs > 1 else 3 if self.is_sparse else 1
+        self.row_cost = 30 + self.entries_per_row * per_entry
+        self.hessian_cost = 2 * self.n_parameters if self.outputs > 1 else 1 + self.entries_per_row / 4
+        for cached in ("_metric", "_by_column"):
+            vars(self).pop(cached, None)
 
     def on(self, *data: Any) -> "Linear":
         if len(data) not in (2, 3):
@@ -100,7 +108,7 @@ class Linear(KernelObjective):
         X, size = self.X, padded_size(linear.BLOCK, self.dtype)
         if self.is_sparse:
             columns = X.indices.astype(np.int32, copy=False).view(np.uint32)
-            X = linear.SparseRows(_frozen(X.data), _frozen(columns), _frozen(X.indptr.astype(np.int64)))
+            X = SparseRows(_frozen(X.data), _frozen(columns), _frozen(X.indptr.astype(np.int64)))
         return linear.Model(
             X if self.is_sparse else _frozen(X),
             self.targets,
@@ -112,6 +120,7 @@ class Linear(KernelObjective):
             scores=aligned_zeros(size * self.outputs, self.dtype),
             curvatures=aligned_zeros(size * self.outputs, self.dtype),
             scratch=aligned_zeros(3 * size * self.outputs, self.dtype),
+            spare=np.zeros(self.outputs, self.dtype),
         )
 
     def loss(self, w: np.ndarray, rows: Rows) -> float:
@@ -121,18 +130,81 @@ class Linear(KernelObjective):
         loss, (mean, square) = self.average(rows, 2, lambda model, *rest: linear.accumulate_moments(model, w, *rest))
         return loss, mean, square
 
+    def _second_derivatives(self, w: np.ndarray, rows: Rows) -> np.ndarray:
+        second = np.empty((self.n_rows, self.outputs), self.dtype)  # only the chosen rows are filled in
+        self.average(rows, 0, lambda model, rows, _: linear.store_curvatures(model, w, rows, second))
+        return second
+
+    def curvature(self, w: np.ndarray, rows: Rows, kind: CurvatureKind) -> Product:
+        """The Hessian is its own Gauss-Newton part."""
+        second = self._second_derivatives(w, rows)
+        return lambda v: self.average(rows, 1, lambda model, *rest: linear.add_products(model, second, v, *rest))[1][0]
+
+    def coordinate_groups(self, w: np.ndarray, order: Callable[[int], Any]) -> Iterator[CoordinateGroup]:
+        return linear_groups(self.contexts(1)[0], self._by_column, w, order)
+
     @cached_property
-    def _geometry(self) -> tuple[np.ndarray | None, float, float]:
-        """The metric, and in it the largest and the mean squared length of a row."""
-        squares = self.X.multiply(self.X) if self.is_sparse else self.X**2
-        lengths = np.asarray(squares.sum(axis=1)).ravel() + self.intercept
-        if len(self.weights):
-            lengths = lengths * self.weights
-        return None, float(lengths.max()), float(lengths.mean())
+    def _by_column(self) -> Any:
+        from scipy import sparse
+
+        columns = sparse.csc_array(self.X)
+        return sparse.hstack([columns, np.ones((self.n_rows, 1), self.dtype)], "csc") if self.intercept else columns
+
+    def hessian(self, w: np.ndarray, rows: Rows) -> np.ndarray:
+        size = self.n_parameters
+        if self.outputs > 1:
+            return np.array(list(map(self.curvature(w, rows, "hessian"), np.eye(size, dtype=self.dtype))))
+        second = self._second_derivatives(w, rows)
+        if self.entries_per_row > _ENTRIES_WORTH_BLAS and self.entries_per_row > self.features / 8:
+            upper = self._gram_by_blas(second, np.arange(self.n_rows) if rows is None else rows)
+        else:
+            upper = self.average(rows, 1, lambda model, *rest: linear.add_gram(model, second, *rest), size**2)[1][0]
+        upper = np.triu(upper.reshape(size, size))
+        return upper + np.triu(upper, 1).T
+
+    def _gram_by_blas(self, second: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        size, team = self.n_parameters, team_size(self.threads, len(rows) * self.features**2 / 16)
+
+        def part(rank: int, start: int, stop: int) -> np.ndarray:
+            gram, block = np.zeros((size, size), self.dtype), np.empty((1024, size), self.dtype)
+            for first in range(start, stop, len(block)):
+                chosen = rows[first : min(stop, first + len(block))]
+                scaled, roots = block[: len(chosen)], np.sqrt(second[chosen] / len(rows))
+                cells = self.X[chosen].toarray() if self.is_sparse else self.X[chosen]
+                np.multiply(cells, roots, out=scaled[:, : self.features])
+                scaled[:, self.features :] = roots
+                gram += scaled.T @ scaled
+            return gram
+
+        with single_threaded_blas():
+            return np.asarray(sum(run_in_rounds(part, len(rows), size**2 / 16, team)))
+
+    def metric(self) -> np.ndarray | None:
+        """Only for features in very different units; a feature that is merely rare is left alone."""
+        return self._metric
+
+    @cached_property
+    def _metric(self) -> np.ndarray | None:
+        model, rows = self.contexts(1)[0], np.arange(0, self.n_rows, 1 + self.n_rows // _ROWS_TO_JUDGE_UNITS)
+        metric = self._inverse_squares(model, rows)
+        if metric.max() < _UNEVEN**2 * metric.min():
+            return None
+        return np.repeat(self._inverse_squares(model, np.arange(self.n_rows)), self.outputs).astype(self.dtype)
+
+    def _inverse_squares(self, model: linear.Model, rows: np.ndarray) -> np.ndarray:
+        """One over the mean square of each feature's non-zeros, and of the intercept's."""
+        counts, squares = np.zeros((2, self.features + self.intercept))
+        linear.column_squares(model, rows, counts, squares)
+        counts[self.features :] = squares[self.features :] = 1
+        means = np.where(counts > 0, squares / np.maximum(counts, 1), squares.sum() / max(1, counts.sum()) or 1.0)
+        means[: self.features] += self.penalty.largest_l2 / _LARGEST_CURVATURE[self.loss_name]
+        return 1 / means
 
     def smoothness(self, batch_size: int) -> float:
-        _, longest, mean = self._geometry
-        return _LARGEST_CURVATURE[self.loss_name] * (mean + (longest - mean) / batch_size) + self.penalty.largest_l2 or 1.0
+        metric = np.ones(self.n_parameters, self.dtype) if self._metric is None else self._metric
+        longest, mean = linear.row_lengths(self.contexts(1)[0], np.ascontiguousarray(metric[:: self.outputs]))
+        loss = _LARGEST_CURVATURE[self.loss_name] * (mean + (longest - mean) / batch_size)
+        return float(loss + self.penalty.largest_l2 * metric[: self.features * self.outputs].max()) or 1.0
 
 
 def _classes(loss: str, labels: ArrayLike) -> np.ndarray:

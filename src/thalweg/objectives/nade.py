@@ -1,7 +1,7 @@
 """The negative log-likelihood of NADE and of FVSBN."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -10,11 +10,13 @@ from numpy.typing import ArrayLike, DTypeLike
 from thalweg.data.binary import BitRows, as_bit_rows
 from thalweg.errors import InputError, check_count
 from thalweg.kernels.nade import evaluate
+from thalweg.kernels.nade.curvature import add_products
 from thalweg.kernels.nade.layout import Shape, Workspace, b_start, new_workspace, u_start
 from thalweg.kernels.threads import thread_count
 from thalweg.objectives.compiled import KernelObjective
+from thalweg.objectives.coordinates import nade_groups
 from thalweg.penalty import Block, Penalty
-from thalweg.protocols import Rows, float_type
+from thalweg.protocols import CoordinateGroup, CurvatureKind, Product, Rows, float_type
 
 MOST_PARAMETERS = 500_000_000
 
@@ -66,6 +68,7 @@ class NADE(KernelObjective):
             Block(0, u_start(shape, 0), l1, l2),
             Block(u_start(shape, 0), b_start(shape), l1 if direct_l1 is None else direct_l1, l2),
         )
+        self.is_network = shape.hidden > 0
         self._take(data)
 
     def _take(self, data: BitRows) -> None:
@@ -109,6 +112,15 @@ class NADE(KernelObjective):
     def moments(self, w: np.ndarray, rows: Rows) -> tuple[float, np.ndarray, np.ndarray]:
         loss, (mean, square) = self.average(rows, 2, lambda work, *rest: evaluate.accumulate_moments(work, w, *rest))
         return loss, mean, square
+
+    def curvature(self, w: np.ndarray, rows: Rows, kind: CurvatureKind) -> Product:
+        def product(v: np.ndarray) -> np.ndarray:
+            return self.average(rows, 1, lambda work, *rest: add_products(work, w, v, kind == "hessian", *rest))[1][0]
+
+        return product
+
+    def coordinate_groups(self, w: np.ndarray, order: Callable[[int], Any]) -> Iterator[CoordinateGroup]:
+        return nade_groups(self.shape, self.data.dense(), w, order)
 
     def smoothness(self, batch_size: int) -> float:
         # A logit's curvature is at most a quarter of its inputs' squared length. Hidden values are near 1/2

@@ -1,0 +1,101 @@
+"""One-row steps on a linear model, each costing the row's non-zeros.
+
+Every step also shrinks all weights (L2), may add a dense drift (SVRG, SAG, SAGA) and may enter an average. Those
+are carried by scalars, and folded into the arrays now and then:
+
+    weights = a u + b drift        average = p z + q u
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from thalweg.kernels.jit import kernel, routine
+from thalweg.kernels.linear import Model, add_weights, fetch_row, row_scores, row_terms
+from thalweg.kernels.sweep import Plan
+from thalweg.kernels.threads import meet, share
+from thalweg.kernels.vector import if_less
+from thalweg.kernels.views import span, width
+
+PLAIN, SVRG, SAG, SAGA = range(4)
+_SMALLEST_SCALE = 1e-2  # below it, the folded form would lose digits
+_LOOK_AHEAD = 4  # rows; a shuffled row is a cache miss
+
+
+class Lazy(NamedTuple):
+    kind: int
+    w: np.ndarray  # u, then the intercepts, which are always up to date
+    drift: np.ndarray  # the mean gradient: at the anchor, or of the table
+    anchor: np.ndarray
+    table: np.ndarray  # (rows, outputs): each row's last derivatives
+    average: np.ndarray  # z, then the intercepts' average
+    l1: float
+    l2: float
+    l1_period: int  # steps between applications of the L1 shrinkage
+
+
+@routine
+def _fold(lazy: Lazy, start: int, stop: int, a: float, b: float, p: float, q: float, shrinkage: float) -> None:
+    u, z = span(lazy.w, start, stop - start), span(lazy.average, start, stop - start)
+    for i in range(len(u)):
+        if len(lazy.average):
+            z[i] = p * z[i] + q * u[i]
+        x = a * u[i] + b * span(lazy.drift, start, stop - start)[i] if lazy.kind != PLAIN else a * u[i]
+        u[i] = x - if_less(abs(x), shrinkage, x, if_less(x, 0.0, -shrinkage, shrinkage))
+
+
+@kernel
+def lazy_sweep(model: Model, lazy: Lazy, plan: Plan, team: int, barrier: np.ndarray, rank: int) -> float:
+    """With a team, its members take turns at the steps and write to the weights without locks."""
+    K, n, size = model.outputs, len(model.targets), model.features * model.outputs
+    w, kind, errors, others = lazy.w, lazy.kind, model.scores, model.spare
+    start, stop = share(size, rank, team, width(w))
+    a, b, p, q, shrinkage, loss, since_fold, turn = 1.0, 0.0, 1.0, 0.0, 0.0, 0.0, 0, 0
+    for t in range(len(plan.steps)):
+        step, row = plan.steps[t], plan.rows[t]
+        mine, turn = turn == rank, turn + 1 if turn + 1 < team else 0
+        if mine:
+            fetch_row(model, plan.rows, t + _LOOK_AHEAD * team, _LOOK_AHEAD * team)
+            if kind == SVRG:
+                row_scores(model, row, lazy.anchor, 1.0, lazy.anchor, 0.0)
+                row_terms(model, plan.rows[t : t + 1])
+                for k in range(K):
+                    others[k] = errors[k]
+            row_scores(model, row, w, a, lazy.drift, b)
+            loss += row_terms(model, plan.rows[t : t + 1])
+            for k in range(K if kind != PLAIN else 0):
+                old = others[k] if kind == SVRG else lazy.table[row, k]
+                if kind != SVRG:
+                    lazy.table[row, k] = errors[k]
+                errors[k] -= old
+        along_drift = step * plan.constants[t, 0] if kind == SAG else step
+        along_row = along_drift / n if kind == SAG else step
+        keep = max(1e-6, 1 - step * lazy.l2)
+        a, b = keep * a, keep * b - (along_drift if kind != PLAIN else 0.0)
+        weight = plan.averaging[t] if len(lazy.average) else 0.0
+        if mine:
+            into_table = 1 / n if kind >= SAG else 0.0
+            change = -(along_row + b * into_table) / a  # u also makes up for the change in the drift
+            add_weights(model, row, errors, 0, change, w, False)
+            if kind >= SAG:
+                add_weights(model, row, errors, 0, into_table, lazy.drift, False)
+            if 0 < weight < 1 and q:
+                add_weights(model, row, errors, 0, -change * q / p, lazy.average, False)
+            for k in range(K if model.intercept else 0):
+                w[size + k] -= along_row * errors[k] + (along_drift * lazy.drift[size + k] if kind != PLAIN else 0.0)
+                if kind >= SAG:
+                    lazy.drift[size + k] += into_table * errors[k]
+                if weight:
+                    lazy.average[size + k] += weight * (w[size + k] - lazy.average[size + k])
+        p, q = (1 - weight) * p, (1 - weight) * q + weight * a
+        shrinkage, since_fold = shrinkage + step * lazy.l1, since_fold + 1
+        last = t + 1 == len(plan.steps)
+        fading = not last and len(lazy.average) > 0 and p < _SMALLEST_SCALE and plan.averaging[t + 1] < 1
+        if last or fading or a < _SMALLEST_SCALE or (shrinkage > 0 and since_fold >= lazy.l1_period):
+            if not meet(barrier, team):
+                break
+            _fold(lazy, start, stop, a, b, p, q, shrinkage)
+            if not meet(barrier, team):
+                break
+            a, b, p, q, shrinkage, since_fold = 1.0, 0.0, 1.0, 0.0, 0.0, 0
+    return loss

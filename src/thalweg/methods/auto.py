@@ -1,0 +1,31 @@
+"""The default method."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from thalweg.methods.base import Method, State
+from thalweg.methods.newton import Newton
+from thalweg.methods.quasi_newton import LBFGS
+from thalweg.methods.stochastic import Adam
+from thalweg.problem import Problem
+from thalweg.protocols import IsLinear, Objective
+
+
+@dataclass(frozen=True, kw_only=True)
+class Auto(Method):
+    """Picks a method from the objective's structure and size; `result.method` says which."""
+
+    def for_objective(self, objective: Objective) -> Method:
+        if objective.is_network and (objective.n_rows or 1) >= 1000:
+            return Adam()
+        if isinstance(objective, IsLinear) and objective.outputs == 1 and objective.features <= 1000:
+            return Newton()
+        return LBFGS()
+
+    def start(self, problem: Problem, x: np.ndarray) -> State:
+        raise TypeError("Auto only chooses: run the method that for_objective returns")
+
+    def advance(self, problem: Problem, state: Any) -> None:
+        raise TypeError("Auto only chooses: run the method that for_objective returns")

@@ -1,0 +1,229 @@
+"""Methods that solve with the curvature matrix."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from types import SimpleNamespace as Memory
+from typing import NamedTuple
+
+import numpy as np
+
+from thalweg.errors import check_count, check_range
+from thalweg.kernels.algebra import dot, moved
+from thalweg.kernels.threads import single_threaded_blas
+from thalweg.methods.base import check_memory, check_rows, check_step, rows_from
+from thalweg.methods.descent import Descent, steepest
+from thalweg.methods.line_search import backtrack, rounding_noise, step_along
+from thalweg.problem import Point, Problem
+from thalweg.protocols import HasMoments, Objective, Product
+
+
+class Approximation(NamedTuple):
+    """A step p on the way to the minimum of the model q(p) = g.p + p.Ap / 2."""
+
+    step: np.ndarray
+    model: float
+    residual: float  # in the preconditioner's norm, over that of the gradient
+
+
+def conjugate_gradients(
+    product: Product, gradient: np.ndarray, precondition: Product, guess: np.ndarray | None = None
+) -> Iterator[Approximation]:
+    """Ever better solutions of A p = -g. Ends at the solution, or at a direction without positive curvature."""
+    step, residual = (np.zeros_like(gradient), gradient) if guess is None else (guess, gradient + product(guess))
+    scaled = precondition(residual)
+    size, direction = dot(residual, scaled), -scaled
+    first_size = size if guess is None else dot(gradient, precondition(gradient))
+    while size > 0:
+        bent = product(direction)
+        if not (curvature := dot(direction, bent)) > 0:
+            return
+        step, residual = moved(step, size / curvature, direction), moved(residual, size / curvature, bent)
+        scaled, old_size = precondition(residual), size
+        size = dot(residual, scaled)
+        yield Approximation(step, (dot(step, residual) + dot(step, gradient)) / 2, math.sqrt(size / first_size))
+        direction = moved(-scaled, size / old_size, direction)
+
+
+def free_coordinates(problem: Problem, point: Point) -> np.ndarray | None:
+    """Under an L1 penalty, those that it does not hold at zero."""
+    return (point.slope != 0) | (point.x != 0) if problem.objective.penalty.has_l1 else None
+
+
+def _restricted(product: Product, free: np.ndarray | None) -> Product:
+    return product if free is None else lambda v: product(v) * free
+
+
+def _line_search(problem: Problem, point: Point, direction: np.ndarray | None) -> tuple[Point, float] | None:
+    """From a whole step along the direction or, if that leads nowhere, down the gradient (reported as step 0)."""
+    if direction is not None and (found := backtrack(problem, point, direction, 1.0)):
+        return found
+    found = backtrack(problem, point, *steepest(problem, point))
+    return found and (found[0], 0.0)
+
+
+def cholesky_solver(matrix: np.ndarray, damping: float) -> tuple[Product, float]:
+    """Solves with matrix + damping * its diagonal, the damping raised until that is positive definite."""
+    from scipy.linalg.lapack import dpotrf, dpotrs
+
+    diagonal = np.abs(np.diag(matrix)).astype(np.float64)
+    roots = np.sqrt(np.where(diagonal > 1e-12 * diagonal.max(), diagonal, diagonal.mean() or 1.0))
+    while True:
+        scaled = matrix / roots / roots[:, None]  # so that features' units do not matter
+        scaled.flat[:: len(matrix) + 1] += damping + 100 * np.finfo(matrix.dtype).eps
+        with single_threaded_blas():
+            factor, failed = dpotrf(scaled.T, overwrite_a=True, clean=False)
+        if not failed or damping > 1e10:
+            return lambda v: (dpotrs(factor, v / roots)[0] / roots).astype(v.dtype), damping
+        damping = max(10 * damping, 1e-6)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Newton(Descent):
+    """w -= step H^-1 g, with the whole Gauss-Newton matrix, which for a linear model is the Hessian.
+
+    By default the step comes from backtracking, and damping is added while whole steps fail. A matrix that would
+    take more than `max_bytes` is refused.
+    """
+
+    step: float | None = None
+    max_bytes: int = 2 * 10**9
+
+    def __post_init__(self) -> None:
+        check_step(self.step)
+        check_count("max_bytes", self.max_bytes)
+
+    def check(self, objective: Objective) -> None:
+        what, size = f"Solving with the Hessian of {objective.n_parameters:,} parameters", 24 * objective.n_parameters**2
+        check_memory(what, size, self.max_bytes, "Use 'newton-cg', which never forms it.")
+
+    def default_iterations(self, objective: Objective) -> int:
+        return 400
+
+    def remember(self, problem: Problem, point: Point) -> Memory:
+        return Memory(damping=0.0)
+
+    def next_point(self, problem: Problem, point: Point, memory: Memory) -> Point | None:
+        matrix, free = problem.hessian(point), free_coordinates(problem, point)
+        chosen = slice(None) if free is None else free
+        solve, damping = cholesky_solver(matrix[chosen][:, chosen], memory.damping)
+        direction = np.zeros_like(point.x)
+        direction[chosen] = -solve(point.slope[chosen])
+        if self.step:
+            return problem.evaluate(step_along(problem, point, self.step, direction))
+        if (found := _line_search(problem, point, direction)) is None:
+            return None
+        memory.damping = damping / 10 if found[1] == 1 else max(10 * damping, 1e-4)
+        return found[0]
+
+
+@dataclass(frozen=True, kw_only=True)
+class NewtonCG(Descent):
+    """Newton steps by conjugate gradients, with curvature from a sample of the rows (Byrd et al. 2011).
+
+    The solve ends after `cg_steps` products, or once the residual is min(1/2, sqrt(|g| / |first g|)) of the
+    gradient. By default the sample starts at 5% of the rows (at least 200) and doubles whenever the fall in the
+    objective is far from what it predicted; a `sample` that you give stays fixed.
+    """
+
+    sample: int | float | None = None
+    cg_steps: int = 50
+
+    def __post_init__(self) -> None:
+        check_rows("sample", self.sample)
+        check_count("cg_steps", self.cg_steps)
+
+    def remember(self, problem: Problem, point: Point) -> Memory:
+        return Memory(count=0, doublings=0, damping=0.0, first_norm=math.sqrt(dot(point.slope, point.slope)) or 1.0)
+
+    def next_point(self, problem: Problem, point: Point, memory: Memory) -> Point | None:
+        size = rows_from(self.sample or max(200, problem.n_rows // 20) << memory.doublings, problem.n_rows)
+        undamped = problem.sample(size, problem.rng(memory.count)).curvature(point.x, "gauss-newton")
+        metric = problem.metric()
+
+        def product(v: np.ndarray) -> np.ndarray:
+            return moved(undamped(v), memory.damping, v if metric is None else v / metric) if memory.damping else undamped(v)
+
+        enough = min(0.5, (math.sqrt(dot(point.slope, point.slope)) / memory.first_norm) ** 0.5)
+        solver = conjugate_gradients(_restricted(product, free_coordinates(problem, point)), point.slope, problem.precondition)
+        best = None
+        for best in islice(solver, self.cg_steps):
+            if best.residual <= enough:
+                break
+        if (found := _line_search(problem, point, best and best.step)) is None:
+            return None
+        new, step = found
+        memory.count += 1
+        if best is not None and (step < 1 or point.value - new.value + rounding_noise(point) < -best.model / 2):
+            if size < problem.n_rows and self.sample is None:
+                memory.doublings += 1
+            if step < 1:  # the curvature along the failed step, which was too low, sets the scale
+                length = dot(best.step, best.step if metric is None else best.step / metric)
+                memory.damping = max(4 * memory.damping, -2 * best.model / length)
+        else:
+            memory.damping /= 4
+        return new
+
+
+@dataclass(frozen=True, kw_only=True)
+class HessianFree(Descent):
+    """Damped Gauss-Newton steps for deep models (Martens 2010).
+
+    Conjugate gradients run on one batch's curvature, from the last solution, until their progress is slow. The
+    step is then the best of a few of their iterates, and the damping follows Levenberg and Marquardt's rule.
+    By default the batch is a tenth of the rows, but at least 500.
+    """
+
+    sample: int | float | None = None
+    damping: float = 1.0
+    cg_steps: int = 100
+
+    def __post_init__(self) -> None:
+        check_rows("sample", self.sample)
+        check_range("damping", self.damping, 0)
+        check_count("cg_steps", self.cg_steps)
+
+    def remember(self, problem: Problem, point: Point) -> Memory:
+        return Memory(count=0, damping=self.damping, guess=None)
+
+    def _candidates(self, problem: Problem, point: Point, memory: Memory) -> list[Approximation]:
+        size = rows_from(self.sample or max(500, problem.n_rows // 10), problem.n_rows)
+        batch = problem.sample(size, problem.rng(memory.count))
+        undamped, free = batch.curvature(point.x, "gauss-newton"), free_coordinates(problem, point)
+        metric = problem.precondition(np.ones_like(point.x))
+        scaling, damping = metric, memory.damping / metric
+        if isinstance(problem.objective, HasMoments):
+            spread = batch.on(batch.rows, with_variance=True).evaluate(point.x)
+            scaling = metric * (metric * (spread.variance + spread.gradient**2) + memory.damping) ** -0.75
+        guess = None if memory.guess is None or free is not None else 0.95 * memory.guess
+        product = _restricted(lambda v: undamped(v) + damping * v, free)
+        kept, models, keep_at, found = [], [], 1.0, None
+        for i, found in enumerate(islice(conjugate_gradients(product, point.slope, scaling.__mul__, guess), self.cg_steps), 1):
+            models.append(found.model)
+            if i >= keep_at:
+                kept, keep_at = [*kept[-3:], found], math.ceil(1.6 * i)
+            lag = max(10, i // 10)
+            slow = i > lag and found.model < 0 and 1 - models[-1 - lag] / found.model < 5e-4 * lag
+            if slow or found.residual < 1e-3:
+                break
+        return kept if found is None or found is kept[-1] else [*kept, found]
+
+    def next_point(self, problem: Problem, point: Point, memory: Memory) -> Point | None:
+        candidates, best, new = self._candidates(problem, point, memory), None, None
+        for candidate in reversed(candidates):
+            trial = problem.evaluate(step_along(problem, point, 1.0, candidate.step))
+            if new is not None and new.is_finite and not trial.value < new.value:
+                break
+            best, new = candidate, trial
+        agreement = 0.0
+        if best and new and new.is_finite and best.model < 0:
+            agreement = (new.value - point.value - rounding_noise(point)) / best.model
+        if agreement < 0.01:
+            if (found := _line_search(problem, point, best and best.step / 2)) is None:
+                return None
+            new = found[0]
+        memory.damping *= 3 / 2 if agreement < 1 / 4 else 2 / 3 if agreement > 3 / 4 else 1
+        memory.guess = candidates[-1].step if agreement >= 0.01 else None
+        memory.count += 1
+        return new

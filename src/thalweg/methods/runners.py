@@ -1,0 +1,99 @@
+"""The cheapest way to carry out a sweep's plan on a given objective."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from thalweg.kernels import lazy, rules
+from thalweg.kernels.jit import pointer_to
+from thalweg.kernels.sweep import Buffers, Plan, fused_sweep, sweep, update_for
+from thalweg.kernels.threads import COST_BETWEEN_INTERRUPTS, new_barrier, run_team, team_size
+from thalweg.kernels.views import DOTS, aligned_zeros
+from thalweg.problem import Problem
+from thalweg.protocols import Compiled, IsLinear, Objective
+
+_COST_WORTH_A_MEMBER = 20_000  # per batch; a spinning barrier is far cheaper than waking a thread
+_MOST_UPDATES = 1 << 16
+_LAZY_KINDS = {rules.plain: lazy.PLAIN, rules.anchored: lazy.SVRG, rules.sag: lazy.SAG, rules.saga: lazy.SAGA}
+
+
+class Runner(NamedTuple):
+    run: Callable[[Plan], float]  # returns the sum of the rows' losses
+    most_updates: int  # in one plan, so that Ctrl-C and the clock are heard
+
+
+def runs_lazily(objective: Objective, rule: rules.Rule, batch_size: int, has_metric: bool) -> bool:
+    return isinstance(objective, IsLinear) and rule in _LAZY_KINDS and batch_size == 1 and not has_metric
+
+
+def runner_for(
+    problem: Problem,
+    rule: rules.Rule,
+    buffers: Buffers,
+    example: Plan,
+    racers: int = 1,
+    table: np.ndarray | None = None,
+) -> Runner:
+    """`racers` threads take turns at the steps of a one-row plan, without waiting for each other."""
+    objective = problem.objective
+    if isinstance(objective, IsLinear) and runs_lazily(objective, rule, example.batch_size, len(buffers.metric) > 0):
+        return _lazy(objective, _LAZY_KINDS[rule], buffers, racers, table)
+    if not isinstance(objective, Compiled):
+        return _interpreted(problem, rule, buffers)
+    w, batch_cost = buffers.w, objective.row_cost * example.batch_size
+    team = min(team_size(objective.threads, batch_cost, _COST_WORTH_A_MEMBER), -(-example.batch_size // DOTS))
+    contexts = objective.contexts(max(team, racers))
+    accumulate = pointer_to(objective.accumulate, contexts[0], w, example.rows, 1.0, w)
+    has_extras = len(buffers.average) or len(buffers.metric) or buffers.penalty[:, 2:].any()
+    fused = rule is rules.plain and example.batch_size == 1 and not has_extras
+    own = [] if fused else [buffers._replace(gradients=aligned_zeros((team, len(w)), w.dtype)) for _ in range(racers)]
+    update = None if fused else pointer_to(update_for(rule), own[0], example, 0, 0)
+
+    def run(plan: Plan) -> float:
+        barrier = new_barrier()
+
+        def member(rank: int) -> float:
+            part, racer, place = (plan.turns(rank, racers), rank, 0) if racers > 1 else (plan, 0, rank)
+            if update is None:
+                return fused_sweep(accumulate, contexts[rank], w, part)
+            return sweep(accumulate, contexts[rank], update, own[racer], part, barrier, place)
+
+        return sum(run_team(member, max(team, racers), barrier))
+
+    return Runner(run, _updates_within(batch_cost + 2 * len(w)))
+
+
+def _updates_within(cost: float) -> int:
+    return int(np.clip(COST_BETWEEN_INTERRUPTS // cost, 1, _MOST_UPDATES))
+
+
+def _interpreted(problem: Problem, rule: rules.Rule, buffers: Buffers) -> Runner:
+    objective, loop = problem.objective, sweep.py_func  # type: ignore[attr-defined]
+    buffers = buffers._replace(gradients=aligned_zeros((1, len(buffers.w)), buffers.w.dtype))
+
+    def accumulate(_: None, w: np.ndarray, rows: np.ndarray, scale: float, out: np.ndarray) -> float:
+        loss, gradient = objective.loss_and_grad(w, rows if objective.n_rows else None)
+        out += scale * len(rows) * gradient
+        return loss * len(rows)
+
+    return Runner(lambda plan: loop(accumulate, None, update_for(rule), buffers, plan, None, 0), 16)
+
+
+def _lazy(objective: IsLinear, kind: int, buffers: Buffers, racers: int, table: np.ndarray | None) -> Runner:
+    w, (_, _, l1, l2) = buffers.w, buffers.penalty[0]
+    # Shrinking every weight at every step would cost the whole width. Plain SGD can put it off; the methods
+    # that converge exactly cannot.
+    period = max(1, round(objective.features / max(1, objective.entries_per_row))) if kind == lazy.PLAIN else 1
+    drift = w[:0] if kind == lazy.PLAIN else buffers.slots[0]
+    table = np.empty((0, 0), w.dtype) if table is None else table
+    arrays = lazy.Lazy(kind, w, drift, buffers.anchor, table, buffers.average, float(l1), float(l2), period)
+    models = objective.contexts(racers)
+
+    def run(plan: Plan) -> float:
+        barrier = new_barrier()
+        return sum(
+            run_team(lambda rank: lazy.lazy_sweep(models[rank], arrays, plan, racers, barrier, rank), racers, barrier)
+        )
+
+    return Runner(run, _updates_within(2 * objective.row_cost + (len(w) / period if l1 else 0)))
