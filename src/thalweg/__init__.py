@@ -12,6 +12,10 @@ _HOMES = {
     "FVSBN": "estimators",
     "IndependentBernoulli": "estimators",
     "InputError": "errors",
+    "LinearClassifier": "estimators",
+    "LinearRegressor": "estimators",
+    "MLPClassifier": "estimators",
+    "MLPRegressor": "estimators",
     "NADE": "estimators",
     "Objective": "protocols",
     "RBM": "estimators",
@@ -20,17 +24,19 @@ _HOMES = {
     "check_gradient": "checks",
     "load": "estimators",
     "minimize": "driver",
+    "multistart": "search.multistart",
 }
-__all__ = [*_MODULES, *_HOMES]  # noqa: PLE0604
+__all__ = [*_MODULES, *_HOMES]
 
 if TYPE_CHECKING:
-    from thalweg import datasets, methods, objectives, stopping  # noqa: F401
-    from thalweg.checks import check_gradient  # noqa: F401
-    from thalweg.driver import minimize  # noqa: F401
-    from thalweg.errors import InputError  # noqa: F401
-    from thalweg.estimators import FVSBN, NADE, RBM, BernoulliMixture, IndependentBernoulli, load  # noqa: F401
-    from thalweg.protocols import Objective  # noqa: F401
-    from thalweg.result import Result, Status  # noqa: F401
+    from thalweg import datasets, methods, objectives, stopping
+    from thalweg.checks import check_gradient
+    from thalweg.driver import minimize
+    from thalweg.errors import InputError
+    from thalweg.estimators import FVSBN, NADE, RBM, BernoulliMixture, IndependentBernoulli, LinearClassifier, LinearRegressor, MLPClassifier, MLPRegressor, load
+    from thalweg.protocols import Objective
+    from thalweg.result import Result, Status
+    from thalweg.search.multistart import multistart
 
 
 def __getattr__(name: str) -> Any:

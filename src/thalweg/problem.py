@@ -2,7 +2,9 @@
 
 import math
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from threading import Event
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,6 +40,7 @@ class Meter:
     work_limit: float = math.inf
     seconds_limit: float = math.inf
     notes: set[str] = field(default_factory=set)  # what the result should tell the user
+    interrupt: Event | None = None
     _since: float | None = None
 
     def start_clock(self) -> None:
@@ -51,6 +54,8 @@ class Meter:
 
     def require(self, work: float) -> None:
         """Stop the run unless there is budget for this much more work."""
+        if self.interrupt is not None and self.interrupt.is_set():
+            raise Stop(Status.INTERRUPTED)
         if self.work + work > self.work_limit:
             raise Stop(Status.MAX_PASSES)
         if self.elapsed() >= self.seconds_limit:
@@ -127,16 +132,23 @@ class Problem:
 
     def curvature(self, x: np.ndarray, kind: CurvatureKind) -> Product:
         """Multiplication by the curvature at x, with the L2 term's."""
-        if not isinstance(self.objective, HasCurvature):
+        exact = self.objective.curvature(x, self.rows, kind) if isinstance(self.objective, HasCurvature) else None
+        approximate = None
+
+        def product(v: np.ndarray) -> np.ndarray:
+            nonlocal approximate
+            if exact is not None and approximate is None:
+                self.meter.require(PRODUCT_COST * self.n_rows)
+                with suppress(NotImplementedError):
+                    result = self.objective.penalty.add_l2(v, exact(v))
+                    self.meter.work += PRODUCT_COST * self.n_rows
+                    self.meter.evaluations += 1
+                    return result
             self.meter.notes.add("Curvature came from differences of gradients.")
-            return self.differences(self.evaluate(x))
-        product = self.objective.curvature(x, self.rows, kind)
+            approximate = approximate or self.differences(self.evaluate(x))
+            return approximate(v)
 
-        def counted(v: np.ndarray) -> np.ndarray:
-            self.meter.charge(PRODUCT_COST * self.n_rows)
-            return self.objective.penalty.add_l2(v, product(v))
-
-        return counted
+        return product
 
     def hessian(self, at: Point) -> np.ndarray:
         """The whole Gauss-Newton matrix, with the L2 term's."""

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from typing import Any, Literal, Protocol, runtime_checkable
 
 import numpy as np
@@ -50,6 +51,10 @@ class Objective(ABC):
     def on(self, *data: Any) -> "Objective":
         """The same model over other rows, such as a validation set."""
         raise InputError(f"{type(self).__name__} cannot take other data: pass an objective or a function of w")
+
+    def adopt(self, w: np.ndarray) -> None:
+        """Called with the result of a run, for an objective that stands for a model with weights of its own."""
+        return
 
     def smoothness(self, batch_size: int) -> float | None:
         """How large the curvature of a batch's mean loss gets. None leaves it to be measured."""
@@ -107,11 +112,15 @@ class Compiled(Protocol):
     def contexts(self, team: int) -> list[Any]:
         """Data and working memory for each member of a team."""
 
+    def running(self) -> AbstractContextManager[None]:
+        """To be held while the kernel runs."""
+
 
 @runtime_checkable
 class IsLinear(Compiled, Protocol):
     """A row's gradient is the row times one number per output. Its contexts are `kernels.linear.Model`."""
 
+    is_linear: bool
     features: int
     outputs: int
     entries_per_row: float
@@ -120,7 +129,10 @@ class IsLinear(Compiled, Protocol):
 @runtime_checkable
 class HasCurvature(Protocol):
     def curvature(self, w: np.ndarray, rows: Rows, kind: CurvatureKind) -> Product:
-        """Multiplication by the mean loss's Hessian at w, or by its positive semi-definite Gauss-Newton part."""
+        """Multiplication by the mean loss's Hessian at w, or by its positive semi-definite Gauss-Newton part.
+
+        The product raises NotImplementedError if it finds that the model has no second derivative.
+        """
 
 
 @runtime_checkable

@@ -6,10 +6,15 @@ from typing import Any
 import numpy as np
 
 from thalweg.errors import InputError
-from thalweg.kernels.bits import pack_rows, unpack_rows, words_for
+from thalweg.kernels.bits import pack_rows, reorder_columns, unpack_rows, words_for
 
 MOST_COLUMNS = 1_000_000
 _CELLS_AT_ONCE = 1 << 22  # bounds the temporary copies, so sparse or mapped input is never whole and dense
+
+
+def blocks(rows: int, columns: int) -> list[slice]:
+    size = max(1, _CELLS_AT_ONCE // columns)
+    return [slice(start, min(rows, start + size)) for start in range(0, rows, size)]
 
 
 @dataclass(frozen=True)
@@ -27,22 +32,18 @@ class BitRows:
     def dense(self) -> np.ndarray:
         return unpack_rows(self.bits, self.columns)
 
-    def blocks(self) -> list[slice]:
-        size = max(1, _CELLS_AT_ONCE // self.columns)
-        return [slice(start, start + size) for start in range(0, len(self), size)]
-
     def ones(self) -> np.ndarray:
         """How many ones each column has."""
-        return sum((self[block].dense().sum(axis=0, dtype=np.int64) for block in self.blocks()), np.int64(0))
+        return sum((self[block].dense().sum(axis=0, dtype=np.int64) for block in blocks(len(self), self.columns)), np.int64(0))
 
     def density(self) -> float:
         return float(np.bitwise_count(self.bits).sum()) / (len(self) * self.columns)
 
     def recoded(self, order: np.ndarray, flips: np.ndarray | None = None) -> "BitRows":
         """Column i of the result is column order[i], inverted where flips[i] is set."""
-        bits = np.empty_like(self.bits)
-        for block in self.blocks():
-            bits[block] = pack_rows(self[block].dense().take(order, axis=1))
+        bits = self.bits.copy()
+        if not np.array_equal(order, np.arange(self.columns)):
+            reorder_columns(self.bits, np.asarray(order, np.int64), np.empty((2, 64 * bits.shape[1]), np.uint64), bits)
         if flips is not None:
             bits ^= pack_rows(flips[None])
         return BitRows(bits, self.columns, self.names and tuple(self.names[i] for i in order))
@@ -79,7 +80,7 @@ def as_bit_rows(X: Any, source: str = "X") -> BitRows:
     if names and len(set(names)) < len(names):
         raise InputError(f"{source} has two columns named {next(n for n in names if names.count(n) > 1)!r}")
     rows = BitRows(np.empty((X.shape[0], words_for(X.shape[1])), np.uint64), X.shape[1], names)
-    for block in rows.blocks():
+    for block in blocks(*X.shape):
         cells = X[block].toarray() if sparse else X[block]
         rows.bits[block] = pack_rows(_checked(cells, block.start, names, source))
     return rows

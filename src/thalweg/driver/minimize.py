@@ -4,8 +4,9 @@ import copy
 import math
 import secrets
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from threading import Event
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -50,6 +51,7 @@ def minimize(
     callback: Callable[[Iterate], bool | None] | None = None,
     seed: int | None = 0,
     resume: Result | None = None,
+    interrupt: Event | None = None,
 ) -> Result:
     """Minimise an objective.
 
@@ -78,6 +80,8 @@ def minimize(
         Decides the start and the order of the rows. None draws a new one.
     resume : Result, optional
         Continue that run, with its method, state and seed, exactly as if it had not stopped.
+    interrupt : threading.Event, optional
+        Setting it acts like Ctrl-C, which Python delivers only to the main thread.
 
     Returns
     -------
@@ -97,12 +101,16 @@ def minimize(
     monitor = Monitor(objective, run.history, validate, tol, patience or run.method.patience)
     with np.errstate(all="ignore"):  # trial points may overflow; what matters of it is in the status
         try:
+            meter.interrupt = interrupt
             _iterate(run, Problem(objective, meter, run.seed), monitor, max_iterations, stop, callback)
-        except Stop as reason:
-            return _conclude(run, monitor, reason)
+        except Stop as raised:
+            reason = raised
         except KeyboardInterrupt:
-            return _conclude(run, monitor, Stop(Status.INTERRUPTED))
-    raise AssertionError("a run ends only by Stop")
+            reason = Stop(Status.INTERRUPTED)
+        meter.interrupt = None
+        result = _conclude(run, monitor, reason)
+    objective.adopt(result.x)
+    return result
 
 
 def _check_limits(passes: Any, iterations: Any, seconds: Any, tol: Any, patience: Any) -> None:
@@ -126,7 +134,8 @@ def _new_run(objective: Objective, method: str | Method, x0: ArrayLike | None, s
 def _resumed(result: Result, objective: Objective) -> Run:
     if (result.x.size, result.x.dtype) != (objective.n_parameters, objective.dtype):
         raise InputError("resume needs a result from an objective of the same size and dtype")
-    return copy.deepcopy(result.state)
+    run = result.state
+    return replace(run, state=copy.deepcopy(run.state), meter=copy.deepcopy(run.meter), history=run.history.copy())
 
 
 def _validator(objective: Objective, validation: Any) -> Callable[[np.ndarray], float] | None:
@@ -150,7 +159,7 @@ def _iterate(
     max_iterations: int | None,
     rules: Sequence[Rule],
     callback: Callable[[Iterate], bool | None] | None,
-) -> None:
+) -> NoReturn:
     last = math.inf if max_iterations is None else max_iterations + (run.state.iteration if run.state else 0)
     while run.state is None or run.state.iteration < last:
         run.meter.start_clock()
@@ -178,8 +187,7 @@ def _conclude(run: Run, monitor: Monitor, reason: Stop) -> Result:
         meter.seconds * n_rows > _SECONDS_AFTER_INTERRUPT * max(meter.work, 1)
     )
     # What follows must leave no mark on the run, or resuming it would differ from never having stopped.
-    history = monitor.history = copy.copy(run.history)
-    history.trace = list(history.trace)
+    history = monitor.history = run.history.copy()
     if reason.status is not Status.DIVERGED and run.state and history.latest:
         try:
             if not np.array_equal(run.state.x, history.latest.x):  # stopped within an iteration

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -27,6 +27,13 @@ class History:
     latest: Iterate | None = None
     best: Iterate | None = None  # on validation
     evaluations: int = 0
+
+    def forget(self) -> None:
+        """For a run that goes on with other rows, whose values say nothing about the old ones."""
+        self.trace, self.first, self.previous, self.latest, self.best = [], None, None, None, None
+
+    def copy(self) -> "History":
+        return replace(self, trace=list(self.trace))
 
 
 @dataclass

@@ -3,7 +3,7 @@
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from thalweg.kernels.jit import inline, routine
+from thalweg.kernels.jit import inline, kernel, routine
 
 ONE = np.uint64(1)
 _ROWS_AT_ONCE = 8192  # bounds the temporary copy
@@ -39,18 +39,42 @@ def bits_from(words: np.ndarray, position: int) -> np.uint64:
 
 
 @routine
+def _transpose(block: np.ndarray) -> None:
+    """Transpose 64 x 64 bits in place, by swapping ever smaller squares."""
+    half, low = 32, np.uint64(0xFFFFFFFF)
+    while half:
+        shift = np.uint64(half)
+        for pair in range(32):
+            k = np.uint64(pair + (pair & -half))
+            swap = ((block[k] >> shift) ^ block[k + shift]) & low
+            block[k] ^= swap << shift
+            block[k + shift] ^= swap
+        half >>= 1
+        low ^= low << np.uint64(half)
+
+
+@routine
 def gather_columns(bits: np.ndarray, rows: np.ndarray, masks: np.ndarray) -> None:
-    """For up to 64 rows, set bit r of masks[d] to column d of rows[r]: a transposition, 64 columns at a time."""
+    """For up to 64 rows, set bit r of masks[d] to column d of rows[r]."""
     for word in range(bits.shape[1]):
-        block = masks[64 * word : 64 * word + 64]
         for r in range(64):
-            block[r] = bits[rows[r], word] if r < len(rows) else np.uint64(0)
-        half, low = np.uint64(32), np.uint64(0xFFFFFFFF)
-        while half:
-            for pair in range(32):
-                k = np.uint64(pair) + (np.uint64(pair) & ~(half - ONE))
-                swap = ((block[k] >> half) ^ block[k + half]) & low
-                block[k] ^= swap << half
-                block[k + half] ^= swap
-            half >>= ONE
-            low ^= low << half
+            masks[64 * word + r] = bits[rows[r], word] if r < len(rows) else np.uint64(0)
+        _transpose(masks[64 * word :])
+
+
+@kernel
+def reorder_columns(bits: np.ndarray, order: np.ndarray, scratch: np.ndarray, out: np.ndarray) -> None:
+    """Column i of `out` becomes column order[i] of `bits`. `scratch` holds two words per bit of a row."""
+    before, after = scratch[0], scratch[1]
+    for first in range(0, len(bits), 64):
+        count = min(64, len(bits) - first)
+        for word in range(bits.shape[1]):
+            for r in range(count):
+                before[64 * word + r] = bits[first + r, word]
+            _transpose(before[64 * word :])
+        for d in range(len(after)):
+            after[d] = before[order[d]] if d < len(order) else np.uint64(0)
+        for word in range(bits.shape[1]):
+            _transpose(after[64 * word :])
+            for r in range(count):
+                out[first + r, word] = after[64 * word + r]

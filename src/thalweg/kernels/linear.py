@@ -226,6 +226,18 @@ def store_curvatures(model: Model, w: np.ndarray, rows: np.ndarray, second: np.n
     return 0.0
 
 
+@inline
+def bend_scores(model: Model, row: int, second: np.ndarray, moves: np.ndarray) -> None:
+    """Multiply a change in one row's scores by the loss's Hessian in them, given its stored curvatures."""
+    mean, weight = 0.0, 1.0
+    if model.loss == MULTINOMIAL:  # diag(p) - p p'
+        weight = model.weights[row] if len(model.weights) else 1.0
+        for k in range(model.outputs):
+            mean += second[k] * moves[k]
+    for k in range(model.outputs):
+        moves[k] = weight * second[k] * (moves[k] - mean)
+
+
 @kernel
 def add_products(
     model: Model, second: np.ndarray, v: np.ndarray, rows: np.ndarray, scale: float, out: np.ndarray
@@ -235,13 +247,7 @@ def add_products(
         block = rows[start : start + BLOCK]
         predict(model, v, block, moves)
         for r in range(len(block)):
-            mean, weight = 0.0, 1.0
-            if model.loss == MULTINOMIAL:  # diag(p) - p p'
-                weight = model.weights[block[r]] if len(model.weights) else 1.0
-                for k in range(K):
-                    mean += second[block[r], k] * moves[r * K + k]
-            for k in range(K):
-                moves[r * K + k] = weight * second[block[r], k] * (moves[r * K + k] - mean)
+            bend_scores(model, block[r], second[block[r]], moves[r * K :])
         add_rows(model, block, moves, scale, out, False)
     return 0.0
 

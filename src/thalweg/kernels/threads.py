@@ -59,6 +59,7 @@ def thread_count(n_jobs: int | None) -> int:
 
 @cache
 def _libraries() -> Any:
+    import scipy.linalg  # noqa: F401  (its BLAS must be loaded to be found)
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController()

@@ -29,6 +29,7 @@ class Method(ABC):
     """Frozen settings, with `start` and `advance`. The driver does all printing, timing and stopping."""
 
     patience: ClassVar[int] = 30  # iterations without a better validation loss; enough to cross a plateau
+    streams: ClassVar[bool] = False  # whether its state still holds when the rows change, as in online learning
 
     def for_objective(self, objective: Objective) -> "Method":
         """The method that will really run."""

@@ -59,7 +59,8 @@ def runner_for(
                 return fused_sweep(accumulate, contexts[rank], w, part)
             return sweep(accumulate, contexts[rank], update, own[racer], part, barrier, place)
 
-        return sum(run_team(member, max(team, racers), barrier))
+        with objective.running():
+            return sum(run_team(member, max(team, racers), barrier))
 
     return Runner(run, _updates_within(batch_cost + 2 * len(w)))
 

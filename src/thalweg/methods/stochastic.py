@@ -8,10 +8,12 @@ import numpy as np
 
 from thalweg.errors import InputError, check_range
 from thalweg.kernels import rules
+from thalweg.methods.base import require_rows
 from thalweg.methods.runners import Runner, runner_for
 from thalweg.methods.schedules import Constant, InverseTime, Schedule
 from thalweg.methods.sweep import Sweep, SweepState
 from thalweg.problem import Problem
+from thalweg.protocols import Objective
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,7 +69,10 @@ class MinibatchBoldDriver(Sweep):
         check_range("grow", self.grow, 1, ends="[)")
         check_range("shrink", self.shrink, 0, 1)
 
-    def default_schedule(self, batches: int) -> Schedule:
+    def check(self, objective: Objective) -> None:
+        require_rows(self, objective, "gd-bolddriver")
+
+    def default_schedule(self, hold: float) -> Schedule:
         return Constant()
 
     def end_epoch(self, problem: Problem, state: SweepState, value: float) -> None:
@@ -100,8 +105,8 @@ class AveragedSGD(Sweep):
         burn_in = round(self.burn_in * math.ceil(state.pass_rows / state.batch_size))
         return (1 + self.forgetting) / (np.maximum(1, counts - burn_in) + self.forgetting)
 
-    def default_schedule(self, batches: int) -> Schedule:
-        return InverseTime(max(5, 500 / batches), power=0.75)
+    def default_schedule(self, hold: float) -> Schedule:
+        return InverseTime(hold, power=0.75)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -116,7 +121,10 @@ class MeanGradientSGD(Sweep):
         return [1 / counts]
 
     def default_step(self, problem: Problem, x: np.ndarray, batch_size: int) -> float:
-        return super().default_step(problem, x, batch_size) / 4  # it keeps going long after a gradient has passed
+        return super().default_step(problem, x, batch_size) / 2
+
+    def default_schedule(self, hold: float) -> Schedule:
+        return Constant()  # the mean is already a decaying weight on each new gradient
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -139,8 +139,8 @@ class SGDQN(_Batched):
     """Corrected SGD-QN (Bordes et al. 2009, 2010): w -= B g, with a falling gain B for each coordinate.
 
     Every `skip` steps, B /= 1 + skip B r, where r is the change in one batch's gradient over the change in the
-    weight, kept from `floor` to 100 `floor`. The floor is by default the L2 constant or, if that is smaller,
-    enough to halve the gains in a hundred passes.
+    weight, kept from `floor` to 100 `floor`. By default the floor is what would halve the gains in 2,000
+    passes, so that they fall no faster than 20 / passes.
     """
 
     batch_size: int | float | None = 16
@@ -158,7 +158,7 @@ class SGDQN(_Batched):
     def remember(self, problem: Problem, x: np.ndarray) -> Memory:
         size, metric = self.rows_per_batch(problem), problem.precondition(np.ones_like(x))
         step = self.step or 1 / problem.smoothness(x, size)
-        floor = self.floor or np.maximum(problem.objective.penalty.largest_l2, size / problem.n_rows / step / 100 / metric)
+        floor = self.floor or size / problem.n_rows / step / 2000 / metric
         return Memory(gains=step * metric, floor=floor, before=x)
 
     def take_step(self, problem: Problem, state: SampledState) -> tuple[Point, int]:

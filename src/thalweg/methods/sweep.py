@@ -58,6 +58,7 @@ class Sweep(Method):
     order: Literal["reshuffle", "shuffle-once", "replacement", "given"] = "reshuffle"
 
     patience: ClassVar[int] = 10
+    streams: ClassVar[bool] = True
     gradients_per_row: ClassVar[int] = 1
 
     def __post_init__(self) -> None:
@@ -91,8 +92,9 @@ class Sweep(Method):
     def default_metric(self, problem: Problem) -> np.ndarray | None:
         return problem.metric()
 
-    def default_schedule(self, batches: int) -> Schedule:
-        return HoldThenDecay(max(5, 500 / batches))
+    def default_schedule(self, hold: float) -> Schedule:
+        """`hold` is the passes that it should take to get near the minimum."""
+        return HoldThenDecay(hold)
 
     def end_epoch(self, problem: Problem, state: SweepState, value: float) -> None:
         state.estimate = value
@@ -110,6 +112,7 @@ class Sweep(Method):
         batch_size = self.rows_per_batch(problem.objective)
         batches = -(-problem.n_rows // batch_size)
         decays = self.step is None and batches > 1  # with a single batch there is no noise to quieten
+        hold = max(5, 500 / batches) * (5 if problem.objective.is_network else 1)
         metric = self.default_metric(problem) if self.step is None else None
         w = aligned_zeros(len(x), x.dtype)
         w[:] = x
@@ -118,7 +121,7 @@ class Sweep(Method):
             w=w,
             slots=aligned_zeros((self.rule.slots, len(x)), x.dtype),
             step=self.step or self.default_step(problem, x, batch_size),
-            schedule=self.schedule or (self.default_schedule(batches) if decays else Constant()),
+            schedule=self.schedule or (self.default_schedule(hold) if decays else Constant()),
             batch_size=batch_size,
             pass_rows=problem.n_rows,
             metric=np.empty(0, x.dtype) if metric is None else metric,

@@ -23,6 +23,8 @@ _EPOCHS_PER_TEST = 5  # the table's mean is stale, so a test of convergence need
 class _VarianceReduced(Sweep):
     batch_size: int | float | None = None
 
+    streams: ClassVar[bool] = False
+
     def check(self, objective: Objective) -> None:
         require_rows(self, objective, "lbfgs")
 
@@ -35,7 +37,7 @@ class _VarianceReduced(Sweep):
     def default_iterations(self, objective: Objective) -> int:
         return 1000
 
-    def default_schedule(self, batches: int) -> Schedule:
+    def default_schedule(self, hold: float) -> Schedule:
         return Constant()
 
     def default_step(self, problem: Problem, x: np.ndarray, batch_size: int) -> float:

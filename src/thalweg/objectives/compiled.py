@@ -3,13 +3,22 @@
 import threading
 from abc import abstractmethod
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
 
+from thalweg.errors import InputError
 from thalweg.kernels.algebra import add_scaled
 from thalweg.kernels.threads import run_in_rounds, team_size
 from thalweg.protocols import Objective, Rows
+
+MOST_PARAMETERS = 500_000_000
+
+
+def check_size(what: str, n_parameters: int) -> None:
+    if n_parameters > MOST_PARAMETERS:
+        raise InputError(f"{what} make {n_parameters:,} parameters; the limit is {MOST_PARAMETERS:,}")
 
 
 class KernelObjective(Objective):
@@ -22,6 +31,9 @@ class KernelObjective(Objective):
 
     @abstractmethod
     def new_context(self) -> Any: ...
+
+    def running(self) -> AbstractContextManager[None]:
+        return nullcontext()
 
     def contexts(self, team: int) -> list[Any]:
         # Kept between calls, and apart for each calling thread.
@@ -44,7 +56,8 @@ class KernelObjective(Objective):
             mine = np.arange(start, stop) if rows is None else rows[start:stop]
             return add(contexts[rank], mine, 1 / count, *vectors[rank])
 
-        total = sum(run_in_rounds(part, count, self.row_cost, team))
+        with self.running():
+            total = sum(run_in_rounds(part, count, self.row_cost, team))
         for others in vectors[1:]:
             for result, other in zip(vectors[0], others, strict=True):
                 add_scaled(result, 1.0, other, result)

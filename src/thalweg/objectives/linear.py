@@ -1,6 +1,5 @@
 """Linear models: regression, support vector machines, and logistic and multinomial regression."""
 
-import copy
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
@@ -8,16 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from thalweg.data.features import as_column, as_features, as_row_weights, class_numbers
-from thalweg.errors import InputError
 from thalweg.kernels import linear
-from thalweg.kernels.matrix import SparseRows
-from thalweg.kernels.threads import run_in_rounds, single_threaded_blas, team_size, thread_count
-from thalweg.kernels.views import aligned_zeros, padded_size
-from thalweg.objectives.compiled import KernelObjective
+from thalweg.kernels.threads import run_in_rounds, single_threaded_blas, team_size
+from thalweg.objectives.compiled import check_size
 from thalweg.objectives.coordinates import linear_groups
+from thalweg.objectives.supervised import Supervised
 from thalweg.penalty import Block, Penalty
-from thalweg.protocols import CoordinateGroup, CurvatureKind, Product, Rows, float_type
+from thalweg.protocols import CoordinateGroup, CurvatureKind, Product, Rows
 
 _LARGEST_CURVATURE = {"square": 1.0, "hinge": 1.0, "squared_hinge": 2.0, "logistic": 0.25, "multinomial": 0.5}
 _UNEVEN = 20  # a ratio between the sizes of features
@@ -25,7 +21,7 @@ _ROWS_TO_JUDGE_UNITS = 1000
 _ENTRIES_WORTH_BLAS = 40
 
 
-class Linear(KernelObjective):
+class Linear(Supervised):
     """The mean loss of the scores z = X w + intercept, plus l1 |w|_1 + l2 / 2 |w|^2.
 
     Parameters
@@ -39,10 +35,14 @@ class Linear(KernelObjective):
         Add an unpenalised intercept, at the end of the flat vector.
     sample_weight : array, optional
         Makes the mean a weighted one.
+    classes : array, optional
+        All the labels, if y may lack some.
     dtype : optional
         By default float32 if X is, else float64.
     """
 
+    kernels = linear
+    is_linear = True
     weight_scale = 2.0
 
     def __init__(
@@ -59,76 +59,28 @@ class Linear(KernelObjective):
         dtype: DTypeLike | None = None,
         n_jobs: int | None = None,
     ) -> None:
-        if loss not in linear.LOSSES:
-            raise InputError(f"loss must be one of {', '.join(linear.LOSSES)}, not {loss!r}")
-        X = as_features(X, None if dtype is None else float_type(dtype))
-        y = as_column("y", y, X.shape[0])
-        self.loss_name, self.intercept, self.dtype = loss, bool(intercept), X.dtype
-        self.classes = None if loss == "square" else _classes(loss, y if classes is None else classes)
-        self.features, self.outputs = X.shape[1], 1
-        if loss == "multinomial" and self.classes is not None:
-            self.outputs = len(self.classes)
+        super().__init__(X, y, loss, classes, dtype, n_jobs)
+        self.intercept = bool(intercept)
         self.n_parameters = (self.features + self.intercept) * self.outputs
+        check_size(f"{self.features:,} features and {self.outputs:,} outputs", self.n_parameters)
         self.penalty = Penalty.of(Block(0, self.features * self.outputs, l1, l2))
-        self.threads = thread_count(n_jobs)
-        self._take(X, y, sample_weight)
+        self._take(self.X, y, sample_weight)
 
-    def _take(self, X: Any, y: np.ndarray, sample_weight: ArrayLike | None) -> None:
-        self.X, self.n_rows, self.is_sparse = X, X.shape[0], not isinstance(X, np.ndarray)
-        if self.classes is not None:
-            y = class_numbers(y, self.classes)
-            y = y if self.loss_name == "multinomial" else 2 * y - 1
-        elif y.dtype.kind not in "fiub":
-            raise InputError(f"the square loss needs numbers in y, not {y.dtype}")
-        self.targets, self.weights = y.astype(self.dtype), as_row_weights(sample_weight, self.n_rows, self.dtype)
-        self.entries_per_row = X.nnz / self.n_rows if self.is_sparse else self.features
+    def _take(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None) -> None:
+        super()._take(X, y, sample_weight)
         per_entry = 10 + self.outputs if self.outputs > 1 else 3 if self.is_sparse else 1
         self.row_cost = 30 + self.entries_per_row * per_entry
         self.hessian_cost = 2 * self.n_parameters if self.outputs > 1 else 1 + self.entries_per_row / 4
+        if self.loss_name == "square":
+            self.weight_scale = float(np.sqrt(np.mean(self.targets**2))) or 1.0
         for cached in ("_metric", "_by_column"):
             vars(self).pop(cached, None)
-
-    def on(self, *data: Any) -> "Linear":
-        if len(data) not in (2, 3):
-            raise InputError("validation data for a linear model is (X, y) or (X, y, sample_weight)")
-        X, other = as_features(data[0], self.dtype), copy.copy(self)
-        if X.shape[1] != self.features:
-            raise InputError(f"validation has {X.shape[1]} features, but the model has {self.features}")
-        other._take(X, as_column("y", data[1], X.shape[0]), data[2] if len(data) == 3 else None)
-        return other
 
     def initial_point(self, seed: int | None = 0) -> np.ndarray:
         return np.zeros(self.n_parameters, self.dtype)
 
-    @property
-    def accumulate(self) -> Callable[..., float]:
-        return linear.accumulate
-
     def new_context(self) -> linear.Model:
-        X, size = self.X, padded_size(linear.BLOCK, self.dtype)
-        if self.is_sparse:
-            columns = X.indices.astype(np.int32, copy=False).view(np.uint32)
-            X = SparseRows(_frozen(X.data), _frozen(columns), _frozen(X.indptr.astype(np.int64)))
-        return linear.Model(
-            X if self.is_sparse else _frozen(X),
-            self.targets,
-            self.weights,
-            linear.LOSSES.index(self.loss_name),
-            self.features,
-            self.outputs,
-            self.intercept,
-            scores=aligned_zeros(size * self.outputs, self.dtype),
-            curvatures=aligned_zeros(size * self.outputs, self.dtype),
-            scratch=aligned_zeros(3 * size * self.outputs, self.dtype),
-            spare=np.zeros(self.outputs, self.dtype),
-        )
-
-    def loss(self, w: np.ndarray, rows: Rows) -> float:
-        return self.average(rows, 0, lambda model, *rest: linear.accumulate(model, w, *rest, w[:0]))[0]
-
-    def moments(self, w: np.ndarray, rows: Rows) -> tuple[float, np.ndarray, np.ndarray]:
-        loss, (mean, square) = self.average(rows, 2, lambda model, *rest: linear.accumulate_moments(model, w, *rest))
-        return loss, mean, square
+        return self.new_model(linear.BLOCK)
 
     def _second_derivatives(self, w: np.ndarray, rows: Rows) -> np.ndarray:
         second = np.empty((self.n_rows, self.outputs), self.dtype)  # only the chosen rows are filled in
@@ -205,21 +157,3 @@ class Linear(KernelObjective):
         longest, mean = linear.row_lengths(self.contexts(1)[0], np.ascontiguousarray(metric[:: self.outputs]))
         loss = _LARGEST_CURVATURE[self.loss_name] * (mean + (longest - mean) / batch_size)
         return float(loss + self.penalty.largest_l2 * metric[: self.features * self.outputs].max()) or 1.0
-
-
-def _classes(loss: str, labels: ArrayLike) -> np.ndarray:
-    classes = np.unique(np.asarray(labels))
-    if len(classes) == 1 and classes.tolist()[0] in (-1, 0, 1):
-        return np.array([min(classes[0], 0), 1])
-    if len(classes) < 2:
-        raise InputError(f"y has only one class, {classes.tolist()[0]!r}")
-    if len(classes) > 2 and loss != "multinomial":
-        raise InputError(f"the {loss} loss needs two classes, and y has {len(classes)}; use loss='multinomial'")
-    return classes
-
-
-def _frozen(array: np.ndarray) -> np.ndarray:
-    """A read-only view, so that writable and read-only data share one compiled kernel."""
-    view = np.ascontiguousarray(array).view()
-    view.flags.writeable = False
-    return view

@@ -8,17 +8,15 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from thalweg.data.binary import BitRows, as_bit_rows
-from thalweg.errors import InputError, check_count
+from thalweg.errors import check_count
 from thalweg.kernels.nade import evaluate
 from thalweg.kernels.nade.curvature import add_products
 from thalweg.kernels.nade.layout import Shape, Workspace, b_start, new_workspace, u_start
 from thalweg.kernels.threads import thread_count
-from thalweg.objectives.compiled import KernelObjective
+from thalweg.objectives.compiled import KernelObjective, check_size
 from thalweg.objectives.coordinates import nade_groups
 from thalweg.penalty import Block, Penalty
 from thalweg.protocols import CoordinateGroup, CurvatureKind, Product, Rows, float_type
-
-MOST_PARAMETERS = 500_000_000
 
 
 class NADE(KernelObjective):
@@ -40,7 +38,7 @@ class NADE(KernelObjective):
         Threads; all cores by default.
     """
 
-    weight_scale = 0.2
+    weight_scale = 0.5
 
     def __init__(
         self,
@@ -58,11 +56,7 @@ class NADE(KernelObjective):
         check_count("direct", direct, 0)
         data = as_bit_rows(X)
         self.shape = shape = Shape(data.columns, int(hidden), min(int(direct), data.columns - 1))
-        if shape.size > MOST_PARAMETERS:
-            raise InputError(
-                f"{shape.columns:,} columns with hidden={hidden:,} and direct={shape.reach:,} make "
-                f"{shape.size:,} parameters; the limit is {MOST_PARAMETERS:,}"
-            )
+        check_size(f"{shape.columns:,} columns with hidden={hidden:,} and direct={shape.reach:,}", shape.size)
         self.n_parameters, self.dtype, self.threads = shape.size, float_type(dtype), thread_count(n_jobs)
         self.penalty = Penalty.of(
             Block(0, u_start(shape, 0), l1, l2),
@@ -133,8 +127,6 @@ class NADE(KernelObjective):
 
 class FVSBN(NADE):
     """The fully visible sigmoid belief net: a logistic regression of each column on those before it. Convex."""
-
-    weight_scale = 0.5
 
     def __init__(
         self, X: Any, dtype: DTypeLike = "float32", *, l1: float = 0.0, l2: float = 0.0, n_jobs: int | None = None

@@ -29,8 +29,8 @@ def _uniform(seed: np.uint64, position: int) -> float:
 
 
 @kernel
-def sample(work: Workspace, w: np.ndarray, seed: np.uint64, start: int, stop: int, out: np.ndarray) -> None:
-    """Fill out[start:stop] with draws."""
+def sample(work: Workspace, w: np.ndarray, order: np.ndarray, flips: np.ndarray, seed: np.uint64, start: int, stop: int, out: np.ndarray) -> None:
+    """Fill out[start:stop] with draws. The model's column d, inverted if flips[d], goes to column order[d]."""
     rooted, D, slabs, lanes = pack_weights(work, w), work.shape.columns, len(work.weights), width(w)
     for first in range(start, stop, TILE):
         count = min(TILE, stop - first)
@@ -48,9 +48,9 @@ def sample(work: Workspace, w: np.ndarray, seed: np.uint64, start: int, stop: in
             chances = padded(work.logits, d * TILE)
             for i in range(TILE // lanes):
                 chances[i] = sigmoid(chances[i])
-            mask = np.uint64(0)
+            mask, column, flip = np.uint64(0), np.uint64(order[d]), flips[d]
             for r in range(count):
                 bit = _uniform(seed, (first + r) * D + d) < work.logits[d, r]
-                out[first + r, d] = bit
+                out[first + r, column] = bit != flip
                 mask |= np.uint64(bit) << np.uint64(r)
             add_direct(work.shape, w, d, mask, work.by_row)

@@ -1,0 +1,40 @@
+"""The `thalweg` command. Heavy modules are imported inside the commands, so that help comes at once."""
+
+import logging
+import os
+import sys
+
+from thalweg.cli.commands import app
+from thalweg.errors import InputError
+
+_BAD_PATH = (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError)
+
+
+class _ToStandardError(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        print(record.getMessage(), file=sys.stderr)  # looked up each time: progress bars redirect it
+
+
+def main() -> None:
+    """Exit status: 0 done, 2 bad input, 1 anything else."""
+    logging.getLogger("thalweg").handlers = [_ToStandardError()]
+    logging.getLogger("thalweg").setLevel(logging.INFO)
+    try:
+        app(prog_name="thalweg")
+    except SystemExit as request:
+        sys.exit(request.code if request.code in (None, 0, 2) else 1)
+    except Exception as error:
+        if os.environ.get("THALWEG_DEBUG"):
+            raise
+        print(f"Error: {_describe(error)}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, (InputError, *_BAD_PATH)) else 1)
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    if isinstance(error, InputError | OSError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return f"out of memory. {error}"
+    return f"{type(error).__name__}: {error} (set THALWEG_DEBUG=1 for a traceback)"

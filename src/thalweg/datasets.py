@@ -1,0 +1,78 @@
+"""The benchmark data sets for binary density estimation."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+
+from thalweg.data.sources import SOURCES, Source
+from thalweg.errors import InputError
+
+Splits = tuple[np.ndarray, np.ndarray, np.ndarray]
+_SPLITS = ("train", "valid", "test")
+
+
+def names() -> list[str]:
+    return list(SOURCES)
+
+
+def load(name: str) -> Splits:
+    """The training, validation and test rows of a named set, as uint8 arrays.
+
+    Reads `$THALWEG_DATA/density/NAME.npz` if that exists, and otherwise downloads once into the user's cache.
+    """
+    if name not in SOURCES:
+        raise InputError(f"There is no data set {name!r}. Choose from {', '.join(SOURCES)}.")
+    if name == "digits":
+        return _digits()
+    local = Path(os.environ.get("THALWEG_DATA", "")) / "density" / f"{name}.npz"
+    if os.environ.get("THALWEG_DATA") and local.exists():
+        return _from_archive(local, "")
+    if not SOURCES[name].files:
+        raise InputError(f"{name} has no public copy; it is read from $THALWEG_DATA/density/{name}.npz")
+    return _download(name, SOURCES[name])
+
+
+def _digits() -> Splits:
+    from sklearn.datasets import load_digits
+
+    bits = (load_digits().data >= 8).astype(np.uint8)
+    # A multiplicative shuffle, because NumPy does not promise the same random stream in every release.
+    shuffled = bits[np.arange(len(bits)) * 1009 % len(bits)]
+    train, valid, test = np.split(shuffled, np.cumsum(SOURCES["digits"].rows[:2]))
+    return train, valid, test
+
+
+def _from_archive(path: Path, suffix: str) -> Splits:
+    from zipfile import BadZipFile
+
+    from thalweg.data.binary import as_bit_rows
+
+    try:
+        with np.load(path) as archive:
+            train, valid, test = (as_bit_rows(archive[split + suffix], f"{path} ({split})").dense() for split in _SPLITS)
+    except (BadZipFile, KeyError, ValueError, EOFError, TypeError) as error:
+        raise InputError(f"{path} is not an archive of the three splits: {error}") from error
+    return train, valid, test
+
+
+def _download(name: str, source: Source) -> Splits:
+    import pooch
+
+    from thalweg.data.text import read_text
+    from thalweg.kernels.jit import cache_directory
+
+    try:
+        folder = cache_directory() / "datasets"
+        paths = [Path(pooch.retrieve(url, sha256, url.rsplit("/", 1)[1], folder)) for url, sha256 in source.files]
+    except (OSError, ValueError) as error:
+        raise OSError(f"could not download {name} (or set THALWEG_DATA to a local copy): {error}") from error
+    try:
+        splits = _from_archive(paths[0], "_data") if len(paths) == 1 else tuple(read_text(p).dense() for p in paths)
+        if [split.shape for split in splits] != [(rows, source.columns) for rows in source.rows]:
+            raise InputError(f"its splits have the shapes {[split.shape for split in splits]}")
+    except InputError as error:
+        for path in paths:  # so that the next try fetches them again
+            path.unlink()
+        raise OSError(f"the download of {name} is not the expected data: {error}") from error
+    return splits[0], splits[1], splits[2]

@@ -1,0 +1,23 @@
+"""scikit-learn estimators."""
+
+import os
+
+from thalweg import storage
+from thalweg.errors import InputError
+from thalweg.estimators.autoregressive import FVSBN, NADE
+from thalweg.estimators.base import Estimator
+from thalweg.estimators.baselines import RBM, BernoulliMixture, IndependentBernoulli
+from thalweg.estimators.linear import LinearClassifier, LinearRegressor
+from thalweg.estimators.mlp import MLPClassifier, MLPRegressor
+
+__all__ = ["FVSBN", "NADE", "RBM", "BernoulliMixture", "IndependentBernoulli", "LinearClassifier", "LinearRegressor", "MLPClassifier", "MLPRegressor", "load"]
+
+
+def load(path: str | os.PathLike[str]) -> Estimator:
+    """Open a model that `save` or `thalweg fit` wrote. The file is only data: no code in it is run."""
+    stored = storage.read(path)
+    with storage.refusing_damage(path):
+        name = stored.description["model"]
+        if name not in __all__ or name == "load":
+            raise InputError(f"{path} holds a {name!r}, which this version of thalweg does not know")
+        return globals()[name].from_stored(stored)

@@ -1,0 +1,203 @@
+"""NADE and FVSBN."""
+
+import os
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from thalweg import objectives, storage
+from thalweg.data.binary import BitRows, as_bit_rows
+from thalweg.densities.autoregressive import Autoregressive, Network
+from thalweg.errors import InputError, check_count, check_range
+from thalweg.estimators.base import one_more_pass, seed_from
+from thalweg.estimators.density import Fit, ValidatedEstimator
+from thalweg.kernels.nade.layout import Shape
+from thalweg.methods import Adam, Auto, Method
+from thalweg.methods.catalogue import name_of, resolve
+from thalweg.objectives.compiled import check_size
+from thalweg.protocols import float_type
+from thalweg.search.checkpoints import Checkpoints
+from thalweg.search.nade import EFFORTS, Wishes, direct_reach, fit_nade
+from thalweg.search.networks import Trainer
+from thalweg.search.orders import KINDS, column_order
+from thalweg.search.session import Session
+
+_ONLINE_HIDDEN = 128
+
+
+class _AutoregressiveEstimator(ValidatedEstimator):
+    method: str | Method
+    effort: str
+    l1: float | None
+    l2: float
+    order: Any
+    refit: bool
+    patience: int | None
+    dtype: Any
+    checkpoint: str | os.PathLike[str] | None
+
+    @abstractmethod
+    def _structure(self, columns: int) -> dict[str, Any]:
+        """`hidden`, `reach` and `networks`, as `Wishes` takes them."""
+
+    def _wishes(self, columns: int) -> Wishes:
+        if self.effort not in EFFORTS:
+            raise InputError(f"effort must be one of {', '.join(EFFORTS)}, not {self.effort!r}")
+        check_range("l1", self.l1 or 0, 0, ends="[)")
+        check_range("l2", self.l2, 0, ends="[)")
+        order = self.order if self.order is None or isinstance(self.order, str) else tuple(np.ravel(self.order).tolist())
+        if order not in (None, *KINDS) and sorted(order or ()) != list(range(columns)):
+            raise InputError(f"order must be one of {', '.join(KINDS)}, or a permutation of the {columns} columns")
+        common = {"l1": self.l1, "l2": self.l2, "max_passes": self.max_passes, "refit": self.refit}
+        wishes = Wishes(self.effort, order=order, **common, **self._structure(columns))  # type: ignore[arg-type]
+        check_size(f"{columns:,} columns with these settings", Shape(columns, wishes.hidden or 0, wishes.reach).size)
+        return wishes
+
+    def _chosen_method(self) -> Method | None:
+        method = resolve(self.method)
+        return None if isinstance(method, Auto) else method
+
+    def _seed(self, rows: BitRows) -> int:
+        if self.random_state is None and self.checkpoint is not None:  # a resumed fit must make the same choices
+            return int(storage.digest(None, {"bits": rows.bits})[:15], 16)
+        return super()._seed(rows)
+
+    def _fit(self, train: BitRows, valid: BitRows, session: Session, seed: int) -> Fit:
+        wishes, method, session.checkpoints = self._wishes(train.columns), self._chosen_method(), Checkpoints(self.checkpoint)
+        fitted = fit_nade(Trainer(train, valid, session, seed, float_type(self.dtype).name, method, self.patience), wishes)
+        session.checkpoints.flush() if session.halt.is_set() else session.checkpoints.discard()
+        vars(self).pop("_online", None)
+        report = {"method": name_of(method) if method else "adam", **fitted.chosen}
+        return fitted.density, fitted.best.status, fitted.best.trace, report
+
+    def partial_fit(self, X: Any, y: Any = None) -> Self:
+        """One pass over these rows, keeping the optimiser's state from call to call.
+
+        Nothing is searched or held out. The first call makes one network, unless `fit` or `load` gave a model.
+        """
+        rows = self._rows(X) if hasattr(self, "density_") else as_bit_rows(X)
+        wishes, seed = self._wishes(rows.columns), seed_from(self.random_state)
+        known: Any = getattr(self, "density_", None)
+        density = known or self._blank(rows, wishes, seed)
+        method, results = self._chosen_method() or Adam(step=0.003), []
+        for network, last in zip(density.networks, vars(self).get("_online") or [None] * len(density.networks), strict=True):
+            coded, (_, hidden, reach) = rows.recoded(network.order, network.flips), network.shape
+            options: dict[str, Any] = {"l1": self.l1 or 0.0, "l2": self.l2, "direct": reach, "n_jobs": self.n_jobs}
+            objective = objectives.NADE(coded, hidden, network.w.dtype, **options)
+            results.append(one_more_pass(objective, method, network.w if known else None, last, seed))
+        networks = tuple(replace(network, w=result.x) for network, result in zip(density.networks, results, strict=True))
+        self._online, report = results, {"status": str(results[0].status), "method": results[0].method}
+        return self._adopt(replace(density, networks=networks), self._names() if known else rows.names, report)
+
+    def _blank(self, rows: BitRows, wishes: Wishes, seed: int) -> Autoregressive:
+        order = np.array(wishes.order)
+        if not isinstance(wishes.order, tuple):
+            order = column_order(wishes.order or "file", rows, np.random.default_rng(seed))
+        shape = Shape(rows.columns, _ONLINE_HIDDEN if wishes.hidden is None else wishes.hidden, wishes.reach)
+        network = Network(shape, np.empty(0, float_type(self.dtype)), order, np.zeros(rows.columns, bool))
+        return Autoregressive((network,), np.ones(1))
+
+
+@dataclass(eq=False, repr=False)
+class NADE(_AutoregressiveEstimator):
+    """The neural autoregressive distribution estimator: exact likelihoods and samples for rows of bits.
+
+    Whatever is left at None is chosen on validation rows; `report_` says what was chosen.
+
+    Parameters
+    ----------
+    hidden : int, optional
+        Hidden units in each network.
+    method : str or Method
+        "auto" is Adam with averaged weights and a searched step.
+    effort : {"quick", "default", "thorough"}
+        "quick" trains one network, with no search. The others search, and mix several networks.
+    networks : int, optional
+        How many networks to mix.
+    direct : bool or int
+        Direct weights from earlier columns: all of them, or so many of the nearest. Past 1,400 columns, True
+        means as many as make two million weights.
+    l1, l2 : float
+        Add l1 |w|_1 + l2 / 2 |w|^2 to the mean loss.
+    order : {"file", "reversed", "learned", "random"} or a permutation, optional
+        The order in which the columns are modelled. It never shows in the input or output.
+    refit : bool
+        End with some training on the validation rows too.
+    max_passes : float, optional
+        A limit for each network.
+    max_seconds : float, optional
+        A limit for the whole fit.
+    patience : int, optional
+        Iterations without a better validation loss before a run stops.
+    validation_fraction : float, optional
+        The share of X to hold out if there is no `X_val`. By default a tenth, or up to a quarter of a small table.
+    dtype : {"float32", "float64"}
+    n_jobs : int, optional
+        Threads; all cores by default. A seed and a number of threads always give the same model.
+    device : {"cpu"}
+    checkpoint : path, optional
+        A folder in which a long fit keeps its progress. The same fit, started again, resumes from it.
+    random_state : int or generator, optional
+    verbose : bool
+        Show progress bars on standard error.
+    """
+
+    hidden: int | None = None
+    method: str | Method = "auto"
+    effort: str = "default"
+    networks: int | None = None
+    direct: bool | int = True
+    l1: float | None = None
+    l2: float = 0.0
+    order: Any = None
+    refit: bool = True
+    max_passes: float | None = None
+    max_seconds: float | None = None
+    patience: int | None = None
+    validation_fraction: float | None = None
+    dtype: Any = "float32"
+    n_jobs: int | None = None
+    device: str = "cpu"
+    checkpoint: str | os.PathLike[str] | None = None
+    random_state: Any = None
+    verbose: bool = False
+
+    def _structure(self, columns: int) -> dict[str, Any]:
+        if self.device != "cpu":
+            raise InputError(f"device must be 'cpu', not {self.device!r}: this version has no GPU kernels")
+        for name in ("hidden", "networks"):
+            if getattr(self, name) is not None:
+                check_count(name, getattr(self, name))
+        if not isinstance(self.direct, bool | np.bool_):
+            check_count("direct", self.direct, 0)
+        reach = direct_reach(columns) if self.direct is True or self.direct is np.True_ else min(int(self.direct), columns - 1)
+        return {"hidden": self.hidden and int(self.hidden), "reach": reach, "networks": self.networks}
+
+
+@dataclass(eq=False, repr=False)
+class FVSBN(_AutoregressiveEstimator):
+    """The fully visible sigmoid belief net: a logistic regression of each column on all those before it.
+
+    It has D (D + 1) / 2 parameters. Its settings are those of `NADE`.
+    """
+
+    method: str | Method = "auto"
+    effort: str = "default"
+    l1: float | None = None
+    l2: float = 0.0
+    order: Any = None
+    refit: bool = True
+    max_passes: float | None = None
+    max_seconds: float | None = None
+    patience: int | None = None
+    validation_fraction: float | None = None
+    dtype: Any = "float32"
+    n_jobs: int | None = None
+    checkpoint: str | os.PathLike[str] | None = None
+    random_state: Any = None
+    verbose: bool = False
+
+    def _structure(self, columns: int) -> dict[str, Any]:
+        return {"hidden": 0, "reach": columns - 1, "networks": 1}

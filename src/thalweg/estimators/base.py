@@ -1,0 +1,92 @@
+"""What all estimators share: seeds, saving, and learning online."""
+
+import logging
+import os
+import secrets
+from abc import ABC, abstractmethod
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+import thalweg
+from thalweg import storage
+from thalweg.driver import minimize
+from thalweg.errors import InputError, check_range
+from thalweg.estimators.settings import decode_all, encode_all
+from thalweg.methods import Method
+from thalweg.protocols import Objective
+from thalweg.result import Result, Status
+
+log = logging.getLogger("thalweg")
+
+
+def seed_from(random_state: Any) -> int:
+    if random_state is None:
+        return secrets.randbits(63)
+    if isinstance(random_state, np.random.Generator | np.random.RandomState):
+        return int.from_bytes(random_state.bytes(7))
+    if not isinstance(random_state, Integral) or int(random_state) < 0:
+        raise InputError(f"random_state must be None, a generator or a whole number from 0, not {random_state!r}")
+    return int(random_state)
+
+
+def held_out_rows(n_rows: int, fraction: float | None, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Training and validation rows. By default a tenth is held out, or up to a quarter to make 200 rows."""
+    if fraction is not None:
+        check_range("validation_fraction", fraction, 0, 1)
+    count = max(n_rows / 10, min(200, n_rows / 4)) if fraction is None else fraction * n_rows
+    shuffled = np.random.default_rng([seed, 2]).permutation(n_rows)
+    valid, train = np.split(shuffled, [min(n_rows - 1, max(1, round(count)))])
+    return np.sort(train), np.sort(valid)
+
+
+def one_more_pass(objective: Objective, method: Method, x: np.ndarray | None, last: Result | None, seed: int) -> Result:
+    """An iteration on new rows. A method whose state outlives its rows keeps it, as if never stopped."""
+    if last is not None and last.state.method.streams:
+        result = minimize(objective, max_iterations=1, resume=last)
+    else:
+        result = minimize(objective, method, x, max_iterations=1, seed=seed)
+    if result.status is Status.INTERRUPTED:
+        raise KeyboardInterrupt  # the caller's loop must stop too; the model is as it was
+    if result.status is Status.DIVERGED:
+        raise InputError(f"Training with {result.method} diverged. Give it a smaller step.")
+    result.state.history.forget()
+    return result
+
+
+class Estimator(BaseEstimator, ABC):
+    @abstractmethod
+    def _stored(self) -> storage.Stored:
+        """What was learned."""
+
+    @abstractmethod
+    def _restore(self, stored: storage.Stored) -> None: ...
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model to a safetensors file, replacing any old one whole or not at all. See `thalweg.load`."""
+        check_is_fitted(self)
+        learned, tensors = self._stored()
+        kind = next(base for base in type(self).__mro__ if base.__module__.startswith("thalweg."))
+        settings = {name: getattr(self, name) for name in kind._get_param_names() if name != "checkpoint"}  # type: ignore[attr-defined]
+        about = {"model": kind.__name__, "settings": encode_all(settings), "version": thalweg.__version__}
+        storage.write(path, storage.Stored(about | learned, tensors))
+
+    @classmethod
+    def from_stored(cls, stored: storage.Stored) -> Self:
+        settings = decode_all(stored.description["settings"])
+        settings.pop("checkpoint", None)  # a file has no say in where a later fit writes
+        estimator = cls(**settings)
+        estimator._restore(stored)
+        return estimator
+
+    def _names(self) -> tuple[str, ...] | None:
+        return tuple(self.feature_names_in_) if hasattr(self, "feature_names_in_") else None
+
+    def _set_columns(self, count: int, names: Any) -> None:
+        self.n_features_in_ = count
+        vars(self).pop("feature_names_in_", None)
+        if names:
+            self.feature_names_in_ = np.array(names, object)

@@ -1,0 +1,94 @@
+"""The simpler density models."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+from thalweg.data.binary import BitRows, as_bit_rows
+from thalweg.densities.rbm import MOST_HIDDEN
+from thalweg.errors import InputError, check_count, check_range
+from thalweg.estimators.density import DensityEstimator, Fit, ValidatedEstimator
+from thalweg.objectives.compiled import check_size
+from thalweg.result import Status
+from thalweg.search.mixture import fit_mixture, independent_columns
+from thalweg.search.rbm import fit_rbm
+from thalweg.search.session import Session
+
+
+@dataclass(eq=False, repr=False)
+class IndependentBernoulli(DensityEstimator):
+    """Independent columns, each 1 with probability (ones + pseudocount) / (rows + 2 pseudocount)."""
+
+    pseudocount: float = 1.0
+    n_jobs: int | None = None
+
+    def fit(self, X: Any, y: Any = None, *, X_val: Any = None) -> Self:
+        """Count the ones. There is nothing to choose, so `X_val` is not used."""
+        check_range("pseudocount", self.pseudocount, 1e-6, ends="[)")
+        rows = as_bit_rows(X)
+        return self._adopt(independent_columns(rows, self.pseudocount), rows.names, {"status": str(Status.CONVERGED)})
+
+
+@dataclass(eq=False, repr=False)
+class BernoulliMixture(ValidatedEstimator):
+    """A mixture of products of Bernoulli distributions, fitted by EM.
+
+    Parameters
+    ----------
+    components : int, optional
+        By default a power of two up to 1,024, chosen on validation.
+    prior : float, optional
+        Each component also gets so many imaginary rows with the table's column frequencies. Chosen by default.
+
+    The other parameters are those of `NADE`.
+    """
+
+    components: int | None = None
+    prior: float | None = None
+    max_passes: float | None = None
+    max_seconds: float | None = None
+    validation_fraction: float | None = None
+    n_jobs: int | None = None
+    random_state: Any = None
+    verbose: bool = False
+
+    def _fit(self, train: BitRows, valid: BitRows, session: Session, seed: int) -> Fit:
+        if self.components is not None:
+            check_count("components", self.components)
+            check_size(f"{self.components:,} components", self.components * (train.columns + 1))
+        if self.prior is not None:
+            check_range("prior", self.prior, 0)
+        components, prior = self.components and int(self.components), self.prior and float(self.prior)
+        density, result, chosen = fit_mixture(train, valid, session, seed, components, prior, self.max_passes or 200)
+        return density, result.status, result.trace, chosen | {"validation_log_prob": -(result.validation or 0.0)}
+
+
+@dataclass(eq=False, repr=False)
+class RBM(ValidatedEstimator):
+    """A restricted Boltzmann machine, trained by contrastive divergence.
+
+    Parameters
+    ----------
+    hidden : int
+        At most 23: scores and samples are exact, by summing over all 2^hidden states.
+    gibbs_steps : int
+        The length of the chain behind each gradient.
+
+    The other parameters are those of `NADE`.
+    """
+
+    hidden: int = 20
+    gibbs_steps: int = 10
+    max_passes: float | None = None
+    max_seconds: float | None = None
+    validation_fraction: float | None = None
+    n_jobs: int | None = None
+    random_state: Any = None
+    verbose: bool = False
+
+    def _fit(self, train: BitRows, valid: BitRows, session: Session, seed: int) -> Fit:
+        check_count("hidden", self.hidden)
+        check_count("gibbs_steps", self.gibbs_steps)
+        if self.hidden > MOST_HIDDEN:
+            raise InputError(f"an RBM has exact likelihoods up to hidden={MOST_HIDDEN}, not {self.hidden}; use NADE")
+        density, result = fit_rbm(train, valid, session, seed, self.hidden, self.gibbs_steps, self.max_passes)
+        return density, result.status, result.trace, {"validation_log_prob": -(result.validation or 0.0)}

@@ -1,0 +1,116 @@
+"""Multilayer perceptrons."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.preprocessing import StandardScaler
+
+from thalweg import objectives
+from thalweg.driver import minimize
+from thalweg.estimators.supervised import Classifier, Regressor, SupervisedEstimator
+from thalweg.methods import Method
+from thalweg.objectives.supervised import Supervised
+from thalweg.result import Iterate, Result
+
+_EPOCHS_WITHOUT_GAIN = 10
+_LEAST_GAIN = 1e-4
+
+
+def _spread_of(values: np.ndarray, sample_weight: np.ndarray | None) -> np.ndarray:
+    """Each column's centre and scale."""
+    scaler = StandardScaler().fit(values, sample_weight=sample_weight)
+    return np.array([scaler.mean_, scaler.scale_])
+
+
+class _MLP(SupervisedEstimator):
+    hidden: int | Sequence[int]
+    activation: str
+    l1: float
+    standardize: bool
+    dtype: Any
+    n_jobs: int | None
+
+    def _learn_features(self, X: Any, sample_weight: np.ndarray | None) -> None:
+        vars(self).pop("_x_scaling", None)
+        if self.standardize and isinstance(X, np.ndarray):
+            self._x_scaling = _spread_of(X, sample_weight)
+
+    def _inputs(self, X: Any) -> Any:
+        if not hasattr(self, "_x_scaling"):
+            return X
+        return (X - self._x_scaling[0]) / self._x_scaling[1] if isinstance(X, np.ndarray) else self._inputs(X.toarray())
+
+    def _objective(self, X: Any, y: np.ndarray, **options: Any) -> objectives.MLP:
+        l2 = 0.1 / self._total_weight if self.l2 is None else self.l2
+        settings = {"activation": self.activation, "l1": self.l1, "l2": l2, "dtype": self.dtype, "n_jobs": self.n_jobs}
+        return objectives.MLP(X, y, self.hidden, **settings, **options)
+
+    def _minimize(self, objective: Supervised, validation: Supervised | None, seed: int) -> Result:
+        if self.max_passes is not None or self.tol is not None or validation is not None:
+            return super()._minimize(objective, validation, seed)
+        lows = [np.inf]
+
+        def levelled(_: Iterate, latest: Iterate) -> str | None:
+            lows.append(min(lows[-1], latest.record.value))
+            slow = len(lows) > _EPOCHS_WITHOUT_GAIN and lows[-1 - _EPOCHS_WITHOUT_GAIN] - lows[-1] < _LEAST_GAIN
+            return "The training loss has levelled off." if slow else None
+
+        return minimize(objective, self.method, max_iterations=200, stop=[levelled], seed=seed)
+
+
+@dataclass(eq=False, repr=False)
+class MLPClassifier(Classifier, _MLP):
+    """A fully connected network, trained by any method.
+
+    Parameters
+    ----------
+    hidden : int or sequence of int
+        The width of each hidden layer.
+    activation : {"relu", "tanh", "sigmoid"}
+    loss : str
+        As for `LinearClassifier`.
+    l1, l2 : float
+        Add l1 |w|_1 + l2 / 2 |w|^2 to the mean loss. By default l2 is 0.1 / rows.
+    standardize : bool
+        Centre and scale dense features by their training statistics, so that their units do not matter.
+    method, max_passes, tol
+        See `thalweg.minimize`. With no budget, tolerance or validation rows, training stops after 200 iterations
+        or when the loss levels off.
+    """
+
+    hidden: int | Sequence[int] = (100,)
+    activation: str = "relu"
+    loss: str = "logistic"
+    l1: float = 0.0
+    l2: float | None = None
+    standardize: bool = True
+    method: str | Method = "auto"
+    max_passes: float | None = None
+    tol: float | None = None
+    dtype: Any = "float32"
+    n_jobs: int | None = None
+    random_state: Any = None
+
+
+@dataclass(eq=False, repr=False)
+class MLPRegressor(Regressor, _MLP):
+    """A network for one numeric target, with the settings of `MLPClassifier`. `standardize` covers the target too."""
+
+    hidden: int | Sequence[int] = (100,)
+    activation: str = "relu"
+    l1: float = 0.0
+    l2: float | None = None
+    standardize: bool = True
+    method: str | Method = "auto"
+    max_passes: float | None = None
+    tol: float | None = None
+    dtype: Any = "float32"
+    n_jobs: int | None = None
+    random_state: Any = None
+
+    def _learn_targets(self, y: np.ndarray, sample_weight: np.ndarray | None, classes: Any) -> None:
+        super()._learn_targets(y, sample_weight, classes)
+        if self.standardize:
+            self._y_scaling = _spread_of(y[:, None], sample_weight)

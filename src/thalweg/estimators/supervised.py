@@ -1,0 +1,209 @@
+"""What classifiers and regressors share."""
+
+import warnings
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import expit, softmax
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+
+from thalweg import storage
+from thalweg.data.features import class_numbers
+from thalweg.densities.base import require, require_floats
+from thalweg.driver import minimize
+from thalweg.errors import InputError
+from thalweg.estimators.base import Estimator, log, one_more_pass, seed_from
+from thalweg.estimators.settings import encode
+from thalweg.methods import Adam, Auto, Method
+from thalweg.methods.catalogue import resolve
+from thalweg.objectives.supervised import Supervised
+from thalweg.result import Result, Status
+
+_ARRAYS: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
+
+
+class SupervisedEstimator(Estimator):
+    """
+    Attributes
+    ----------
+    weights_ : ndarray
+        A flat vector for each problem solved: one, or one per class for a hinge loss with more than two.
+    report_ : dict
+        The method, and why it stopped. It is saved with the model.
+    """
+
+    method: str | Method
+    l2: float | None
+    max_passes: float | None
+    tol: float | None
+    random_state: Any
+
+    @abstractmethod
+    def _objective(self, X: Any, y: np.ndarray, **options: Any) -> Supervised: ...
+
+    @abstractmethod
+    def _learn_targets(self, y: np.ndarray, sample_weight: np.ndarray | None, classes: Any) -> None: ...
+
+    @abstractmethod
+    def _problems(self, y: np.ndarray) -> list[tuple[np.ndarray, dict[str, Any]]]:
+        """The targets and the loss of each objective to minimise."""
+
+    def _learn_features(self, X: Any, sample_weight: np.ndarray | None) -> None:
+        return
+
+    def _inputs(self, X: Any) -> Any:
+        return X
+
+    def _objectives(self, X: Any, y: np.ndarray, sample_weight: np.ndarray | None) -> list[Supervised]:
+        X = self._inputs(X)
+        return [self._objective(X, t, sample_weight=sample_weight, **options) for t, options in self._problems(y)]
+
+    def _prepare(self, X: Any, y: Any, sample_weight: Any, classes: Any, first: bool) -> list[Supervised]:
+        X, y = validate_data(self, X, y, reset=first, y_numeric=isinstance(self, RegressorMixin), **_ARRAYS)
+        if sample_weight is not None:
+            sample_weight = _check_sample_weight(sample_weight, X, np.float64)
+            if sample_weight.min() < 0 or not sample_weight.any():
+                raise InputError("sample_weight must not be negative, and needs at least one non-zero weight")
+        if first:
+            self._learn_targets(y, sample_weight, classes)
+            self._learn_features(X, sample_weight)
+            self._total_weight = float(len(y) if sample_weight is None else sample_weight.sum())
+        return self._objectives(X, y, sample_weight)
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, X_val: Any = None, y_val: Any = None) -> Self:
+        """Minimise the loss or, given `X_val` and `y_val`, stop when theirs no longer falls."""
+        for learned in ("weights_", "_online"):
+            vars(self).pop(learned, None)
+        problems, seed = self._prepare(X, y, sample_weight, None, first=True), seed_from(self.random_state)
+        held_out: Sequence[Supervised | None] = [None] * len(problems)
+        if X_val is not None or y_val is not None:
+            held_out = self._objectives(*validate_data(self, X_val, y_val, reset=False, **_ARRAYS), None)
+        results = [self._minimize(problem, valid, seed) for problem, valid in zip(problems, held_out, strict=True)]
+        for result in results:
+            if result.status is Status.DIVERGED:
+                raise InputError(f"Training with {result.method} diverged. {result.message}")
+            if result.status is Status.INTERRUPTED:
+                log.warning("Interrupted; keeping the best model so far.")
+            elif result.status is Status.MAX_ITERATIONS and result.trace[-1].gradient_norm and not problems[0].is_network:
+                warnings.warn(f"{result.method} did not converge. Set max_passes to go on.", ConvergenceWarning, 2)
+        return self._adopt(results)
+
+    def _minimize(self, objective: Supervised, validation: Supervised | None, seed: int) -> Result:
+        return minimize(objective, self.method, max_passes=self.max_passes, tol=self.tol, validation=validation, seed=seed)
+
+    def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> Self:
+        first, method = not hasattr(self, "weights_"), resolve(self.method)
+        problems, seed = self._prepare(X, y, sample_weight, classes, first), seed_from(self.random_state)
+        starts = [None] * len(problems) if first else self.weights_
+        lasts, method = vars(self).get("_online") or [None] * len(problems), Adam() if isinstance(method, Auto) else method
+        self._online = [one_more_pass(p, method, x, last, seed) for p, x, last in zip(problems, starts, lasts, strict=True)]
+        return self._adopt(self._online)
+
+    def _adopt(self, results: list[Result]) -> Self:
+        self.weights_: np.ndarray = np.array([result.x for result in results])
+        worst = min(results, key=lambda result: result.success)
+        self.report_ = {"status": str(worst.status), "message": worst.message, "method": worst.method}
+        self.n_iter_ = max(result.n_iterations for result in results)
+        return self
+
+    def _scorers(self, X: Any) -> list[Supervised]:
+        stand_in = np.full(X.shape[0], self.classes_[0]) if hasattr(self, "classes_") else np.zeros(X.shape[0])
+        return self._objectives(X, stand_in, None)
+
+    def _scores(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        scorers = self._scorers(validate_data(self, X, reset=False, **_ARRAYS))
+        return np.hstack([scorer.scores(w) for scorer, w in zip(scorers, self.weights_, strict=True)])
+
+    def _stored(self) -> storage.Stored:
+        description = {"columns": self.n_features_in_, "names": self._names(), "report": self.report_}
+        description |= {"iterations": self.n_iter_, "total_weight": self._total_weight}
+        if hasattr(self, "classes_"):
+            description["classes"] = {"values": encode(self.classes_.tolist()), "dtype": self.classes_.dtype.kind == "O" or self.classes_.dtype.str}
+        scalings = {name: getattr(self, name) for name in ("_x_scaling", "_y_scaling") if hasattr(self, name)}
+        return storage.Stored(description, {"weights": self.weights_} | {name[1:]: t for name, t in scalings.items()})
+
+    def _restore(self, stored: storage.Stored) -> None:
+        about, weights = stored.description, stored.tensors["weights"]
+        require(0 < about["columns"] <= weights.size, "the weights do not fit the columns")
+        self._set_columns(about["columns"], about["names"])
+        self.report_, self.n_iter_, self._total_weight = about["report"], about["iterations"], about["total_weight"]
+        if "classes" in about:
+            dtype = about["classes"]["dtype"]
+            self.classes_ = np.array(about["classes"]["values"], object if dtype is True else dtype)
+        for name, size in [("x_scaling", self.n_features_in_), ("y_scaling", 1)]:
+            if name in stored.tensors:
+                setattr(self, f"_{name}", require_floats(stored.tensors[name], (2, size), name))
+        scorers = self._scorers(np.zeros((1, self.n_features_in_)))
+        self.weights_ = require_floats(weights, (len(scorers), scorers[0].n_parameters), "weights")
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "weights_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+class Classifier(ClassifierMixin, SupervisedEstimator):
+    loss: str
+
+    def _learn_targets(self, y: np.ndarray, sample_weight: np.ndarray | None, classes: Any) -> None:
+        if self.loss not in ("logistic", "hinge", "squared_hinge"):
+            raise InputError(f"loss must be 'logistic', 'hinge' or 'squared_hinge', not {self.loss!r}")
+        check_classification_targets(y)
+        self.classes_ = np.unique(y if classes is None else classes)
+        if len(self.classes_) < 2:
+            raise InputError(f"y has only one class, {self.classes_.tolist()[0]!r}")
+
+    def _problems(self, y: np.ndarray) -> list[tuple[np.ndarray, dict[str, Any]]]:
+        if len(self.classes_) == 2:
+            return [(y, {"loss": self.loss, "classes": self.classes_})]
+        if self.loss == "logistic":
+            return [(y, {"loss": "multinomial", "classes": self.classes_})]
+        numbers = class_numbers(y, self.classes_)
+        return [(numbers == k, {"loss": self.loss, "classes": [False, True]}) for k in range(len(self.classes_))]
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """One pass over these rows, keeping the optimiser's state. The first call needs all the `classes`."""
+        if not hasattr(self, "weights_") and classes is None:
+            raise InputError("classes must be passed on the first call to partial_fit.")
+        if hasattr(self, "weights_") and classes is not None and not np.array_equal(np.unique(classes), self.classes_):
+            raise InputError(f"classes={classes!r} is not the same as on the first call, {self.classes_.tolist()}")
+        return self._partial_fit(X, y, sample_weight, classes)
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """A score per class or, for two classes, the score of the second."""
+        scores = self._scores(X)
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    def predict(self, X: Any) -> np.ndarray:
+        scores = self.decision_function(X)
+        return self.classes_[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)]
+
+    @available_if(lambda self: self.loss == "logistic")
+    def predict_proba(self, X: Any) -> np.ndarray:
+        scores = self.decision_function(X).astype(np.float64)
+        return expit(np.column_stack([-scores, scores])) if scores.ndim == 1 else softmax(scores, axis=1)
+
+
+class Regressor(RegressorMixin, SupervisedEstimator):
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """One pass over these rows, keeping the optimiser's state."""
+        return self._partial_fit(X, y, sample_weight, None)
+
+    def _learn_targets(self, y: np.ndarray, sample_weight: np.ndarray | None, classes: Any) -> None:
+        self._y_scaling = np.array([[0.0], [1.0]])
+
+    def _problems(self, y: np.ndarray) -> list[tuple[np.ndarray, dict[str, Any]]]:
+        return [((y - self._y_scaling[0]) / self._y_scaling[1], {"loss": "square"})]
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self._scores(X)[:, 0] * self._y_scaling[1] + self._y_scaling[0]

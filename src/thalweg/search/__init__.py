@@ -1,0 +1,1 @@
+"""Choosing and fitting models by calling `minimize`."""

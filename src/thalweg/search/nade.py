@@ -1,0 +1,209 @@
+"""Choosing NADE's settings from the training and validation rows alone.
+
+Small pilot networks find the step and the penalties, and then show which column orders and what size pay. Full
+networks follow, and the model is the mixture of them all that suits the validation rows best.
+"""
+
+from dataclasses import dataclass, replace
+from itertools import cycle, islice
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from thalweg.densities.autoregressive import Autoregressive
+from thalweg.search.networks import Recipe, Trained, Trainer
+from thalweg.search.orders import KINDS, MOST_COLUMNS_TO_LEARN
+
+
+class Effort(NamedTuple):
+    rounds: int  # of the climb over step and penalties
+    networks: int
+    most_hidden: int
+    most_rows: float  # that one network visits
+    most_cost: float  # of the full networks together, in rough processor cycles
+
+
+EFFORTS = {
+    "quick": Effort(rounds=0, networks=1, most_hidden=256, most_rows=2e6, most_cost=0),
+    "default": Effort(rounds=3, networks=8, most_hidden=512, most_rows=2e6, most_cost=1.2e12),
+    "thorough": Effort(rounds=5, networks=24, most_hidden=1024, most_rows=3e6, most_cost=1e13),
+}
+_FIRST_GUESS = {"step": 0.015, "l1": 0.2, "direct_l1": 4.0}
+_STRIDES = {"step": 3.0, "l1": 5.0, "direct_l1": 2.5}
+_LARGEST_STEP = 0.05
+_PILOT_HIDDEN = 64
+_PILOT_CELLS = 2e8  # that a pilot visits, unless that is under four passes
+_MOST_DIRECT_WEIGHTS = 2_000_000  # a wider table gets them from nearby columns only
+_CLEAR_GAIN = 3e-4  # relative; less is taken for noise
+_GAIN_WORTH_MORE_UNITS = 4e-3
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """What the user fixed. None leaves the choice to the search."""
+
+    effort: str
+    hidden: int | None
+    reach: int
+    l1: float | None
+    l2: float
+    order: str | tuple[int, ...] | None
+    networks: int | None
+    max_passes: float | None
+    refit: bool
+
+
+class Fitted(NamedTuple):
+    density: Autoregressive
+    before_refit: Autoregressive
+    best: Trained  # the network with the largest share
+    chosen: dict[str, Any]
+
+
+def direct_reach(columns: int) -> int:
+    return min(columns - 1, _MOST_DIRECT_WEIGHTS // columns)
+
+
+def fit_nade(trainer: Trainer, wishes: Wishes) -> Fitted:
+    search = _Search(trainer, wishes)
+    recipes = search.plan()
+    networks = search.train("Training", recipes)
+    # Pilots may join the mixture only if the user left its make-up open.
+    candidates = networks if networks and (wishes.networks or wishes.effort == "quick") else search.allowed()
+    shares = mixture_shares([trained.log_probs for trained in candidates])
+    if not wishes.networks:
+        candidates, shares = _pruned(candidates, shares, search.effort.networks)
+    density = before = Autoregressive(tuple(trained.network for trained in candidates), shares)
+    refitted = wishes.refit and not trainer.session.halt.is_set()
+    if refitted:
+        finished = trainer.session.each("Adding the validation rows", candidates, trainer.refit)
+        density = replace(before, networks=(*finished, *before.networks[len(finished) :]))
+    held_out = np.logaddexp.reduce([t.log_probs + np.log(s) for t, s in zip(candidates, shares, strict=True)]).mean()
+    chosen = {
+        "networks": [_describe(t, share, len(trainer.train)) for t, share in zip(candidates, shares, strict=True)],
+        "runs": len(search.done),
+        "validation_log_prob": float(held_out),
+        "trained_on_validation_rows": refitted,
+    }
+    return Fitted(density, before, candidates[int(shares.argmax())], chosen)
+
+
+def _describe(trained: Trained, share: float, n_rows: int) -> dict[str, Any]:
+    recipe = trained.recipe
+    return {
+        "share": float(share),
+        "hidden": recipe.hidden,
+        "direct": trained.network.shape.reach,
+        "order": recipe.order if isinstance(recipe.order, str) else "given",
+        "l1": recipe.l1 / n_rows,
+        "direct_l1": recipe.direct_l1 / n_rows,
+        "step": recipe.step,
+        "passes": trained.passes,
+        "validation_log_prob": -trained.loss,
+    }
+
+
+def mixture_shares(log_probs: list[np.ndarray]) -> np.ndarray:
+    """By EM, with a prior towards equal shares, so that few validation rows cannot rule a network out."""
+    likelihoods = np.exp(np.array(log_probs) - np.max(log_probs, axis=0))
+    shares = np.full(len(likelihoods), 1 / len(likelihoods))
+    for _ in range(100):
+        counts = shares * np.einsum("kn,n->k", likelihoods, 1 / np.einsum("k,kn->n", shares, likelihoods)) + 1
+        shares = counts / counts.sum()
+    return shares
+
+
+def _pruned(candidates: list[Trained], shares: np.ndarray, most: int) -> tuple[list[Trained], np.ndarray]:
+    """Without the networks that would cost time in every later call and add next to nothing."""
+    while len(candidates) > most + 2 or shares.min() < 0.15 / len(shares):
+        del candidates[int(shares.argmin())]
+        shares = mixture_shares([trained.log_probs for trained in candidates])
+    return candidates, shares
+
+
+class _Search:
+    def __init__(self, trainer: Trainer, wishes: Wishes) -> None:
+        self.trainer, self.wishes, self.effort = trainer, wishes, EFFORTS[wishes.effort]
+        self.done: dict[Recipe, Trained] = {}
+        n, D = len(trainer.train), trainer.train.columns
+        # Batch methods need many more passes than Adam, and few rows make for few updates.
+        passes = max(20, min(self.effort.most_rows / n, max(300, 3000 / trainer.batches)))
+        passes = wishes.max_passes or (passes if trainer.method is None else max(passes, 400))
+        order = wishes.order or "file"
+        self.full = Recipe(0, wishes.reach, l2=wishes.l2 * n, order=order, passes=passes, **_FIRST_GUESS)
+        if wishes.l1 is not None:
+            self.full = replace(self.full, l1=wishes.l1 * n, direct_l1=wishes.l1 * n)
+        self.pilot_passes = passes if trainer.method else min(passes, max(4, _PILOT_CELLS / (n * D)))
+        self.largest = max(_PILOT_HIDDEN, min(self.effort.most_hidden, 2 ** int(np.log2(n))))
+
+    def train(self, stage: str, recipes: list[Recipe]) -> list[Trained]:
+        new = [recipe for recipe in dict.fromkeys(recipes) if recipe not in self.done]
+        if new and not (self.done and self.trainer.session.halt.is_set()):
+            self.done |= {t.recipe: t for t in self.trainer.session.each(stage, new, self.trainer.fit)}
+        return [self.done[recipe] for recipe in recipes if recipe in self.done]
+
+    def allowed(self) -> list[Trained]:
+        fitting = [t for t in self.done.values() if self.wishes.hidden in (None, t.recipe.hidden)]
+        return fitting or list(self.done.values())  # halted before any network of the size asked for
+
+    def loss(self, recipe: Recipe) -> float:
+        return self.done[recipe].loss if recipe in self.done else np.inf
+
+    def gain(self, old: Recipe, new: Recipe) -> float:
+        return (self.loss(old) - self.loss(new)) / max(self.loss(old), 1e-9) if old in self.done else 0.0
+
+    def plan(self) -> list[Recipe]:
+        """Recipes for the full networks."""
+        wishes, hidden = self.wishes, self.wishes.hidden
+        if not self.effort.rounds:
+            single = replace(self.full, hidden=self.largest if hidden is None else hidden)
+            others = wishes.order or "random"
+            return [replace(single, number=i, order=others if i else single.order) for i in range(wishes.networks or 1)]
+        pilot_hidden = _PILOT_HIDDEN if hidden is None else min(hidden, _PILOT_HIDDEN)
+        pilot = self.climb(replace(self.full, hidden=pilot_hidden, passes=self.pilot_passes))
+        kinds = [k for k in KINDS if k != "learned" or self.trainer.train.columns <= MOST_COLUMNS_TO_LEARN]
+        orders = [pilot] if wishes.order else [replace(pilot, order=kind, number=i) for i, kind in enumerate(kinds)]
+        larger = replace(pilot, hidden=min(256, self.largest))
+        sizes = [larger, replace(pilot, hidden=0)] if hidden is None else []
+        self.train("Trying sizes and column orders", sizes + orders)
+        if hidden is None:
+            gain = self.gain(pilot, larger)
+            hidden = self.largest if gain > _GAIN_WORTH_MORE_UNITS else larger.hidden if gain > -_CLEAR_GAIN else pilot.hidden
+        full = replace(pilot, hidden=hidden, passes=self.full.passes)
+        ranked = self.rank_orders([recipe for recipe in orders if recipe in self.done] or [pilot])
+        count = wishes.networks or self.affordable(full, self.done[pilot].passes)
+        return [replace(full, order=order, number=len(KINDS) + i) for i, order in enumerate(islice(cycle(ranked), count))]
+
+    def affordable(self, recipe: Recipe, pilot_passes: float) -> int:
+        train = self.trainer.train
+        passes = min(recipe.passes, max(20, pilot_passes))
+        cost = passes * len(train) * train.columns * (40 + recipe.hidden / 2)
+        return int(np.clip(self.effort.most_cost // cost // 2 * 2, 2, self.effort.networks))
+
+    def rank_orders(self, pilots: list[Recipe]) -> list[Any]:
+        """The kinds of order that help in a mixture, best first. Those that differ each time come twice."""
+        shares = mixture_shares([self.done[recipe].log_probs for recipe in pilots])
+        useful = [pilots[i].order for i in np.argsort(-shares) if shares[i] > 0.4 * shares.max()]
+        return useful + [order for order in useful if order in ("learned", "random")]
+
+    def climb(self, best: Recipe) -> Recipe:
+        """Try a stride each way along every axis; then go on along those that paid, singly and together."""
+        free = {"step": self.trainer.method is None, "l1": best.hidden > 0, "direct_l1": best.reach > 0}
+        axes = [axis for axis in _STRIDES if free[axis] and (axis == "step" or self.wishes.l1 is None)]
+        moves = [(axis, sign) for axis in axes for sign in (1, -1)]
+        together = best
+        for _ in range(self.effort.rounds):
+            trials = {move: trial for move in moves if (trial := _moved(together, [move])).step <= _LARGEST_STEP}
+            self.train("Choosing the step and penalties", [together, *trials.values()])
+            moves = [move for move, trial in trials.items() if self.gain(together, trial) > _CLEAR_GAIN]
+            moves = [m for m in moves if self.loss(trials[m]) <= self.loss(trials.get((m[0], -m[1]), trials[m]))]
+            best = min([best, together, *(trials[move] for move in moves)], key=self.loss)
+            if not moves:
+                break
+            together = _moved(together, moves)
+        return best
+
+
+def _moved(recipe: Recipe, moves: list[tuple[str, int]]) -> Recipe:
+    changes: dict[str, Any] = {axis: float(f"{getattr(recipe, axis) * _STRIDES[axis] ** sign:.6g}") for axis, sign in moves}
+    return replace(recipe, **changes)

@@ -1,0 +1,37 @@
+"""Orders in which to model the columns."""
+
+import numpy as np
+
+from thalweg.data.binary import BitRows
+from thalweg.kernels.bits import pack_rows
+
+KINDS = ("file", "reversed", "learned", "random")
+MOST_COLUMNS_TO_LEARN = 10_000  # the time grows as their square
+_CELLS_TO_LEARN_FROM = 10_000_000
+
+
+def column_order(kind: str, rows: BitRows, rng: np.random.Generator) -> np.ndarray:
+    if kind == "learned":
+        return _learned(rows, rng)
+    return rng.permutation(rows.columns) if kind == "random" else np.arange(rows.columns)[:: 1 if kind == "file" else -1].copy()
+
+
+def _learned(rows: BitRows, rng: np.random.Generator) -> np.ndarray:
+    """Grow a tree from a random column, always adding the one most correlated with a column in it (Prim).
+
+    Correlations are counted as they are needed, so no D x D matrix is held. Noise in them gives each call an
+    order of its own.
+    """
+    n = min(len(rows), 8192, max(64, _CELLS_TO_LEARN_FROM // rows.columns))
+    columns = pack_rows(rows[rng.choice(len(rows), n, replace=False)].dense().T)
+    means = np.bitwise_count(columns).sum(axis=1) / n
+    spreads = means * (1 - means) + 1 / n
+    order, links = [int(rng.choice(rows.columns, p=spreads / spreads.sum()))], np.zeros(rows.columns)
+    while len(order) < rows.columns:
+        last = order[-1]
+        covariances = np.bitwise_count(columns & columns[last]).sum(axis=1) / n - means * means[last]
+        strengths = covariances**2 / (spreads * spreads[last]) * rng.uniform(0.8, 1.25, rows.columns)
+        links = np.where(links < 0, links, np.maximum(links, strengths))
+        links[last] = -1
+        order.append(int(links.argmax()))
+    return np.array(order)
