@@ -16,9 +16,9 @@ def timed(function):
     return time.perf_counter() - start, value
 
 
-def best_time(function, budget=0.5, most=30):
+def best_time(function, budget=0.5, most=30, rest=0.15):
     """The fastest of a few calls after an untimed one, in seconds."""
-    time.sleep(0.15)  # lets the last contender's threads stop spinning
+    time.sleep(rest)  # lets the last contender's threads stop spinning
     function()
     times = [timed(function)[0]]
     while len(times) < 2 or (sum(times) < budget and len(times) < most):
@@ -35,7 +35,10 @@ def header(*names):
 
 
 def row(*cells):
-    print("| " + " | ".join(number(cell) if isinstance(cell, float) else str(cell) for cell in cells) + " |", flush=True)
+    print(
+        "| " + " | ".join(number(cell) if isinstance(cell, float) else str(cell) for cell in cells) + " |",
+        flush=True,
+    )
 
 
 def number(value):

@@ -33,8 +33,19 @@ def run(sets=REAL_SETS):
             # Steps are held for 100,000 rows or 10 epochs, whichever is more, and then fall as 1 / t.
             schedule = tw.methods.schedules.HoldThenDecay(max(10, 1e5 / objective.n_rows))
             method = tw.methods.SGD(step=step, schedule=schedule)
-            return tw.minimize(objective, method, validation=valid, patience=5, max_passes=min(500, 2e6 / objective.n_rows))
+            return tw.minimize(
+                objective, method, validation=valid, patience=5, max_passes=min(500, 2e6 / objective.n_rows)
+            )
 
         with ThreadPoolExecutor(len(STEPS)) as pool:
-            step, best = min(zip(STEPS, pool.map(fit, STEPS), strict=True), key=lambda pair: pair[1].validation)
-        row(name, step, best.n_iterations, best.seconds, f"{objective.on(test).value(best.x):.2f}", PUBLISHED[name][0])
+            step, best = min(
+                zip(STEPS, pool.map(fit, STEPS), strict=True), key=lambda pair: pair[1].validation
+            )
+        row(
+            name,
+            step,
+            best.n_iterations,
+            best.seconds,
+            f"{objective.on(test).value(best.x):.2f}",
+            PUBLISHED[name][0],
+        )

@@ -33,7 +33,18 @@ if TYPE_CHECKING:
     from thalweg.checks import check_gradient
     from thalweg.driver import minimize
     from thalweg.errors import InputError
-    from thalweg.estimators import FVSBN, NADE, RBM, BernoulliMixture, IndependentBernoulli, LinearClassifier, LinearRegressor, MLPClassifier, MLPRegressor, load
+    from thalweg.estimators import (
+        FVSBN,
+        NADE,
+        RBM,
+        BernoulliMixture,
+        IndependentBernoulli,
+        LinearClassifier,
+        LinearRegressor,
+        MLPClassifier,
+        MLPRegressor,
+        load,
+    )
     from thalweg.protocols import Objective
     from thalweg.result import Result, Status
     from thalweg.search.multistart import multistart

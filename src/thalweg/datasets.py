@@ -2,11 +2,15 @@
 
 import os
 from pathlib import Path
+from zipfile import BadZipFile
 
 import numpy as np
 
+from thalweg.data.binary import as_bit_rows
 from thalweg.data.sources import SOURCES, Source
+from thalweg.data.text import read_text
 from thalweg.errors import InputError
+from thalweg.kernels.jit import cache_directory
 
 Splits = tuple[np.ndarray, np.ndarray, np.ndarray]
 _SPLITS = ("train", "valid", "test")
@@ -44,13 +48,11 @@ def _digits() -> Splits:
 
 
 def _from_archive(path: Path, suffix: str) -> Splits:
-    from zipfile import BadZipFile
-
-    from thalweg.data.binary import as_bit_rows
-
     try:
         with np.load(path) as archive:
-            train, valid, test = (as_bit_rows(archive[split + suffix], f"{path} ({split})").dense() for split in _SPLITS)
+            train, valid, test = (
+                as_bit_rows(archive[split + suffix], f"{path} ({split})").dense() for split in _SPLITS
+            )
     except (BadZipFile, KeyError, ValueError, EOFError, TypeError) as error:
         raise InputError(f"{path} is not an archive of the three splits: {error}") from error
     return train, valid, test
@@ -59,16 +61,19 @@ def _from_archive(path: Path, suffix: str) -> Splits:
 def _download(name: str, source: Source) -> Splits:
     import pooch
 
-    from thalweg.data.text import read_text
-    from thalweg.kernels.jit import cache_directory
-
     try:
         folder = cache_directory() / "datasets"
-        paths = [Path(pooch.retrieve(url, sha256, url.rsplit("/", 1)[1], folder)) for url, sha256 in source.files]
+        paths = [
+            Path(pooch.retrieve(url, sha256, url.rsplit("/", 1)[1], folder)) for url, sha256 in source.files
+        ]
     except (OSError, ValueError) as error:
         raise OSError(f"could not download {name} (or set THALWEG_DATA to a local copy): {error}") from error
     try:
-        splits = _from_archive(paths[0], "_data") if len(paths) == 1 else tuple(read_text(p).dense() for p in paths)
+        splits = (
+            _from_archive(paths[0], "_data")
+            if len(paths) == 1
+            else tuple(read_text(p).dense() for p in paths)
+        )
         if [split.shape for split in splits] != [(rows, source.columns) for rows in source.rows]:
             raise InputError(f"its splits have the shapes {[split.shape for split in splits]}")
     except InputError as error:

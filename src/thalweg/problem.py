@@ -76,7 +76,9 @@ class Problem:
     seed: int
     rows: Rows = None
     with_variance: bool = False
-    scratch: dict[str, Any] = field(default_factory=dict)  # buffers that outlive an iteration but are not state
+    scratch: dict[str, Any] = field(
+        default_factory=dict
+    )  # buffers that outlive an iteration but are not state
 
     @property
     def n_rows(self) -> int:
@@ -103,7 +105,11 @@ class Problem:
         if self.scratch.get("epoch") != epoch:
             self.scratch.update(epoch=epoch, order=self.rng(epoch, 2).permutation(self.n_rows))
         rows = self.scratch["order"][start : start + size]
-        return rows if len(rows) == size else np.concatenate([rows, self.stream(position + len(rows), size - len(rows))])
+        return (
+            rows
+            if len(rows) == size
+            else np.concatenate([rows, self.stream(position + len(rows), size - len(rows))])
+        )
 
     def loss_and_grad(self, x: np.ndarray) -> tuple[float, np.ndarray]:
         """Without the penalty."""
@@ -132,7 +138,9 @@ class Problem:
 
     def curvature(self, x: np.ndarray, kind: CurvatureKind) -> Product:
         """Multiplication by the curvature at x, with the L2 term's."""
-        exact = self.objective.curvature(x, self.rows, kind) if isinstance(self.objective, HasCurvature) else None
+        exact = (
+            self.objective.curvature(x, self.rows, kind) if isinstance(self.objective, HasCurvature) else None
+        )
         approximate = None
 
         def product(v: np.ndarray) -> np.ndarray:

@@ -21,7 +21,12 @@ class Bars:
         from rich.console import Console
         from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
-        columns = [TextColumn("{task.description}"), BarColumn(20), TimeElapsedColumn(), TextColumn("{task.fields[note]}")]
+        columns = [
+            TextColumn("{task.description}"),
+            BarColumn(20),
+            TimeElapsedColumn(),
+            TextColumn("{task.fields[note]}"),
+        ]
         with Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as self._display:
             yield self
         self._display = None
@@ -43,7 +48,9 @@ class Bars:
 
         def show(record: Record) -> None:
             held_out = "" if record.validation is None else f", validation {record.validation:.3f}"
-            self._display.update(task, note=f"pass {record.passes:.0f}, training {record.value:.3f}{held_out}")
+            self._display.update(
+                task, note=f"pass {record.passes:.0f}, training {record.value:.3f}{held_out}"
+            )
 
         try:
             yield show

@@ -35,6 +35,7 @@ class Objective(ABC):
     penalty: Penalty = Penalty()
     threads: int = 1
     is_network: bool = False  # has hidden layers, so the aim is a good point and not an exact minimum
+    has_kinks: bool = False  # in the loss itself, where a line's slope may never come near zero
     weight_scale: float = 1.0  # roughly how large good weights are; sets Adam's default step
 
     @abstractmethod
@@ -50,7 +51,9 @@ class Objective(ABC):
 
     def on(self, *data: Any) -> "Objective":
         """The same model over other rows, such as a validation set."""
-        raise InputError(f"{type(self).__name__} cannot take other data: pass an objective or a function of w")
+        raise InputError(
+            f"{type(self).__name__} cannot take other data: pass an objective or a function of w"
+        )
 
     def adopt(self, w: np.ndarray) -> None:
         """Called with the result of a run, for an objective that stands for a model with weights of its own."""
@@ -78,7 +81,9 @@ class Objective(ABC):
     def checked_point(self, w: ArrayLike) -> np.ndarray:
         point = np.require(w, self.dtype, "CWAE")
         if point.shape != (self.n_parameters,):
-            raise InputError(f"expected a flat vector of {self.n_parameters} parameters, not shape {point.shape}")
+            raise InputError(
+                f"expected a flat vector of {self.n_parameters} parameters, not shape {point.shape}"
+            )
         return point
 
     def checked_rows(self, rows: ArrayLike | slice | None) -> Rows:

@@ -34,7 +34,11 @@ def digest(description: Any, tensors: dict[str, np.ndarray]) -> str:
 def write(path: str | os.PathLike[str], stored: Stored) -> None:
     # safetensors writes an array's memory as it lies, which scrambles a transposed or strided one.
     tensors = {name: np.require(tensor, requirements="C") for name, tensor in stored.tensors.items()}
-    header = {"format": FORMAT_VERSION, "description": stored.description, "sha256": digest(stored.description, tensors)}
+    header = {
+        "format": FORMAT_VERSION,
+        "description": stored.description,
+        "sha256": digest(stored.description, tensors),
+    }
     with atomic_writer(path) as file:
         file.write(safetensors.numpy.save(tensors, {"thalweg": json.dumps(header, sort_keys=True)}))
 
@@ -46,7 +50,14 @@ def refusing_damage(path: str | os.PathLike[str]) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except (safetensors.SafetensorError, ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+    except (
+        safetensors.SafetensorError,
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        RecursionError,
+    ) as error:
         raise InputError(f"{path} is not a model file, or is damaged: {error}") from error
 
 

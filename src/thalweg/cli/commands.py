@@ -20,12 +20,22 @@ app = typer.Typer(
 )
 log = logging.getLogger("thalweg")
 
-MODELS = {"nade": "NADE", "fvsbn": "FVSBN", "mixture": "BernoulliMixture", "independent": "IndependentBernoulli", "rbm": "RBM"}
+MODELS = {
+    "nade": "NADE",
+    "fvsbn": "FVSBN",
+    "mixture": "BernoulliMixture",
+    "independent": "IndependentBernoulli",
+    "rbm": "RBM",
+}
 _CELLS_AT_ONCE = 1 << 24
 
-Data = Annotated[str, typer.Argument(metavar="DATA", help="A text or .npy file of 0s and 1s, or a data set's name.")]
+Data = Annotated[
+    str, typer.Argument(metavar="DATA", help="A text or .npy file of 0s and 1s, or a data set's name.")
+]
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A file from `thalweg fit`.")]
-Output = Annotated[Path | None, typer.Option("--output", "-o", help="Write here instead of to standard output.")]
+Output = Annotated[
+    Path | None, typer.Option("--output", "-o", help="Write here instead of to standard output.")
+]
 Jobs = Annotated[int | None, typer.Option("--jobs", "-j", help="Threads.  [default: all cores]")]
 
 
@@ -37,7 +47,9 @@ def _print_version(wanted: bool) -> None:
 
 @app.callback()
 def about(
-    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version.")
+    ] = False,
 ) -> None:
     """Exact likelihoods and samples for tables of zeros and ones."""
 
@@ -45,16 +57,27 @@ def about(
 @app.command()
 def fit(
     data: Data,
-    output: Annotated[Path | None, typer.Option("--output", "-o", help="The model file.  [default: DATA.safetensors, here]")] = None,
-    valid: Annotated[str | None, typer.Option(metavar="FILE", help="Validation rows.  [default: part of DATA]")] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="The model file.  [default: DATA.safetensors, here]")
+    ] = None,
+    valid: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Validation rows.  [default: part of DATA]")
+    ] = None,
     test: Annotated[str | None, typer.Option(metavar="FILE", help="Rows to score at the end.")] = None,
     model: Annotated[str, typer.Option(help=f"One of {', '.join(MODELS)}.")] = "nade",
     effort: Annotated[str | None, typer.Option(help="quick, default or thorough.")] = None,
     hidden: Annotated[int | None, typer.Option(help="Hidden units.  [default: chosen]")] = None,
     components: Annotated[int | None, typer.Option(help="Of a mixture.  [default: chosen]")] = None,
     method: Annotated[str | None, typer.Option(help="See `thalweg methods`.  [default: auto]")] = None,
-    plain: Annotated[bool, typer.Option("--plain", help="One NADE network with no direct weights, penalty or refit.")] = False,
-    refit: Annotated[bool | None, typer.Option(help="End by training on the validation rows too.  [default: refit]", show_default=False)] = None,
+    plain: Annotated[
+        bool, typer.Option("--plain", help="One NADE network with no direct weights, penalty or refit.")
+    ] = False,
+    refit: Annotated[
+        bool | None,
+        typer.Option(
+            help="End by training on the validation rows too.  [default: refit]", show_default=False
+        ),
+    ] = None,
     max_passes: Annotated[float | None, typer.Option(help="A limit for each run.")] = None,
     max_seconds: Annotated[float | None, typer.Option(help="A limit for the whole fit.")] = None,
     seed: Annotated[int, typer.Option(min=0)] = 0,
@@ -78,8 +101,15 @@ def fit(
             splits[split] = (found.get("file") or found[split]).matched(train.columns, train.names, source)
     asked = {"effort": effort, "hidden": hidden, "components": components, "method": method, "refit": refit}
     asked |= {"max_passes": max_passes, "max_seconds": max_seconds, "plain": plain or None}
-    implied = {"random_state": seed, "n_jobs": jobs, "verbose": not quiet, "checkpoint": f"{output}.checkpoint"}
-    estimator = _estimator(model, {name: value for name, value in asked.items() if value is not None}, implied)
+    implied = {
+        "random_state": seed,
+        "n_jobs": jobs,
+        "verbose": not quiet,
+        "checkpoint": f"{output}.checkpoint",
+    }
+    estimator = _estimator(
+        model, {name: value for name, value in asked.items() if value is not None}, implied
+    )
     estimator.fit(train, X_val=splits.get("valid")).save(output)
     log.setLevel(logging.WARNING if quiet else logging.INFO)
     log.info("%s", summarise(estimator.report_, output))
@@ -88,7 +118,10 @@ def fit(
     scores = {split: estimator.score(splits[split]) for split in ("train", "test") if split in splits}
     if "valid" in splits:  # after a refit, the honest figure is the one from before it
         scores["valid"] = estimator.report_.get("validation_log_prob") or estimator.score(splits["valid"])
-    print_table(["split", "rows", "log_prob"], [(s, len(splits[s]), f"{scores[s]:.4f}") for s in SPLITS if s in scores])
+    print_table(
+        ["split", "rows", "log_prob"],
+        [(s, len(splits[s]), f"{scores[s]:.4f}") for s in SPLITS if s in scores],
+    )
 
 
 def _estimator(model: str, asked: dict[str, Any], implied: dict[str, Any]) -> Any:
@@ -109,7 +142,9 @@ def score(
     model: Model,
     data: Data,
     output: Output = None,
-    split: Annotated[str | None, typer.Option(help="Of a named data set: train, valid or test.  [default: test]")] = None,
+    split: Annotated[
+        str | None, typer.Option(help="Of a named data set: train, valid or test.  [default: test]")
+    ] = None,
     jobs: Jobs = None,
 ) -> None:
     """Print each row's log-probability, in nats."""
@@ -157,7 +192,10 @@ def methods() -> None:
     """List the optimisation methods."""
     from thalweg.methods import CATALOGUE
 
-    print_table(["name", "family", "summary"], [(name, entry.family, entry.summary) for name, entry in CATALOGUE.items()])
+    print_table(
+        ["name", "family", "summary"],
+        [(name, entry.family, entry.summary) for name, entry in CATALOGUE.items()],
+    )
 
 
 @app.command()

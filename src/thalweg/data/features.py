@@ -36,7 +36,9 @@ def as_features(X: Any, dtype: np.dtype | None) -> Any:
 def as_column(name: str, values: Any, n_rows: int) -> np.ndarray:
     column = np.asarray(values)
     if column.shape not in ((n_rows,), (n_rows, 1)):
-        raise InputError(f"{name} must have one value for each of the {n_rows} rows, not shape {column.shape}")
+        raise InputError(
+            f"{name} must have one value for each of the {n_rows} rows, not shape {column.shape}"
+        )
     if column.dtype.kind == "f" and not np.isfinite(column).all():
         row = np.flatnonzero(~np.isfinite(column))[0]
         raise InputError(f"{name} has {column.flat[row]} at row {row} (counting from 0)")
@@ -49,12 +51,14 @@ def as_row_weights(sample_weight: Any, n_rows: int, dtype: np.dtype) -> np.ndarr
         return np.empty(0, dtype)
     weights = as_column("sample_weight", np.asarray(sample_weight, np.float64), n_rows)
     if weights.min() < 0 or not weights.any():
-        raise InputError("sample_weight must not be negative, nor all zero")
+        raise InputError("sample_weight must not be negative, and needs at least one non-zero weight")
     return (weights / weights.mean()).astype(dtype)
 
 
 def class_numbers(y: np.ndarray, classes: np.ndarray) -> np.ndarray:
     numbers = np.searchsorted(classes, y).clip(max=len(classes) - 1)
     for row in np.flatnonzero(classes[numbers] != y)[:1]:
-        raise InputError(f"y has {y.tolist()[row]!r} at row {row}, which is not among the classes {classes.tolist()}")
+        raise InputError(
+            f"y has {y.tolist()[row]!r} at row {row}, which is not among the classes {classes.tolist()}"
+        )
     return numbers

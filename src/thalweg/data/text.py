@@ -4,6 +4,7 @@ import bz2
 import csv
 import gzip
 import lzma
+import statistics
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -68,11 +69,18 @@ def _trimmed(cells: list[str]) -> tuple[int, list[str]]:
     return filled[0], [cell.strip() for cell in cells[filled[0] : filled[-1] + 1]]
 
 
+def _is_word(cell: str) -> bool:
+    """Neither a value nor a mangled number."""
+    if _bit(cell) is not None or _number(cell) is not None:
+        return False
+    return any(map(str.isalpha, cell)) or (len(cell) > 2 and not any(map(str.isdigit, cell)))
+
+
 def _is_data(cells: list[str], usual_width: int) -> bool:
     """A faulty first row must count as data, to be reported, and not pass for a title or a header."""
     if _numbers_the_columns(cells):
         return False
-    has_words = any(cell and _bit(cell) is None and _number(cell) is None for cell in cells)
+    has_words = any(_is_word(cell) for cell in cells)
     bits = sum(_bit(cell) is not None for cell in cells)
     return not has_words or bits > 1 or (bits == 1 and len(cells) == usual_width)
 
@@ -81,14 +89,18 @@ def _numbers_the_columns(cells: list[str]) -> bool:
     return len(cells) > 3 and any(cells == [str(first + i) for i in range(len(cells))] for first in (0, 1))
 
 
-def _names(path: Path, number: int, cells: list[str], width: int, dialect: _Dialect) -> tuple[str, ...] | None:
+def _names(
+    path: Path, number: int, cells: list[str], width: int, dialect: _Dialect
+) -> tuple[str, ...] | None:
     """The names in the line above the data, unless it is a title."""
     if cells[0].startswith("# ") or cells[0] == "#":  # as numpy.savetxt writes a header
         cells = [cells[0][2:], *cells[1:]] if cells[0] != "#" else cells[1:]
     if _numbers_the_columns(cells) or (len(cells) != width and (len(cells) < 2 or dialect.separator == " ")):
         return None
     if len(cells) != width:
-        raise InputError(f"{path}, line {number}: the header has {len(cells)} names, but the next row has {width} cells")
+        raise InputError(
+            f"{path}, line {number}: the header has {len(cells)} names, but the next row has {width} cells"
+        )
     seen: dict[str, int] = {}
     for column, cell in enumerate(cells, 1):
         name = cell[1:] if cell[:1] == "'" and cell[1:].startswith(FORMULA_STARTS) else cell
@@ -112,18 +124,17 @@ def _parse(path: Path, lines: Iterator[Line]) -> BitRows:
         raise InputError(f"{path} is empty")
     typical = head[len(head) * 2 // 3][1]  # past any title, and before any footer
     dialect = _Dialect.of(typical)
-    usual_width, trimmed = len(_trimmed(dialect.cells(typical))[1]), [_trimmed(dialect.cells(line)) for _, line in head]
+    trimmed = [_trimmed(dialect.cells(line)) for _, line in head]
+    usual_width = statistics.mode(len(cells) for _, cells in reversed(trimmed))
     first = next((i for i, (_, cells) in enumerate(trimmed) if _is_data(cells, usual_width)), None)
     if first is None and len(head) == 1:
         raise InputError(f"{path} has no rows of zeros and ones, only line {head[0][0]}")
     first = 1 if first is None else first
     # Columns that are empty throughout are a spreadsheet's margins; any other empty cell is a fault.
     margin = min(start for start, _ in trimmed[first:])
-    width = max(trimmed[first][0] + len(trimmed[first][1]) - margin, usual_width)
-    if width > MOST_COLUMNS:
+    widths = statistics.multimode(start + len(cells) - margin for start, cells in trimmed[first:])
+    if (width := max(widths)) > MOST_COLUMNS:
         raise InputError(f"{path} has {width:,} columns; the limit is {MOST_COLUMNS:,}")
-    if trimmed[first][0] + len(trimmed[first][1]) - margin > usual_width and len(head) - first > 2:
-        width = usual_width
     rows = (_digits(path, *line, dialect, margin, width) for line in chain(head[first:], lines))
     packed = []
     while digits := "".join(islice(rows, max(1, _CELLS_AT_ONCE // width))):
@@ -133,11 +144,17 @@ def _parse(path: Path, lines: Iterator[Line]) -> BitRows:
 
 
 def _digits(path: Path, number: int, line: str, dialect: _Dialect, margin: int, width: int) -> str:
-    if len(line) == 2 * width - 1 and line[1::2] == dialect.separator * (width - 1) and not line[::2].strip("01"):
+    if (
+        len(line) == 2 * width - 1
+        and line[1::2] == dialect.separator * (width - 1)
+        and not line[::2].strip("01")
+    ):
         return line[::2]
     cells = dialect.cells(line)
     if len(cells) < margin + width or any(cell.strip() for cell in cells[:margin] + cells[margin + width :]):
-        raise InputError(f"{path}, line {number}: {len(_trimmed(cells)[1])} cells, where the other rows have {width}")
+        raise InputError(
+            f"{path}, line {number}: {len(_trimmed(cells)[1])} cells, where the other rows have {width}"
+        )
     bits = list(map(_bit, cells[margin : margin + width]))
     if None in bits:
         column = margin + bits.index(None)

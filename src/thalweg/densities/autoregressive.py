@@ -27,7 +27,9 @@ class Network:
 
     def _workspaces(self, bits: np.ndarray, count: int, threads: int) -> tuple[list, float]:
         cost = self.shape.row_cost(_USUAL_DENSITY) / 3
-        return [new_workspace(self.shape, bits, self.w.dtype) for _ in range(team_size(threads, count * cost))], cost
+        return [
+            new_workspace(self.shape, bits, self.w.dtype) for _ in range(team_size(threads, count * cost))
+        ], cost
 
     def log_prob(self, rows: BitRows, threads: int) -> np.ndarray:
         losses = np.empty(len(rows))
@@ -41,7 +43,9 @@ class Network:
 
     def sample(self, count: int, rng: np.random.Generator, threads: int) -> np.ndarray:
         out, seed = np.empty((count, self.shape.columns), np.uint8), rng.integers(2**64, dtype=np.uint64)
-        spaces, cost = self._workspaces(np.empty((0, words_for(self.shape.columns)), np.uint64), count, threads)
+        spaces, cost = self._workspaces(
+            np.empty((0, words_for(self.shape.columns)), np.uint64), count, threads
+        )
 
         def part(rank: int, start: int, stop: int) -> None:
             sample(spaces[rank], self.w, self.order, self.flips, seed, start, stop, out)
@@ -71,7 +75,10 @@ class Autoregressive(Density):
     def sample(self, count: int, rng: np.random.Generator, threads: int) -> np.ndarray:
         if len(self.networks) == 1:
             return self.networks[0].sample(count, rng, threads)
-        out, chosen = np.empty((count, self.columns), np.uint8), rng.choice(len(self.shares), count, p=self.shares)
+        out, chosen = (
+            np.empty((count, self.columns), np.uint8),
+            rng.choice(len(self.shares), count, p=self.shares),
+        )
         for number, network in enumerate(self.networks):
             out[chosen == number] = network.sample(int(np.sum(chosen == number)), rng, threads)
         return out
@@ -79,8 +86,14 @@ class Autoregressive(Density):
     def tensors(self) -> dict[str, np.ndarray]:
         tensors = {"shares": self.shares}
         for number, network in enumerate(self.networks):
-            parts = {"shape": np.array(network.shape, np.int64), "order": network.order, "flips": network.flips}
-            tensors |= {f"{number}.{name}": part for name, part in (parts | network.shape.split(network.w)).items()}
+            parts = {
+                "shape": np.array(network.shape, np.int64),
+                "order": network.order,
+                "flips": network.flips,
+            }
+            tensors |= {
+                f"{number}.{name}": part for name, part in (parts | network.shape.split(network.w)).items()
+            }
         return tensors
 
     @classmethod
@@ -88,11 +101,19 @@ class Autoregressive(Density):
         shares, networks = require_shares(tensors["shares"]), []
         for number in range(len(shares)):
             shape = Shape(*map(int, tensors[f"{number}.shape"]))
-            order, flips = tensors[f"{number}.order"].astype(np.int64), tensors[f"{number}.flips"].astype(bool)
+            order, flips = (
+                tensors[f"{number}.order"].astype(np.int64),
+                tensors[f"{number}.flips"].astype(bool),
+            )
             require(shape.hidden >= 0 and 0 <= shape.reach < shape.columns, "a network's shape is impossible")
             require(order.shape == flips.shape == (shape.columns,), "a column order has the wrong length")
-            require(np.array_equal(np.sort(order), np.arange(shape.columns)), "a column order is not a permutation")
+            require(
+                np.array_equal(np.sort(order), np.arange(shape.columns)),
+                "a column order is not a permutation",
+            )
             w = np.concatenate([tensors[f"{number}.{name}"].ravel() for name in "WVUbc"])
-            networks.append(Network(shape, require_floats(w, (shape.size,), "a network's weights"), order, flips))
+            networks.append(
+                Network(shape, require_floats(w, (shape.size,), "a network's weights"), order, flips)
+            )
         require(len({network.shape.columns for network in networks}) == 1, "the networks differ in width")
         return cls(tuple(networks), shares)

@@ -47,12 +47,17 @@ class Boltzmann(Density):
         low_logits = np.ascontiguousarray((low @ self.W[:split]).T)
         spreads = np.abs(self.b) + np.abs(self.W).sum(axis=0)
         ceilings = np.logaddexp(0, self.b + np.maximum(self.W, 0).sum(axis=0))
-        runs = np.split(np.arange(self.columns), 1 + np.flatnonzero(np.diff(np.cumsum(ceilings) // (_LARGEST_LOG / 2))))
+        runs = np.split(
+            np.arange(self.columns), 1 + np.flatnonzero(np.diff(np.cumsum(ceilings) // (_LARGEST_LOG / 2)))
+        )
         factors, weights = np.exp(low_logits.clip(max=_LARGEST_LOG)), np.empty((2 ** (units - split), size))
 
         def part(rank: int, start: int, stop: int) -> None:
             high = _states(np.arange(start, stop), units - split)
-            high_logits, out = self.b + np.einsum("ih,hd->id", high, self.W[split:]), np.empty((stop - start, len(low)))
+            high_logits, out = (
+                self.b + np.einsum("ih,hd->id", high, self.W[split:]),
+                np.empty((stop - start, len(low))),
+            )
             weights[start:stop] = (high @ self.c[split:])[:, None] + low[:size] @ self.c[:split]
             for run in runs:
                 if spreads[run].max() < _LARGEST_LOG / 2:
@@ -101,4 +106,8 @@ class Boltzmann(Density):
     def from_tensors(cls, tensors: dict[str, np.ndarray]) -> Self:
         W, b, c = (tensors[name].astype(np.float64) for name in "Wbc")
         require(1 <= c.size <= MOST_HIDDEN and b.size, "the number of units is out of range")
-        return cls(require_floats(W, (c.size, b.size), "W"), require_floats(b, (b.size,), "b"), require_floats(c, (c.size,), "c"))
+        return cls(
+            require_floats(W, (c.size, b.size), "W"),
+            require_floats(b, (b.size,), "b"),
+            require_floats(c, (c.size,), "c"),
+        )

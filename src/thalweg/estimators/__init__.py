@@ -10,7 +10,18 @@ from thalweg.estimators.baselines import RBM, BernoulliMixture, IndependentBerno
 from thalweg.estimators.linear import LinearClassifier, LinearRegressor
 from thalweg.estimators.mlp import MLPClassifier, MLPRegressor
 
-__all__ = ["FVSBN", "NADE", "RBM", "BernoulliMixture", "IndependentBernoulli", "LinearClassifier", "LinearRegressor", "MLPClassifier", "MLPRegressor", "load"]
+__all__ = [
+    "FVSBN",
+    "NADE",
+    "RBM",
+    "BernoulliMixture",
+    "IndependentBernoulli",
+    "LinearClassifier",
+    "LinearRegressor",
+    "MLPClassifier",
+    "MLPRegressor",
+    "load",
+]
 
 
 def load(path: str | os.PathLike[str]) -> Estimator:

@@ -47,12 +47,20 @@ class _AutoregressiveEstimator(ValidatedEstimator):
             raise InputError(f"effort must be one of {', '.join(EFFORTS)}, not {self.effort!r}")
         check_range("l1", self.l1 or 0, 0, ends="[)")
         check_range("l2", self.l2, 0, ends="[)")
-        order = self.order if self.order is None or isinstance(self.order, str) else tuple(np.ravel(self.order).tolist())
+        order = (
+            self.order
+            if self.order is None or isinstance(self.order, str)
+            else tuple(np.ravel(self.order).tolist())
+        )
         if order not in (None, *KINDS) and sorted(order or ()) != list(range(columns)):
-            raise InputError(f"order must be one of {', '.join(KINDS)}, or a permutation of the {columns} columns")
+            raise InputError(
+                f"order must be one of {', '.join(KINDS)}, or a permutation of the {columns} columns"
+            )
         common = {"l1": self.l1, "l2": self.l2, "max_passes": self.max_passes, "refit": self.refit}
         wishes = Wishes(self.effort, order=order, **common, **self._structure(columns))  # type: ignore[arg-type]
-        check_size(f"{columns:,} columns with these settings", Shape(columns, wishes.hidden or 0, wishes.reach).size)
+        check_size(
+            f"{columns:,} columns with these settings", Shape(columns, wishes.hidden or 0, wishes.reach).size
+        )
         return wishes
 
     def _chosen_method(self) -> Method | None:
@@ -60,13 +68,21 @@ class _AutoregressiveEstimator(ValidatedEstimator):
         return None if isinstance(method, Auto) else method
 
     def _seed(self, rows: BitRows) -> int:
-        if self.random_state is None and self.checkpoint is not None:  # a resumed fit must make the same choices
+        if (
+            self.random_state is None and self.checkpoint is not None
+        ):  # a resumed fit must make the same choices
             return int(storage.digest(None, {"bits": rows.bits})[:15], 16)
         return super()._seed(rows)
 
     def _fit(self, train: BitRows, valid: BitRows, session: Session, seed: int) -> Fit:
-        wishes, method, session.checkpoints = self._wishes(train.columns), self._chosen_method(), Checkpoints(self.checkpoint)
-        fitted = fit_nade(Trainer(train, valid, session, seed, float_type(self.dtype).name, method, self.patience), wishes)
+        wishes, method, session.checkpoints = (
+            self._wishes(train.columns),
+            self._chosen_method(),
+            Checkpoints(self.checkpoint),
+        )
+        fitted = fit_nade(
+            Trainer(train, valid, session, seed, float_type(self.dtype).name, method, self.patience), wishes
+        )
         session.checkpoints.flush() if session.halt.is_set() else session.checkpoints.discard()
         vars(self).pop("_online", None)
         report = {"method": name_of(method) if method else "adam", **fitted.chosen}
@@ -82,14 +98,25 @@ class _AutoregressiveEstimator(ValidatedEstimator):
         known: Any = getattr(self, "density_", None)
         density = known or self._blank(rows, wishes, seed)
         method, results = self._chosen_method() or Adam(step=0.003), []
-        for network, last in zip(density.networks, vars(self).get("_online") or [None] * len(density.networks), strict=True):
+        for network, last in zip(
+            density.networks, vars(self).get("_online") or [None] * len(density.networks), strict=True
+        ):
             coded, (_, hidden, reach) = rows.recoded(network.order, network.flips), network.shape
-            options: dict[str, Any] = {"l1": self.l1 or 0.0, "l2": self.l2, "direct": reach, "n_jobs": self.n_jobs}
+            options: dict[str, Any] = {
+                "l1": self.l1 or 0.0,
+                "l2": self.l2,
+                "direct": reach,
+                "n_jobs": self.n_jobs,
+            }
             objective = objectives.NADE(coded, hidden, network.w.dtype, **options)
             results.append(one_more_pass(objective, method, network.w if known else None, last, seed))
-        networks = tuple(replace(network, w=result.x) for network, result in zip(density.networks, results, strict=True))
+        networks = tuple(
+            replace(network, w=result.x) for network, result in zip(density.networks, results, strict=True)
+        )
         self._online, report = results, {"status": str(results[0].status), "method": results[0].method}
-        return self._adopt(replace(density, networks=networks), self._names() if known else rows.names, report)
+        return self._adopt(
+            replace(density, networks=networks), self._names() if known else rows.names, report
+        )
 
     def _blank(self, rows: BitRows, wishes: Wishes, seed: int) -> Autoregressive:
         order = np.array(wishes.order)
@@ -172,7 +199,11 @@ class NADE(_AutoregressiveEstimator):
                 check_count(name, getattr(self, name))
         if not isinstance(self.direct, bool | np.bool_):
             check_count("direct", self.direct, 0)
-        reach = direct_reach(columns) if self.direct is True or self.direct is np.True_ else min(int(self.direct), columns - 1)
+        reach = (
+            direct_reach(columns)
+            if self.direct is True or self.direct is np.True_
+            else min(int(self.direct), columns - 1)
+        )
         return {"hidden": self.hidden and int(self.hidden), "reach": reach, "networks": self.networks}
 
 

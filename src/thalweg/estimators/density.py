@@ -30,7 +30,9 @@ class DensityEstimator(DensityMixin, Estimator):
 
     n_jobs: int | None
 
-    def _adopt(self, density: densities.Density, names: tuple[str, ...] | None, report: dict[str, Any]) -> Self:
+    def _adopt(
+        self, density: densities.Density, names: tuple[str, ...] | None, report: dict[str, Any]
+    ) -> Self:
         self.density_, self.report_ = density, report
         self._set_columns(density.columns, names)
         return self
@@ -52,7 +54,9 @@ class DensityEstimator(DensityMixin, Estimator):
         """Exact, independent draws, as uint8 in the columns of the training data. Without a seed they differ each call."""
         check_is_fitted(self)
         check_count("n_samples", n_samples, 0)
-        return self.density_.sample(n_samples, np.random.default_rng(seed_from(random_state)), thread_count(self.n_jobs))
+        return self.density_.sample(
+            n_samples, np.random.default_rng(seed_from(random_state)), thread_count(self.n_jobs)
+        )
 
     def _stored(self) -> storage.Stored:
         description = {"density": self.density_.kind, "names": self._names(), "report": self.report_}
@@ -83,9 +87,7 @@ class ValidatedEstimator(DensityEstimator):
     verbose: bool
 
     @abstractmethod
-    def _fit(
-        self, train: BitRows, valid: BitRows, session: Session, seed: int
-    ) -> Fit: ...
+    def _fit(self, train: BitRows, valid: BitRows, session: Session, seed: int) -> Fit: ...
 
     def _seed(self, rows: BitRows) -> int:
         return seed_from(self.random_state)

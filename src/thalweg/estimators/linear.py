@@ -18,7 +18,9 @@ class _Linear(SupervisedEstimator):
     def _objective(self, X: Any, y: np.ndarray, **options: Any) -> objectives.Linear:
         l2 = (0.0 if self.l1 else 1 / self._total_weight) if self.l2 is None else self.l2
         dtype = self.weights_.dtype if hasattr(self, "weights_") else None
-        return objectives.Linear(X, y, l1=self.l1, l2=l2, intercept=self.intercept, dtype=dtype, n_jobs=self.n_jobs, **options)
+        return objectives.Linear(
+            X, y, l1=self.l1, l2=l2, intercept=self.intercept, dtype=dtype, n_jobs=self.n_jobs, **options
+        )
 
     def _table(self) -> np.ndarray:
         """A row per output: its weights, then its intercept."""

@@ -40,11 +40,21 @@ class _MLP(SupervisedEstimator):
     def _inputs(self, X: Any) -> Any:
         if not hasattr(self, "_x_scaling"):
             return X
-        return (X - self._x_scaling[0]) / self._x_scaling[1] if isinstance(X, np.ndarray) else self._inputs(X.toarray())
+        return (
+            (X - self._x_scaling[0]) / self._x_scaling[1]
+            if isinstance(X, np.ndarray)
+            else self._inputs(X.toarray())
+        )
 
     def _objective(self, X: Any, y: np.ndarray, **options: Any) -> objectives.MLP:
         l2 = 0.1 / self._total_weight if self.l2 is None else self.l2
-        settings = {"activation": self.activation, "l1": self.l1, "l2": l2, "dtype": self.dtype, "n_jobs": self.n_jobs}
+        settings = {
+            "activation": self.activation,
+            "l1": self.l1,
+            "l2": l2,
+            "dtype": self.dtype,
+            "n_jobs": self.n_jobs,
+        }
         return objectives.MLP(X, y, self.hidden, **settings, **options)
 
     def _minimize(self, objective: Supervised, validation: Supervised | None, seed: int) -> Result:
@@ -54,7 +64,9 @@ class _MLP(SupervisedEstimator):
 
         def levelled(_: Iterate, latest: Iterate) -> str | None:
             lows.append(min(lows[-1], latest.record.value))
-            slow = len(lows) > _EPOCHS_WITHOUT_GAIN and lows[-1 - _EPOCHS_WITHOUT_GAIN] - lows[-1] < _LEAST_GAIN
+            slow = (
+                len(lows) > _EPOCHS_WITHOUT_GAIN and lows[-1 - _EPOCHS_WITHOUT_GAIN] - lows[-1] < _LEAST_GAIN
+            )
             return "The training loss has levelled off." if slow else None
 
         return minimize(objective, self.method, max_iterations=200, stop=[levelled], seed=seed)

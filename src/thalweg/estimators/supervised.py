@@ -11,10 +11,10 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from thalweg import storage
-from thalweg.data.features import class_numbers
+from thalweg.data.features import as_row_weights, class_numbers
 from thalweg.densities.base import require, require_floats
 from thalweg.driver import minimize
 from thalweg.errors import InputError
@@ -62,14 +62,17 @@ class SupervisedEstimator(Estimator):
 
     def _objectives(self, X: Any, y: np.ndarray, sample_weight: np.ndarray | None) -> list[Supervised]:
         X = self._inputs(X)
-        return [self._objective(X, t, sample_weight=sample_weight, **options) for t, options in self._problems(y)]
+        return [
+            self._objective(X, t, sample_weight=sample_weight, **options) for t, options in self._problems(y)
+        ]
 
     def _prepare(self, X: Any, y: Any, sample_weight: Any, classes: Any, first: bool) -> list[Supervised]:
         X, y = validate_data(self, X, y, reset=first, y_numeric=isinstance(self, RegressorMixin), **_ARRAYS)
         if sample_weight is not None:
-            sample_weight = _check_sample_weight(sample_weight, X, np.float64)
-            if sample_weight.min() < 0 or not sample_weight.any():
-                raise InputError("sample_weight must not be negative, and needs at least one non-zero weight")
+            sample_weight = check_array(
+                sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
+            )
+            as_row_weights(sample_weight, len(y), np.dtype(np.float64))
         if first:
             self._learn_targets(y, sample_weight, classes)
             self._learn_features(X, sample_weight)
@@ -84,25 +87,41 @@ class SupervisedEstimator(Estimator):
         held_out: Sequence[Supervised | None] = [None] * len(problems)
         if X_val is not None or y_val is not None:
             held_out = self._objectives(*validate_data(self, X_val, y_val, reset=False, **_ARRAYS), None)
-        results = [self._minimize(problem, valid, seed) for problem, valid in zip(problems, held_out, strict=True)]
+        results = [
+            self._minimize(problem, valid, seed) for problem, valid in zip(problems, held_out, strict=True)
+        ]
         for result in results:
             if result.status is Status.DIVERGED:
                 raise InputError(f"Training with {result.method} diverged. {result.message}")
             if result.status is Status.INTERRUPTED:
                 log.warning("Interrupted; keeping the best model so far.")
-            elif result.status is Status.MAX_ITERATIONS and result.trace[-1].gradient_norm and not problems[0].is_network:
-                warnings.warn(f"{result.method} did not converge. Set max_passes to go on.", ConvergenceWarning, 2)
+            elif (
+                result.status is Status.MAX_ITERATIONS
+                and result.trace[-1].gradient_norm
+                and not problems[0].is_network
+            ):
+                warnings.warn(
+                    f"{result.method} did not converge. Set max_passes to go on.", ConvergenceWarning, 2
+                )
         return self._adopt(results)
 
     def _minimize(self, objective: Supervised, validation: Supervised | None, seed: int) -> Result:
-        return minimize(objective, self.method, max_passes=self.max_passes, tol=self.tol, validation=validation, seed=seed)
+        return minimize(
+            objective, self.method, max_passes=self.max_passes, tol=self.tol, validation=validation, seed=seed
+        )
 
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> Self:
         first, method = not hasattr(self, "weights_"), resolve(self.method)
         problems, seed = self._prepare(X, y, sample_weight, classes, first), seed_from(self.random_state)
         starts = [None] * len(problems) if first else self.weights_
-        lasts, method = vars(self).get("_online") or [None] * len(problems), Adam() if isinstance(method, Auto) else method
-        self._online = [one_more_pass(p, method, x, last, seed) for p, x, last in zip(problems, starts, lasts, strict=True)]
+        lasts, method = (
+            vars(self).get("_online") or [None] * len(problems),
+            Adam() if isinstance(method, Auto) else method,
+        )
+        self._online = [
+            one_more_pass(p, method, x, last, seed)
+            for p, x, last in zip(problems, starts, lasts, strict=True)
+        ]
         return self._adopt(self._online)
 
     def _adopt(self, results: list[Result]) -> Self:
@@ -113,7 +132,9 @@ class SupervisedEstimator(Estimator):
         return self
 
     def _scorers(self, X: Any) -> list[Supervised]:
-        stand_in = np.full(X.shape[0], self.classes_[0]) if hasattr(self, "classes_") else np.zeros(X.shape[0])
+        stand_in = (
+            np.full(X.shape[0], self.classes_[0]) if hasattr(self, "classes_") else np.zeros(X.shape[0])
+        )
         return self._objectives(X, stand_in, None)
 
     def _scores(self, X: Any) -> np.ndarray:
@@ -125,15 +146,24 @@ class SupervisedEstimator(Estimator):
         description = {"columns": self.n_features_in_, "names": self._names(), "report": self.report_}
         description |= {"iterations": self.n_iter_, "total_weight": self._total_weight}
         if hasattr(self, "classes_"):
-            description["classes"] = {"values": encode(self.classes_.tolist()), "dtype": self.classes_.dtype.kind == "O" or self.classes_.dtype.str}
+            description["classes"] = {
+                "values": encode(self.classes_.tolist()),
+                "dtype": self.classes_.dtype.kind == "O" or self.classes_.dtype.str,
+            }
         scalings = {name: getattr(self, name) for name in ("_x_scaling", "_y_scaling") if hasattr(self, name)}
-        return storage.Stored(description, {"weights": self.weights_} | {name[1:]: t for name, t in scalings.items()})
+        return storage.Stored(
+            description, {"weights": self.weights_} | {name[1:]: t for name, t in scalings.items()}
+        )
 
     def _restore(self, stored: storage.Stored) -> None:
         about, weights = stored.description, stored.tensors["weights"]
         require(0 < about["columns"] <= weights.size, "the weights do not fit the columns")
         self._set_columns(about["columns"], about["names"])
-        self.report_, self.n_iter_, self._total_weight = about["report"], about["iterations"], about["total_weight"]
+        self.report_, self.n_iter_, self._total_weight = (
+            about["report"],
+            about["iterations"],
+            about["total_weight"],
+        )
         if "classes" in about:
             dtype = about["classes"]["dtype"]
             self.classes_ = np.array(about["classes"]["values"], object if dtype is True else dtype)
@@ -169,14 +199,22 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
         if self.loss == "logistic":
             return [(y, {"loss": "multinomial", "classes": self.classes_})]
         numbers = class_numbers(y, self.classes_)
-        return [(numbers == k, {"loss": self.loss, "classes": [False, True]}) for k in range(len(self.classes_))]
+        return [
+            (numbers == k, {"loss": self.loss, "classes": [False, True]}) for k in range(len(self.classes_))
+        ]
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """One pass over these rows, keeping the optimiser's state. The first call needs all the `classes`."""
         if not hasattr(self, "weights_") and classes is None:
             raise InputError("classes must be passed on the first call to partial_fit.")
-        if hasattr(self, "weights_") and classes is not None and not np.array_equal(np.unique(classes), self.classes_):
-            raise InputError(f"classes={classes!r} is not the same as on the first call, {self.classes_.tolist()}")
+        if (
+            hasattr(self, "weights_")
+            and classes is not None
+            and not np.array_equal(np.unique(classes), self.classes_)
+        ):
+            raise InputError(
+                f"classes={classes!r} is not the same as on the first call, {self.classes_.tolist()}"
+            )
         return self._partial_fit(X, y, sample_weight, classes)
 
     def decision_function(self, X: Any) -> np.ndarray:

@@ -11,7 +11,9 @@ from thalweg.kernels.jit import routine
 
 
 def gemm_address(dtype: np.dtype) -> int:
-    return get_cython_function_address("scipy.linalg.cython_blas", "sgemm" if dtype == np.float32 else "dgemm")
+    return get_cython_function_address(
+        "scipy.linalg.cython_blas", "sgemm" if dtype == np.float32 else "dgemm"
+    )
 
 
 @intrinsic

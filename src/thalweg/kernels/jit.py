@@ -46,7 +46,9 @@ def routine(function: Function) -> Function:
 
 def pointer_to(function: Any, *arguments: Any) -> Any:
     """A kernel, compiled for arguments like these, in the form that another kernel can take and call."""
-    import_module("numba.experimental.function_type")  # teaches Numba the type, as only compiling otherwise does
+    import_module(
+        "numba.experimental.function_type"
+    )  # teaches Numba the type, as only compiling otherwise does
     signature = tuple(numba.typeof(argument) for argument in arguments)
     function.compile(signature)
     return numba.types.CompileResultWAP(function.overloads[signature])
@@ -59,7 +61,8 @@ def cache_directory() -> Path:
 @cache
 def _source_digest() -> str:
     sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
-    return hashlib.sha256(sources + f"{numba.__version__} {sys.version}".encode()).hexdigest()[:16]
+    build = f"{numba.__version__} {sys.version} {os.environ.get('THALWEG_REGISTER_BYTES')}"
+    return hashlib.sha256(sources + build.encode()).hexdigest()[:16]
 
 
 @cache

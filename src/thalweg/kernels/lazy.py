@@ -35,7 +35,9 @@ class Lazy(NamedTuple):
 
 
 @routine
-def _fold(lazy: Lazy, start: int, stop: int, a: float, b: float, p: float, q: float, shrinkage: float) -> None:
+def _fold(
+    lazy: Lazy, start: int, stop: int, a: float, b: float, p: float, q: float, shrinkage: float
+) -> None:
     u, z = span(lazy.w, start, stop - start), span(lazy.average, start, stop - start)
     for i in range(len(u)):
         if len(lazy.average):
@@ -82,7 +84,9 @@ def lazy_sweep(model: Model, lazy: Lazy, plan: Plan, team: int, barrier: np.ndar
             if 0 < weight < 1 and q:
                 add_weights(model, row, errors, 0, -change * q / p, lazy.average, False)
             for k in range(K if model.intercept else 0):
-                w[size + k] -= along_row * errors[k] + (along_drift * lazy.drift[size + k] if kind != PLAIN else 0.0)
+                w[size + k] -= along_row * errors[k] + (
+                    along_drift * lazy.drift[size + k] if kind != PLAIN else 0.0
+                )
                 if kind >= SAG:
                     lazy.drift[size + k] += into_table * errors[k]
                 if weight:

@@ -43,7 +43,9 @@ def _add_scores(model: Model, row: int, w: np.ndarray, scale: float, out: np.nda
 
 
 @routine
-def _add_many_scores(model: Model, row: int, w: np.ndarray, scale: float, out: np.ndarray, first: int) -> None:
+def _add_many_scores(
+    model: Model, row: int, w: np.ndarray, scale: float, out: np.ndarray, first: int
+) -> None:
     K = model.outputs
     scores = span(out, first, K)
     for k in range(len(scores)):
@@ -107,7 +109,9 @@ def _add_many_weights(
 
 
 @routine
-def add_rows(model: Model, rows: np.ndarray, factors: np.ndarray, scale: float, out: np.ndarray, squared: bool) -> None:
+def add_rows(
+    model: Model, rows: np.ndarray, factors: np.ndarray, scale: float, out: np.ndarray, squared: bool
+) -> None:
     """The transpose of `predict`."""
     K = model.outputs
     for r in range(len(rows)):

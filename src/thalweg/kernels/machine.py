@@ -44,7 +44,10 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
     """Start to load array.flat[index]. An index out of range is harmless."""
 
     def lower(context: Any, builder: Any, *call: Any) -> Any:
-        arguments = [builder.bitcast(_element(context, builder, *call), cgutils.voidptr_t), *map(INT32, (0, 3, 1))]
+        arguments = [
+            builder.bitcast(_element(context, builder, *call), cgutils.voidptr_t),
+            *map(INT32, (0, 3, 1)),
+        ]
         call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), arguments)
         return context.get_dummy_value()
 

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import numba
 import numpy as np
 
 from thalweg.kernels.blas import multiply
@@ -36,7 +37,7 @@ class Network(NamedTuple):
     error_rates: np.ndarray
 
 
-@inline
+@numba.njit(inline="always")  # as a function of its own it could not return a slice without a reference count
 def _level(net: Network, array: np.ndarray, level: int) -> np.ndarray:
     return array[net.level_starts[level] :]
 
@@ -55,14 +56,18 @@ def _times_slopes(net: Network, level: int, count: int, array: np.ndarray) -> No
 
 
 @routine
-def _affine(net: Network, layer: int, count: int, inputs: np.ndarray, w: np.ndarray, outputs: np.ndarray) -> None:
+def _affine(
+    net: Network, layer: int, count: int, inputs: np.ndarray, w: np.ndarray, outputs: np.ndarray
+) -> None:
     fan_in, fan_out, target = net.sizes[layer], net.sizes[layer + 1], _level(net, outputs, layer + 1)
     biases = span(w, net.bias_starts[layer], fan_out)
     for r in range(count):
         for i in range(len(biases)):
             padded(target, r * fan_out)[i] = biases[i]
     weights = w[net.weight_starts[layer] :]
-    multiply(net.gemm, count, fan_in, fan_out, 1.0, _level(net, inputs, layer), False, weights, False, 1.0, target)
+    multiply(
+        net.gemm, count, fan_in, fan_out, 1.0, _level(net, inputs, layer), False, weights, False, 1.0, target
+    )
 
 
 @inline
@@ -92,19 +97,32 @@ def forward(net: Network, w: np.ndarray, rows: np.ndarray) -> None:
 
 
 @routine
-def _pull_back(net: Network, layer: int, count: int, errors: np.ndarray, w: np.ndarray, keep: float, out: np.ndarray) -> None:
+def _pull_back(
+    net: Network, layer: int, count: int, errors: np.ndarray, w: np.ndarray, keep: float, out: np.ndarray
+) -> None:
     above, weights = _level(net, errors, layer + 1), w[net.weight_starts[layer] :]
     fan_in, fan_out = net.sizes[layer], net.sizes[layer + 1]
-    multiply(net.gemm, count, fan_out, fan_in, 1.0, above, False, weights, True, keep, _level(net, out, layer))
+    multiply(
+        net.gemm, count, fan_out, fan_in, 1.0, above, False, weights, True, keep, _level(net, out, layer)
+    )
 
 
 @routine
 def _add_outer(
-    net: Network, layer: int, count: int, inputs: np.ndarray, errors: np.ndarray, scale: float, out: np.ndarray, biases: bool
+    net: Network,
+    layer: int,
+    count: int,
+    inputs: np.ndarray,
+    errors: np.ndarray,
+    scale: float,
+    out: np.ndarray,
+    biases: bool,
 ) -> None:
     fan_in, fan_out, above = net.sizes[layer], net.sizes[layer + 1], _level(net, errors, layer + 1)
     weights, target = out[net.weight_starts[layer] :], span(out, net.bias_starts[layer], fan_out)
-    multiply(net.gemm, fan_in, count, fan_out, scale, _level(net, inputs, layer), True, above, False, 1.0, weights)
+    multiply(
+        net.gemm, fan_in, count, fan_out, scale, _level(net, inputs, layer), True, above, False, 1.0, weights
+    )
     for i in range(len(target) if biases else 0):
         column_sums = zero(target)
         for r in range(count):
@@ -131,7 +149,9 @@ def _square(net: Network, count: int, array: np.ndarray) -> None:
 
 
 @routine
-def _accumulate(net: Network, w: np.ndarray, rows: np.ndarray, scale: float, out: np.ndarray, squares: np.ndarray) -> float:
+def _accumulate(
+    net: Network, w: np.ndarray, rows: np.ndarray, scale: float, out: np.ndarray, squares: np.ndarray
+) -> float:
     loss = 0.0
     for start in range(0, len(rows), BLOCK):
         block = rows[start : start + BLOCK]
@@ -180,7 +200,19 @@ def _forward_rates(net: Network, w: np.ndarray, v: np.ndarray, count: int) -> No
         if layer:
             below, above = _level(net, net.value_rates, layer), _level(net, net.value_rates, layer + 1)
             weights = w[net.weight_starts[layer] :]
-            multiply(net.gemm, count, net.sizes[layer], net.sizes[layer + 1], 1.0, below, False, weights, False, 1.0, above)
+            multiply(
+                net.gemm,
+                count,
+                net.sizes[layer],
+                net.sizes[layer + 1],
+                1.0,
+                below,
+                False,
+                weights,
+                False,
+                1.0,
+                above,
+            )
         if layer + 1 < last:
             _times_slopes(net, layer + 1, count, net.value_rates)
 

@@ -5,6 +5,7 @@ portable LLVM operations. Arithmetic mixes vectors and scalars; a scalar takes t
 """
 
 import operator
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -15,7 +16,10 @@ from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, lower_builtin, models, overload, register_model
 
 _FEATURES = cpu_target.target_context.codegen().magic_tuple()[2]
-REGISTER_BYTES = 64 if "+avx512f" in _FEATURES else 32 if "+avx" in _FEATURES else 16
+_NATIVE_BYTES = 64 if "+avx512f" in _FEATURES else 32 if "+avx" in _FEATURES else 16
+REGISTER_BYTES = int(
+    os.environ.get("THALWEG_REGISTER_BYTES", _NATIVE_BYTES)
+)  # to test other processors' code
 # Four registers leave room for the three or four vectors that a hot loop holds; Arm has many narrow ones.
 REGISTERS = 8 if REGISTER_BYTES == 16 else 4
 VECTOR_BYTES = REGISTERS * REGISTER_BYTES

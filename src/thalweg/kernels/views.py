@@ -9,7 +9,16 @@ from numba.core import cgutils, types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numpy.typing import DTypeLike
 
-from thalweg.kernels.vector import (INT32, REGISTERS, VECTOR_BYTES, VectorType, call_llvm, registers_of, shuffle, splat)
+from thalweg.kernels.vector import (
+    INT32,
+    REGISTERS,
+    VECTOR_BYTES,
+    VectorType,
+    call_llvm,
+    registers_of,
+    shuffle,
+    splat,
+)
 
 View = Any  # a `_ViewType` value; it exists only inside compiled code
 DOTS = 8  # independent sums that `add_dots` keeps in flight: enough to hide the latency of a multiply-add
@@ -187,9 +196,13 @@ def _sum_each(builder: Any, registers: list[Any]) -> Any:
             continue
         left, gap = list(range(0, 2 * lanes, 2)), 1
         if in_halves:
-            left, gap = ([0, 2, 8, 10, 4, 6, 12, 14], 1) if len(pairs) > 1 else ([0, 1, 2, 3, 8, 9, 10, 11], 4)
+            left, gap = (
+                ([0, 2, 8, 10, 4, 6, 12, 14], 1) if len(pairs) > 1 else ([0, 1, 2, 3, 8, 9, 10, 11], 4)
+            )
         right = [lane + gap for lane in left]
-        registers = [builder.fadd(shuffle(builder, a, b, left), shuffle(builder, a, b, right)) for a, b in pairs]
+        registers = [
+            builder.fadd(shuffle(builder, a, b, left), shuffle(builder, a, b, right)) for a, b in pairs
+        ]
     return registers[0]
 
 
@@ -205,7 +218,9 @@ def add_dots(_: Any, view: Any, first: Any, vector: Any, out: Any, position: Any
         sums = [vector.register([-0.0] * vector.lanes)] * DOTS
         for i, factor in enumerate(registers_of(context, builder, values[2], vector, vector)):
             sums = [
-                call_llvm(builder, f"llvm.fmuladd.{vector.suffix}", factor.type, [row.load(i), factor, so_far])
+                call_llvm(
+                    builder, f"llvm.fmuladd.{vector.suffix}", factor.type, [row.load(i), factor, so_far]
+                )
                 for row, so_far in zip(rows, sums, strict=True)
             ]
         dots = _sum_each(builder, sums)

@@ -11,8 +11,52 @@ from thalweg.methods.first_order import BarzilaiBorwein, BoldDriver, ConjugateGr
 from thalweg.methods.growing import DIBGD, DynamicSampling
 from thalweg.methods.newton import HessianFree, Newton, NewtonCG
 from thalweg.methods.quasi_newton import LBFGS
-from thalweg.methods.stochastic import SGD, Adam, AveragedSGD, Hogwild, MeanGradientSGD, MeanUpdateSGD, MinibatchBoldDriver
+from thalweg.methods.stochastic import (
+    SGD,
+    Adam,
+    AveragedSGD,
+    Hogwild,
+    MeanGradientSGD,
+    MeanUpdateSGD,
+    MinibatchBoldDriver,
+)
 from thalweg.methods.stochastic_newton import SGDQN, SQN, VSGD, MultiBatchLBFGS
 from thalweg.methods.variance_reduced import SAG, SAGA, SVRG
 
-__all__ = ["CATALOGUE", "DIBGD", "LBFGS", "SAG", "SAGA", "SGD", "SGDQN", "SQN", "SVRG", "VSGD", "Adam", "Auto", "AveragedSGD", "BarzilaiBorwein", "BlockCoordinateDescent", "BoldDriver", "Chain", "ConjugateGradient", "CoordinateDescent", "CoordinateNewton", "Descent", "DynamicSampling", "GradientDescent", "HessianFree", "Hogwild", "Method", "MeanGradientSGD", "MeanUpdateSGD", "MinibatchBoldDriver", "MultiBatchLBFGS", "Newton", "NewtonCG", "Rprop", "State", "schedules"]
+__all__ = [
+    "CATALOGUE",
+    "DIBGD",
+    "LBFGS",
+    "SAG",
+    "SAGA",
+    "SGD",
+    "SGDQN",
+    "SQN",
+    "SVRG",
+    "VSGD",
+    "Adam",
+    "Auto",
+    "AveragedSGD",
+    "BarzilaiBorwein",
+    "BlockCoordinateDescent",
+    "BoldDriver",
+    "Chain",
+    "ConjugateGradient",
+    "CoordinateDescent",
+    "CoordinateNewton",
+    "Descent",
+    "DynamicSampling",
+    "GradientDescent",
+    "HessianFree",
+    "Hogwild",
+    "Method",
+    "MeanGradientSGD",
+    "MeanUpdateSGD",
+    "MinibatchBoldDriver",
+    "MultiBatchLBFGS",
+    "Newton",
+    "NewtonCG",
+    "Rprop",
+    "State",
+    "schedules",
+]

@@ -20,6 +20,8 @@ class Auto(Method):
     def for_objective(self, objective: Objective) -> Method:
         if objective.is_network and (objective.n_rows or 1) >= 1000:
             return Adam()
+        if objective.has_kinks:
+            return LBFGS(memory=40)
         if isinstance(objective, IsLinear) and objective.outputs == 1 and objective.features <= 1000:
             return Newton()
         return LBFGS()

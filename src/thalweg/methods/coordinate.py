@@ -46,7 +46,9 @@ class _Uncached:
     def move(self, change: np.ndarray) -> np.ndarray:
         self._w[self.indices] += change
         loss, gradient = self._problem.loss_and_grad(self._w)
-        if not np.isfinite(loss + largest(gradient)):  # outside the domain: count it as a rise, to be taken back
+        if not np.isfinite(
+            loss + largest(gradient)
+        ):  # outside the domain: count it as a rise, to be taken back
             loss, gradient = self._loss + 1 + abs(self._loss), np.full_like(gradient, np.nan)
         before, self._loss, self._gradient = self._loss, loss, gradient
         return np.full(len(change), (loss - before) / len(change))
@@ -112,7 +114,11 @@ class _Coordinates(Method):
         slope = slope + l2 * old
         if not np.isfinite(largest(slope)):
             raise Stop(Status.DIVERGED)
-        steps, new, loss_change = self.step_sizes(state.steps[group.indices], curvature + l2), old, np.zeros(len(old))
+        steps, new, loss_change = (
+            self.step_sizes(state.steps[group.indices], curvature + l2),
+            old,
+            np.zeros(len(old)),
+        )
         grow = np.zeros(len(old), bool)
         for halvings in range(_MOST_HALVINGS + 1):
             target = old - steps * slope

@@ -44,7 +44,9 @@ class GradientDescent(Descent):
         if self.step:
             step = self.step * float(self.schedule(np.array([float(memory.count)]))[0])
         if memory.velocity is not None:
-            new = problem.evaluate(step_along(problem, point, step, moved(downhill, self.momentum / step, memory.velocity)))
+            new = problem.evaluate(
+                step_along(problem, point, step, moved(downhill, self.momentum / step, memory.velocity))
+            )
         elif self.step:
             new = problem.evaluate(step_along(problem, point, step, downhill))
         if not self.step and (new is None or not improves(point, new)):
@@ -158,7 +160,9 @@ class BarzilaiBorwein(Descent):
         return Memory(step=steepest(problem, point)[1], values=deque([point.value], self.window))
 
     def next_point(self, problem: Problem, point: Point, memory: Memory) -> Point | None:
-        found = backtrack(problem, point, steepest(problem, point)[0], memory.step, reference=max(memory.values))
+        found = backtrack(
+            problem, point, steepest(problem, point)[0], memory.step, reference=max(memory.values)
+        )
         if found is None:
             return None
         new, metric = found[0], problem.metric()

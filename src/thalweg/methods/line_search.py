@@ -74,10 +74,13 @@ def _give_up(last_trial: Point) -> Found:
     return None
 
 
-def strong_wolfe(problem: Problem, start: Point, direction: np.ndarray, step: float, flatness: float) -> Found:
+def strong_wolfe(
+    problem: Problem, start: Point, direction: np.ndarray, step: float, flatness: float
+) -> Found:
     """A step with sufficient decrease where |slope| <= flatness |first slope| (Nocedal and Wright, Alg. 3.5).
 
-    A point that is not finite counts as too far. Along a line with kinks of an L1 penalty, this backtracks.
+    A point that is not finite counts as too far. Along a line with kinks of an L1 penalty, this backtracks. On a
+    loss with kinks any slope above the bound will do, as stopping on one jams BFGS (Lewis and Overton 2013).
     """
     if problem.objective.penalty.has_l1:
         return backtrack(problem, start, direction, step)
@@ -90,7 +93,7 @@ def strong_wolfe(problem: Problem, start: Point, direction: np.ndarray, step: fl
         before = low
         if not (math.isfinite(trial.value + trial.rate) and trial.value <= ceiling):
             high = trial
-        elif abs(trial.rate) <= -flatness * origin.rate:
+        elif (-trial.rate if problem.objective.has_kinks else abs(trial.rate)) <= -flatness * origin.rate:
             return point, step
         else:
             if trial.rate * (trial.step - low.step) >= 0:
@@ -103,7 +106,9 @@ def strong_wolfe(problem: Problem, start: Point, direction: np.ndarray, step: fl
             break
         else:
             share = (_minimum_between(low, high, noise) - low.step) / (high.step - low.step)
-            step = low.step + (high.step - low.step) * (min(0.9, max(0.1, share)) if math.isfinite(share) else 0.25)
+            step = low.step + (high.step - low.step) * (
+                min(0.9, max(0.1, share)) if math.isfinite(share) else 0.25
+            )
     return (low.point, low.step) if low.value < origin.value else _give_up((high or low).point)
 
 

@@ -31,7 +31,9 @@ def conjugate_gradients(
     product: Product, gradient: np.ndarray, precondition: Product, guess: np.ndarray | None = None
 ) -> Iterator[Approximation]:
     """Ever better solutions of A p = -g. Ends at the solution, or at a direction without positive curvature."""
-    step, residual = (np.zeros_like(gradient), gradient) if guess is None else (guess, gradient + product(guess))
+    step, residual = (
+        (np.zeros_like(gradient), gradient) if guess is None else (guess, gradient + product(guess))
+    )
     scaled = precondition(residual)
     size, direction = dot(residual, scaled), -scaled
     first_size = size if guess is None else dot(gradient, precondition(gradient))
@@ -42,7 +44,9 @@ def conjugate_gradients(
         step, residual = moved(step, size / curvature, direction), moved(residual, size / curvature, bent)
         scaled, old_size = precondition(residual), size
         size = dot(residual, scaled)
-        yield Approximation(step, (dot(step, residual) + dot(step, gradient)) / 2, math.sqrt(size / first_size))
+        yield Approximation(
+            step, (dot(step, residual) + dot(step, gradient)) / 2, math.sqrt(size / first_size)
+        )
         direction = moved(-scaled, size / old_size, direction)
 
 
@@ -95,7 +99,10 @@ class Newton(Descent):
         check_count("max_bytes", self.max_bytes)
 
     def check(self, objective: Objective) -> None:
-        what, size = f"Solving with the Hessian of {objective.n_parameters:,} parameters", 24 * objective.n_parameters**2
+        what, size = (
+            f"Solving with the Hessian of {objective.n_parameters:,} parameters",
+            24 * objective.n_parameters**2,
+        )
         check_memory(what, size, self.max_bytes, "Use 'newton-cg', which never forms it.")
 
     def default_iterations(self, objective: Objective) -> int:
@@ -135,7 +142,9 @@ class NewtonCG(Descent):
         check_count("cg_steps", self.cg_steps)
 
     def remember(self, problem: Problem, point: Point) -> Memory:
-        return Memory(count=0, doublings=0, damping=0.0, first_norm=math.sqrt(dot(point.slope, point.slope)) or 1.0)
+        return Memory(
+            count=0, doublings=0, damping=0.0, first_norm=math.sqrt(dot(point.slope, point.slope)) or 1.0
+        )
 
     def next_point(self, problem: Problem, point: Point, memory: Memory) -> Point | None:
         size = rows_from(self.sample or max(200, problem.n_rows // 20) << memory.doublings, problem.n_rows)
@@ -143,10 +152,16 @@ class NewtonCG(Descent):
         metric = problem.metric()
 
         def product(v: np.ndarray) -> np.ndarray:
-            return moved(undamped(v), memory.damping, v if metric is None else v / metric) if memory.damping else undamped(v)
+            return (
+                moved(undamped(v), memory.damping, v if metric is None else v / metric)
+                if memory.damping
+                else undamped(v)
+            )
 
         enough = min(0.5, (math.sqrt(dot(point.slope, point.slope)) / memory.first_norm) ** 0.5)
-        solver = conjugate_gradients(_restricted(product, free_coordinates(problem, point)), point.slope, problem.precondition)
+        solver = conjugate_gradients(
+            _restricted(product, free_coordinates(problem, point)), point.slope, problem.precondition
+        )
         best = None
         for best in islice(solver, self.cg_steps):
             if best.residual <= enough:
@@ -155,7 +170,9 @@ class NewtonCG(Descent):
             return None
         new, step = found
         memory.count += 1
-        if best is not None and (step < 1 or point.value - new.value + rounding_noise(point) < -best.model / 2):
+        if best is not None and (
+            step < 1 or point.value - new.value + rounding_noise(point) < -best.model / 2
+        ):
             if size < problem.n_rows and self.sample is None:
                 memory.doublings += 1
             if step < 1:  # the curvature along the failed step, which was too low, sets the scale
@@ -199,7 +216,9 @@ class HessianFree(Descent):
         guess = None if memory.guess is None or free is not None else 0.95 * memory.guess
         product = _restricted(lambda v: undamped(v) + damping * v, free)
         kept, models, keep_at, found = [], [], 1.0, None
-        for i, found in enumerate(islice(conjugate_gradients(product, point.slope, scaling.__mul__, guess), self.cg_steps), 1):
+        for i, found in enumerate(
+            islice(conjugate_gradients(product, point.slope, scaling.__mul__, guess), self.cg_steps), 1
+        ):
             models.append(found.model)
             if i >= keep_at:
                 kept, keep_at = [*kept[-3:], found], math.ceil(1.6 * i)

@@ -53,7 +53,9 @@ class Hogwild(Sweep):
 
     def runner(self, problem: Problem, state: SweepState) -> Runner:
         example = self.plan(state, np.zeros(1, np.int64))
-        return runner_for(problem, self.rule, self.buffers(problem, state), example, racers=problem.objective.threads)
+        return runner_for(
+            problem, self.rule, self.buffers(problem, state), example, racers=problem.objective.threads
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -123,9 +125,6 @@ class MeanGradientSGD(Sweep):
     def default_step(self, problem: Problem, x: np.ndarray, batch_size: int) -> float:
         return super().default_step(problem, x, batch_size) / 2
 
-    def default_schedule(self, hold: float) -> Schedule:
-        return Constant()  # the mean is already a decaying weight on each new gradient
-
 
 @dataclass(frozen=True, kw_only=True)
 class MeanUpdateSGD(MeanGradientSGD):
@@ -137,6 +136,12 @@ class MeanUpdateSGD(MeanGradientSGD):
 
     def constants(self, state: SweepState, counts: np.ndarray, steps: np.ndarray) -> list[Any]:
         return [1 / counts, (state.step_total + np.cumsum(steps)) / counts / np.maximum(steps, 1e-20)]
+
+    def default_step(self, problem: Problem, x: np.ndarray, batch_size: int) -> float:
+        return super().default_step(problem, x, batch_size) / (2 if problem.objective.is_network else 16)
+
+    def default_schedule(self, hold: float) -> Schedule:
+        return Constant()  # a falling step would take away its only friction, and it would swing for ever
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -32,7 +32,11 @@ class _VarianceReduced(Sweep):
         if self.batch_size is None and isinstance(objective, IsLinear):
             return 1
         n_rows = objective.n_rows or 1
-        return min(32, batch_rows(None, n_rows)) if self.batch_size is None else batch_rows(self.batch_size, n_rows)
+        return (
+            min(32, batch_rows(None, n_rows))
+            if self.batch_size is None
+            else batch_rows(self.batch_size, n_rows)
+        )
 
     def default_iterations(self, objective: Objective) -> int:
         return 1000
@@ -132,7 +136,9 @@ class SAGA(_VarianceReduced):
     def row_order(self, problem: Problem, state: Any) -> np.ndarray:
         """Whole batches drawn with replacement, which SAG needs to be stable; a short one comes once, last."""
         size, full = state.batch_size, problem.n_rows // state.batch_size
-        drawn = state.grouping[: full * size].reshape(full, size)[problem.rng(state.iteration + 1).integers(full, size=full)]
+        drawn = state.grouping[: full * size].reshape(full, size)[
+            problem.rng(state.iteration + 1).integers(full, size=full)
+        ]
         return np.concatenate([drawn.ravel(), state.grouping[full * size :]])
 
     def plan(self, state: Any, rows: np.ndarray) -> Plan:
@@ -143,7 +149,9 @@ class SAGA(_VarianceReduced):
 
     def constants(self, state: SweepState, counts: np.ndarray, steps: np.ndarray) -> list[Any]:
         batches = -(-state.pass_rows // state.batch_size)
-        filled = 1 - (1 - 1 / batches) ** counts  # the share of the table that is expected to be filled by now
+        filled = (
+            1 - (1 - 1 / batches) ** counts
+        )  # the share of the table that is expected to be filled by now
         return [1 / filled, state.batch_size * batches / state.pass_rows, 1 / batches]
 
     def runner(self, problem: Problem, state: Any) -> Runner:

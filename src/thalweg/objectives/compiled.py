@@ -44,7 +44,9 @@ class KernelObjective(Objective):
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_per_thread"}
 
-    def average(self, rows: Rows, outputs: int, add: Callable[..., float], size: int | None = None) -> tuple[float, list[np.ndarray]]:
+    def average(
+        self, rows: Rows, outputs: int, add: Callable[..., float], size: int | None = None
+    ) -> tuple[float, list[np.ndarray]]:
         """Means over rows, from `add(context, rows, scale, *vectors) -> sum`, which adds to `outputs` vectors."""
         count = self.n_rows if rows is None else len(rows)
         team = team_size(self.threads, count * self.row_cost)
@@ -52,7 +54,9 @@ class KernelObjective(Objective):
         vectors: list[list[np.ndarray]] = [[] for _ in range(team)]
 
         def part(rank: int, start: int, stop: int) -> float:
-            vectors[rank] = vectors[rank] or [np.zeros(size or self.n_parameters, self.dtype) for _ in range(outputs)]
+            vectors[rank] = vectors[rank] or [
+                np.zeros(size or self.n_parameters, self.dtype) for _ in range(outputs)
+            ]
             mine = np.arange(start, stop) if rows is None else rows[start:stop]
             return add(contexts[rank], mine, 1 / count, *vectors[rank])
 

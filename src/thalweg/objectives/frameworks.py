@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -20,12 +21,16 @@ def _count_rows(data: tuple[Any, ...]) -> int | None:
     return lengths.pop() if lengths else None
 
 
+def _usual_size(start: np.ndarray) -> float:
+    return max(0.05, 2 * float(np.sqrt(np.mean(start**2)))) if start.any() else 1.0
+
+
 class TorchObjective(Objective):
     """See `from_torch`."""
 
-    weight_scale = 0.1
-
-    def __init__(self, module: Any, loss: Callable[..., Any], inputs: Any, targets: Any, l1: float, l2: float) -> None:
+    def __init__(
+        self, module: Any, loss: Callable[..., Any], inputs: Any, targets: Any, l1: float, l2: float
+    ) -> None:
         import torch
 
         self._torch, self._module, self._loss = torch, module, loss
@@ -39,6 +44,7 @@ class TorchObjective(Objective):
         self.dtype = np.dtype(np.float64 if like.dtype == torch.float64 else np.float32)
         self.n_rows, self.n_parameters = _count_rows(self._data), sum(self._sizes)
         self.penalty = Penalty.of(Block(0, self.n_parameters, l1, l2))
+        self.weight_scale = _usual_size(self.initial_point())
 
     def _flat(self, tensors: Any) -> np.ndarray:
         flat = self._torch.cat([tensor.detach().reshape(-1) for tensor in tensors])
@@ -89,7 +95,10 @@ class TorchObjective(Objective):
 
     def loss_and_grad(self, w: np.ndarray, rows: Rows) -> tuple[float, np.ndarray]:
         with self._at(w):
-            parts = ((loss.item(), self._flat(self._grad(loss, self._parameters))) for _, loss in self._batches(rows))
+            parts = (
+                (loss.item(), self._flat(self._grad(loss, self._parameters)))
+                for _, loss in self._batches(rows)
+            )
             value, gradient = next(parts)
             for more_value, more_gradient in parts:
                 value, gradient = value + more_value, gradient + more_gradient
@@ -99,24 +108,42 @@ class TorchObjective(Objective):
         with self._at(w), self._torch.no_grad():
             return sum(loss.item() for _, loss in self._batches(rows))
 
-    def curvature(self, w: np.ndarray, rows: Rows, kind: CurvatureKind) -> Product:
-        def one_batch(outputs: Any, loss: Any, v: list[Any]) -> Any:
-            if kind == "hessian":
-                return self._grad(self._grad(loss, self._parameters, create_graph=True), self._parameters, v)
-            # The Jacobian times v is the derivative of (Jacobian' u) . v in u.
-            u = self._torch.zeros_like(outputs, requires_grad=True)
-            rates = self._grad(self._grad(outputs, self._parameters, u, create_graph=True), u, v)
-            bent = self._grad(self._grad(loss, outputs, create_graph=True), outputs, rates, retain_graph=True)
-            return self._grad(outputs, self._parameters, bent)
+    def _batch_product(self, outputs: Any, loss: Any, v: list[Any], kind: CurvatureKind) -> Any:
+        if kind == "hessian":
+            return self._grad(self._grad(loss, self._parameters, create_graph=True), self._parameters, v)
+        # The Jacobian times v is the derivative of (Jacobian' u) . v in u.
+        u = self._torch.zeros_like(outputs, requires_grad=True)
+        rates = self._grad(self._grad(outputs, self._parameters, u, create_graph=True), u, v)
+        bent = self._grad(self._grad(loss, outputs, create_graph=True), outputs, rates, retain_graph=True)
+        return self._grad(outputs, self._parameters, bent)
 
+    def _product(self, w: np.ndarray, rows: Rows, kind: CurvatureKind, v: np.ndarray) -> np.ndarray:
+        with self._at(w):
+            parts = [self._batch_product(*batch, self._tensors(v), kind) for batch in self._batches(rows)]
+        return np.sum([self._flat(part) for part in parts], axis=0)
+
+    @cached_property
+    def _has_second_derivatives(self) -> bool:
+        """Tried on a few rows: an operation without them may raise an error, or silently give zeros."""
+        w, rows = self.initial_point(), np.arange(min(4, self.n_rows or 0))
+        v = (
+            np.random.default_rng(0)
+            .normal(0, np.finfo(self.dtype).eps ** 0.5 / 10, len(w))
+            .astype(self.dtype)
+        )
+        expected = (self.loss_and_grad(w + v, rows)[1] - self.loss_and_grad(w - v, rows)[1]) / 2
+        try:
+            found = self._product(w, rows, "hessian", v)
+        except RuntimeError:
+            return False
+        # Only a gross shortfall counts, since a difference across a ReLU's kink is far too large.
+        return bool(np.median(np.abs(found - expected)) <= 0.3 * np.mean(np.abs(expected)))
+
+    def curvature(self, w: np.ndarray, rows: Rows, kind: CurvatureKind) -> Product:
         def product(v: np.ndarray) -> np.ndarray:
-            try:
-                with self._at(w):
-                    return np.sum([self._flat(one_batch(*batch, self._tensors(v))) for batch in self._batches(rows)], axis=0)
-            except RuntimeError as error:
-                if "not implemented" in str(error) or "does not require grad" in str(error):
-                    raise NotImplementedError(str(error)) from error
-                raise
+            if not self._has_second_derivatives:
+                raise NotImplementedError("the module or the loss has no second derivative")
+            return self._product(w, rows, kind, v)
 
         return product
 
@@ -135,9 +162,9 @@ def from_torch(
 class JaxObjective(Objective):
     """See `from_jax`."""
 
-    weight_scale = 0.1
-
-    def __init__(self, loss: Callable[..., Any], parameters: Any, data: tuple[Any, ...], l1: float, l2: float) -> None:
+    def __init__(
+        self, loss: Callable[..., Any], parameters: Any, data: tuple[Any, ...], l1: float, l2: float
+    ) -> None:
         import jax
         from jax.flatten_util import ravel_pytree
 
@@ -146,6 +173,7 @@ class JaxObjective(Objective):
         self._start, self._data = np.array(flat, self.dtype), jax.device_put(data)
         self.n_rows, self.n_parameters = _count_rows(data), flat.size
         self.penalty = Penalty.of(Block(0, self.n_parameters, l1, l2))
+        self.weight_scale = _usual_size(self.initial_point())
 
         def mean_loss(w: Any, data: Any, rows: Any) -> Any:
             batch = data if rows is None else [part[rows] for part in data]
@@ -179,7 +207,9 @@ class JaxObjective(Objective):
         return product
 
 
-def from_jax(loss: Callable[..., Any], parameters: Any, *data: Any, l1: float = 0.0, l2: float = 0.0) -> JaxObjective:
+def from_jax(
+    loss: Callable[..., Any], parameters: Any, *data: Any, l1: float = 0.0, l2: float = 0.0
+) -> JaxObjective:
     """Make an objective of the mean of `loss(parameters, *data)`, where each array of `data` has a row per example.
 
     `objective.unflatten(result.x)` gives the pytree back.

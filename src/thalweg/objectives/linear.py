@@ -60,7 +60,7 @@ class Linear(Supervised):
         n_jobs: int | None = None,
     ) -> None:
         super().__init__(X, y, loss, classes, dtype, n_jobs)
-        self.intercept = bool(intercept)
+        self.intercept, self.has_kinks = bool(intercept), loss == "hinge"
         self.n_parameters = (self.features + self.intercept) * self.outputs
         check_size(f"{self.features:,} features and {self.outputs:,} outputs", self.n_parameters)
         self.penalty = Penalty.of(Block(0, self.features * self.outputs, l1, l2))
@@ -90,7 +90,9 @@ class Linear(Supervised):
     def curvature(self, w: np.ndarray, rows: Rows, kind: CurvatureKind) -> Product:
         """The Hessian is its own Gauss-Newton part."""
         second = self._second_derivatives(w, rows)
-        return lambda v: self.average(rows, 1, lambda model, *rest: linear.add_products(model, second, v, *rest))[1][0]
+        return lambda v: self.average(
+            rows, 1, lambda model, *rest: linear.add_products(model, second, v, *rest)
+        )[1][0]
 
     def coordinate_groups(self, w: np.ndarray, order: Callable[[int], Any]) -> Iterator[CoordinateGroup]:
         return linear_groups(self.contexts(1)[0], self._by_column, w, order)
@@ -100,7 +102,11 @@ class Linear(Supervised):
         from scipy import sparse
 
         columns = sparse.csc_array(self.X)
-        return sparse.hstack([columns, np.ones((self.n_rows, 1), self.dtype)], "csc") if self.intercept else columns
+        return (
+            sparse.hstack([columns, np.ones((self.n_rows, 1), self.dtype)], "csc")
+            if self.intercept
+            else columns
+        )
 
     def hessian(self, w: np.ndarray, rows: Rows) -> np.ndarray:
         size = self.n_parameters
@@ -110,7 +116,9 @@ class Linear(Supervised):
         if self.entries_per_row > _ENTRIES_WORTH_BLAS and self.entries_per_row > self.features / 8:
             upper = self._gram_by_blas(second, np.arange(self.n_rows) if rows is None else rows)
         else:
-            upper = self.average(rows, 1, lambda model, *rest: linear.add_gram(model, second, *rest), size**2)[1][0]
+            upper = self.average(
+                rows, 1, lambda model, *rest: linear.add_gram(model, second, *rest), size**2
+            )[1][0]
         upper = np.triu(upper.reshape(size, size))
         return upper + np.triu(upper, 1).T
 
@@ -141,14 +149,18 @@ class Linear(Supervised):
         metric = self._inverse_squares(model, rows)
         if metric.max() < _UNEVEN**2 * metric.min():
             return None
-        return np.repeat(self._inverse_squares(model, np.arange(self.n_rows)), self.outputs).astype(self.dtype)
+        return np.repeat(self._inverse_squares(model, np.arange(self.n_rows)), self.outputs).astype(
+            self.dtype
+        )
 
     def _inverse_squares(self, model: linear.Model, rows: np.ndarray) -> np.ndarray:
         """One over the mean square of each feature's non-zeros, and of the intercept's."""
         counts, squares = np.zeros((2, self.features + self.intercept))
         linear.column_squares(model, rows, counts, squares)
         counts[self.features :] = squares[self.features :] = 1
-        means = np.where(counts > 0, squares / np.maximum(counts, 1), squares.sum() / max(1, counts.sum()) or 1.0)
+        means = np.where(
+            counts > 0, squares / np.maximum(counts, 1), squares.sum() / max(1, counts.sum()) or 1.0
+        )
         means[: self.features] += self.penalty.largest_l2 / _LARGEST_CURVATURE[self.loss_name]
         return 1 / means
 

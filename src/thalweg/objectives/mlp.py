@@ -57,7 +57,10 @@ class MLP(Supervised):
         for units in widths:
             check_count("hidden", units)
         self.activation, self.sizes = activation, np.array([self.features, *widths, self.outputs], np.int64)
-        check_size(f"Layers of {self.sizes.tolist()}", sum((a + 1) * b for a, b in zip([self.features, *widths], [*widths, self.outputs], strict=True)))
+        check_size(
+            f"Layers of {self.sizes.tolist()}",
+            sum((a + 1) * b for a, b in zip([self.features, *widths], [*widths, self.outputs], strict=True)),
+        )
         self._weight_starts = np.cumsum([0, *(self.sizes[:-1] * self.sizes[1:])])
         self._bias_starts = self._weight_starts[-1] + np.cumsum([0, *self.sizes[1:]])
         self.n_parameters = int(self._bias_starts[-1])
@@ -77,7 +80,9 @@ class MLP(Supervised):
         rng, w = np.random.default_rng(seed), np.zeros(self.n_parameters, self.dtype)
         layers = self.split(w)
         for number, (weights, _) in enumerate(layers):
-            gain = {"relu": 2, "tanh": 1, "sigmoid": 8}[self.activation] if 0 < number < len(layers) - 1 else 1
+            gain = (
+                {"relu": 2, "tanh": 1, "sigmoid": 8}[self.activation] if 0 < number < len(layers) - 1 else 1
+            )
             weights[:] = (rng.random(weights.shape, np.float32) - 0.5) * np.sqrt(12 * gain / len(weights))
         return w
 
@@ -99,4 +104,6 @@ class MLP(Supervised):
         )
 
     def curvature(self, w: np.ndarray, rows: Rows, kind: CurvatureKind) -> Product:
-        return lambda v: self.average(rows, 1, lambda net, *rest: mlp.add_products(net, w, v, kind == "hessian", *rest))[1][0]
+        return lambda v: self.average(
+            rows, 1, lambda net, *rest: mlp.add_products(net, w, v, kind == "hessian", *rest)
+        )[1][0]

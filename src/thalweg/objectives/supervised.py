@@ -22,7 +22,13 @@ class Supervised(KernelObjective):
     intercept: bool = True
 
     def __init__(
-        self, X: Any, y: ArrayLike, loss: str, classes: ArrayLike | None, dtype: DTypeLike | None, n_jobs: int | None
+        self,
+        X: Any,
+        y: ArrayLike,
+        loss: str,
+        classes: ArrayLike | None,
+        dtype: DTypeLike | None,
+        n_jobs: int | None,
     ) -> None:
         """Subclasses call `_take` when they know their shape."""
         if loss not in linear.LOSSES:
@@ -42,7 +48,10 @@ class Supervised(KernelObjective):
             y = y if self.loss_name == "multinomial" else 2 * y - 1
         elif y.dtype.kind not in "fiub":
             raise InputError(f"the square loss needs numbers in y, not {y.dtype}")
-        self.targets, self.weights = y.astype(self.dtype), as_row_weights(sample_weight, self.n_rows, self.dtype)
+        self.targets, self.weights = (
+            y.astype(self.dtype),
+            as_row_weights(sample_weight, self.n_rows, self.dtype),
+        )
         self.entries_per_row: float = X.nnz / self.n_rows if self.is_sparse else self.features
 
     def on(self, *data: Any) -> Self:
@@ -82,7 +91,9 @@ class Supervised(KernelObjective):
         return self.average(rows, 0, lambda context, *rest: self.accumulate(context, w, *rest, w[:0]))[0]
 
     def moments(self, w: np.ndarray, rows: Rows) -> tuple[float, np.ndarray, np.ndarray]:
-        loss, (mean, square) = self.average(rows, 2, lambda context, *rest: self.kernels.accumulate_moments(context, w, *rest))
+        loss, (mean, square) = self.average(
+            rows, 2, lambda context, *rest: self.kernels.accumulate_moments(context, w, *rest)
+        )
         return loss, mean, square
 
     def scores(self, w: ArrayLike) -> np.ndarray:
@@ -106,7 +117,9 @@ def _classes(loss: str, labels: ArrayLike) -> np.ndarray:
     if len(classes) < 2:
         raise InputError(f"y has only one class, {classes.tolist()[0]!r}")
     if len(classes) > 2 and loss != "multinomial":
-        raise InputError(f"the {loss} loss needs two classes, and y has {len(classes)}; use loss='multinomial'")
+        raise InputError(
+            f"the {loss} loss needs two classes, and y has {len(classes)}; use loss='multinomial'"
+        )
     return classes
 
 

@@ -12,7 +12,9 @@ from thalweg.protocols import Objective
 from thalweg.result import Result, Status
 
 
-def multistart(objective: Objective, method: str | Method = "auto", starts: Any = 5, *, seed: int = 0, **options: Any) -> Result:
+def multistart(
+    objective: Objective, method: str | Method = "auto", starts: Any = 5, *, seed: int = 0, **options: Any
+) -> Result:
     """Run `minimize` from several points, and return the run with the lowest validation loss (or, without
     `validation`, the lowest value).
 

@@ -4,15 +4,16 @@ Small pilot networks find the step and the penalties, and then show which column
 networks follow, and the model is the mixture of them all that suits the validation rows best.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import cycle, islice
+from itertools import chain, cycle, islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from thalweg.densities.autoregressive import Autoregressive
 from thalweg.search.networks import Recipe, Trained, Trainer
-from thalweg.search.orders import KINDS, MOST_COLUMNS_TO_LEARN
+from thalweg.search.orders import KINDS, MOST_COLUMNS_TO_LEARN, VARIATIONS
 
 
 class Effort(NamedTuple):
@@ -25,14 +26,14 @@ class Effort(NamedTuple):
 
 EFFORTS = {
     "quick": Effort(rounds=0, networks=1, most_hidden=256, most_rows=2e6, most_cost=0),
-    "default": Effort(rounds=3, networks=8, most_hidden=512, most_rows=2e6, most_cost=1.2e12),
-    "thorough": Effort(rounds=5, networks=24, most_hidden=1024, most_rows=3e6, most_cost=1e13),
+    "default": Effort(rounds=3, networks=8, most_hidden=512, most_rows=1.2e6, most_cost=2e11),
+    "thorough": Effort(rounds=5, networks=24, most_hidden=1024, most_rows=2e6, most_cost=6e12),
 }
-_FIRST_GUESS = {"step": 0.015, "l1": 0.2, "direct_l1": 4.0}
+_FIRST_GUESS = {"step": 0.02, "l1": 0.2, "direct_l1": 4.0}
 _STRIDES = {"step": 3.0, "l1": 5.0, "direct_l1": 2.5}
-_LARGEST_STEP = 0.05
+_LARGEST_STEP = 0.2
 _PILOT_HIDDEN = 64
-_PILOT_CELLS = 2e8  # that a pilot visits, unless that is under four passes
+_PILOT_CELLS = 6e7  # that a pilot visits, unless that is under four passes
 _MOST_DIRECT_WEIGHTS = 2_000_000  # a wider table gets them from nearby columns only
 _CLEAR_GAIN = 3e-4  # relative; less is taken for noise
 _GAIN_WORTH_MORE_UNITS = 4e-3
@@ -78,9 +79,13 @@ def fit_nade(trainer: Trainer, wishes: Wishes) -> Fitted:
     if refitted:
         finished = trainer.session.each("Adding the validation rows", candidates, trainer.refit)
         density = replace(before, networks=(*finished, *before.networks[len(finished) :]))
-    held_out = np.logaddexp.reduce([t.log_probs + np.log(s) for t, s in zip(candidates, shares, strict=True)]).mean()
+    held_out = np.logaddexp.reduce(
+        [t.log_probs + np.log(s) for t, s in zip(candidates, shares, strict=True)]
+    ).mean()
     chosen = {
-        "networks": [_describe(t, share, len(trainer.train)) for t, share in zip(candidates, shares, strict=True)],
+        "networks": [
+            _describe(t, share, len(trainer.train)) for t, share in zip(candidates, shares, strict=True)
+        ],
         "runs": len(search.done),
         "validation_log_prob": float(held_out),
         "trained_on_validation_rows": refitted,
@@ -158,33 +163,49 @@ class _Search:
         if not self.effort.rounds:
             single = replace(self.full, hidden=self.largest if hidden is None else hidden)
             others = wishes.order or "random"
-            return [replace(single, number=i, order=others if i else single.order) for i in range(wishes.networks or 1)]
+            return [
+                replace(single, number=i, order=others if i else single.order)
+                for i in range(wishes.networks or 1)
+            ]
         pilot_hidden = _PILOT_HIDDEN if hidden is None else min(hidden, _PILOT_HIDDEN)
         pilot = self.climb(replace(self.full, hidden=pilot_hidden, passes=self.pilot_passes))
         kinds = [k for k in KINDS if k != "learned" or self.trainer.train.columns <= MOST_COLUMNS_TO_LEARN]
-        orders = [pilot] if wishes.order else [replace(pilot, order=kind, number=i) for i, kind in enumerate(kinds)]
+        orders = (
+            [pilot]
+            if wishes.order
+            else [replace(pilot, order=kind, number=i) for i, kind in enumerate(kinds)]
+        )
         larger = replace(pilot, hidden=min(256, self.largest))
         sizes = [larger, replace(pilot, hidden=0)] if hidden is None else []
         self.train("Trying sizes and column orders", sizes + orders)
         if hidden is None:
             gain = self.gain(pilot, larger)
-            hidden = self.largest if gain > _GAIN_WORTH_MORE_UNITS else larger.hidden if gain > -_CLEAR_GAIN else pilot.hidden
+            hidden = (
+                self.largest
+                if gain > _GAIN_WORTH_MORE_UNITS
+                else larger.hidden
+                if gain > -_CLEAR_GAIN
+                else pilot.hidden
+            )
         full = replace(pilot, hidden=hidden, passes=self.full.passes)
         ranked = self.rank_orders([recipe for recipe in orders if recipe in self.done] or [pilot])
         count = wishes.networks or self.affordable(full, self.done[pilot].passes)
-        return [replace(full, order=order, number=len(KINDS) + i) for i, order in enumerate(islice(cycle(ranked), count))]
+        return [
+            replace(full, order=order, number=len(KINDS) + i) for i, order in enumerate(islice(ranked, count))
+        ]
 
     def affordable(self, recipe: Recipe, pilot_passes: float) -> int:
         train = self.trainer.train
         passes = min(recipe.passes, max(20, pilot_passes))
         cost = passes * len(train) * train.columns * (40 + recipe.hidden / 2)
-        return int(np.clip(self.effort.most_cost // cost // 2 * 2, 2, self.effort.networks))
+        return int(np.clip(self.effort.most_cost // cost // 2 * 2, 4, self.effort.networks))
 
-    def rank_orders(self, pilots: list[Recipe]) -> list[Any]:
-        """The kinds of order that help in a mixture, best first. Those that differ each time come twice."""
+    def rank_orders(self, pilots: list[Recipe]) -> Iterator[Any]:
+        """The kinds of order that help in a mixture, best first, and then those that can vary without end."""
         shares = mixture_shares([self.done[recipe].log_probs for recipe in pilots])
-        useful = [pilots[i].order for i in np.argsort(-shares) if shares[i] > 0.4 * shares.max()]
-        return useful + [order for order in useful if order in ("learned", "random")]
+        useful = [pilots[i].order for i in np.argsort(-shares) if shares[i] > 0.25 * shares.max()]
+        varied = [order if self.wishes.order else VARIATIONS.get(str(order), order) for order in useful]
+        return chain(useful, cycle(varied))
 
     def climb(self, best: Recipe) -> Recipe:
         """Try a stride each way along every axis; then go on along those that paid, singly and together."""
@@ -193,10 +214,14 @@ class _Search:
         moves = [(axis, sign) for axis in axes for sign in (1, -1)]
         together = best
         for _ in range(self.effort.rounds):
-            trials = {move: trial for move in moves if (trial := _moved(together, [move])).step <= _LARGEST_STEP}
+            trials = {
+                move: trial for move in moves if (trial := _moved(together, [move])).step <= _LARGEST_STEP
+            }
             self.train("Choosing the step and penalties", [together, *trials.values()])
             moves = [move for move, trial in trials.items() if self.gain(together, trial) > _CLEAR_GAIN]
-            moves = [m for m in moves if self.loss(trials[m]) <= self.loss(trials.get((m[0], -m[1]), trials[m]))]
+            moves = [
+                m for m in moves if self.loss(trials[m]) <= self.loss(trials.get((m[0], -m[1]), trials[m]))
+            ]
             best = min([best, together, *(trials[move] for move in moves)], key=self.loss)
             if not moves:
                 break
@@ -205,5 +230,7 @@ class _Search:
 
 
 def _moved(recipe: Recipe, moves: list[tuple[str, int]]) -> Recipe:
-    changes: dict[str, Any] = {axis: float(f"{getattr(recipe, axis) * _STRIDES[axis] ** sign:.6g}") for axis, sign in moves}
+    changes: dict[str, Any] = {
+        axis: float(f"{getattr(recipe, axis) * _STRIDES[axis] ** sign:.6g}") for axis, sign in moves
+    }
     return replace(recipe, **changes)

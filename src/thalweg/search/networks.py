@@ -17,6 +17,7 @@ from thalweg.search.orders import column_order
 from thalweg.search.session import Session
 
 _WORTHWHILE = 1e-4  # a relative gain in validation loss that is worth waiting for
+_REFIT_PASSES, _REFIT_STEP = 0.3, 0.6  # of the first run's; longer starts to overfit the old rows
 
 
 @dataclass(frozen=True)
@@ -70,17 +71,28 @@ class Trainer:
 
     @cached_property
     def _fingerprint(self) -> str:
-        facts = [thalweg.__version__, self.train.columns, self.seed, self.dtype, repr(self.method), self.patience]
+        facts = [
+            thalweg.__version__,
+            self.train.columns,
+            self.seed,
+            self.dtype,
+            repr(self.method),
+            self.patience,
+        ]
         return storage.digest(facts, {"train": self.train.bits, "valid": self.valid.bits})
 
     def _method(self, step: float) -> Method:
         memory = max(2.0, 20 / self.batches)
-        return self.method or Adam(step=step, batch_size=self.batch_size, beta2=0.99, weight_decay=0.01, average=memory)
+        return self.method or Adam(
+            step=step, batch_size=self.batch_size, beta2=0.99, weight_decay=0.01, average=memory
+        )
 
     def _objective(self, recipe: Recipe, rows: BitRows, order: np.ndarray, threads: int) -> objectives.NADE:
         penalties = {name: getattr(recipe, name) / len(rows) for name in ("l1", "l2", "direct_l1")}
         coded = rows.recoded(order, self._flips[order])
-        return objectives.NADE(coded, recipe.hidden, self.dtype, direct=recipe.reach, n_jobs=threads, **penalties)
+        return objectives.NADE(
+            coded, recipe.hidden, self.dtype, direct=recipe.reach, n_jobs=threads, **penalties
+        )
 
     def _seed(self, recipe: Recipe) -> int:
         return int(np.random.SeedSequence([self.seed, recipe.number]).generate_state(1)[0])
@@ -98,7 +110,11 @@ class Trainer:
     def refit(self, trained: Trained, threads: int) -> Network:
         """Go on from a network's best weights for a while, with the validation rows among the training rows."""
         rows = replace(self.train, bits=np.concatenate([self.train.bits, self.valid.bits]))
-        recipe = replace(trained.recipe, passes=math.ceil(trained.passes * REFIT[0]), step=trained.recipe.step * REFIT[1])
+        recipe = replace(
+            trained.recipe,
+            passes=math.ceil(trained.passes * _REFIT_PASSES),
+            step=trained.recipe.step * _REFIT_STEP,
+        )
         objective = self._objective(recipe, rows, trained.network.order, threads)
         w, _, status, _ = self._run(recipe, objective, trained.network.w if recipe.passes else None, None)
         return trained.network if status is Status.DIVERGED else replace(trained.network, w=w)
@@ -111,7 +127,12 @@ class Trainer:
         if (stored := self.session.checkpoints.recall(key)) is not None:
             start, done = objective.checked_point(stored.tensors["w"]), stored.description["passes"]
             if stored.description["status"]:
-                return start, done, Status(stored.description["status"]), [Record(*r) for r in stored.description["trace"]]
+                return (
+                    start,
+                    done,
+                    Status(stored.description["status"]),
+                    [Record(*r) for r in stored.description["trace"]],
+                )
         method = self._method(recipe.step).for_objective(objective)
         patience = self.patience or (method.patience if self.method else max(4, 150 // self.batches))
         lows, best_passes = [math.inf], done
@@ -127,14 +148,19 @@ class Trainer:
             return slow and self.method is None
 
         label = f"{recipe.hidden} units, {recipe.order if isinstance(recipe.order, str) else 'given'} order"
-        limits = {"max_passes": max(0, recipe.passes - done), "patience": patience, "seed": self._seed(recipe)}
-        result = self.session.minimize(label, objective, method, start, validation=valid, watch=watch, **limits)
+        limits = {
+            "max_passes": max(0, recipe.passes - done),
+            "patience": patience,
+            "seed": self._seed(recipe),
+        }
+        result = self.session.minimize(
+            label, objective, method, start, validation=valid, watch=watch, **limits
+        )
         status = Status.EARLY_STOPPED if result.status is Status.STOPPED else result.status
         if status is Status.DIVERGED and valid is not None and self.method and best_passes == 0:
             raise InputError(f"Training with {result.method} diverged. Give it a smaller step.")
         if status is not Status.INTERRUPTED:
-            self.session.checkpoints.keep(key, result.x, passes=best_passes, status=status, trace=result.trace)
+            self.session.checkpoints.keep(
+                key, result.x, passes=best_passes, status=status, trace=result.trace
+            )
         return result.x, best_passes, status, result.trace
-
-
-REFIT = [0.3, 1.0]

@@ -6,6 +6,8 @@ from thalweg.data.binary import BitRows
 from thalweg.kernels.bits import pack_rows
 
 KINDS = ("file", "reversed", "learned", "random")
+# Networks in one order make the same mistakes. Starting elsewhere keeps neighbours together, and differs.
+VARIATIONS = {"file": "rotated", "reversed": "reversed and rotated"}
 MOST_COLUMNS_TO_LEARN = 10_000  # the time grows as their square
 _CELLS_TO_LEARN_FROM = 10_000_000
 
@@ -13,7 +15,10 @@ _CELLS_TO_LEARN_FROM = 10_000_000
 def column_order(kind: str, rows: BitRows, rng: np.random.Generator) -> np.ndarray:
     if kind == "learned":
         return _learned(rows, rng)
-    return rng.permutation(rows.columns) if kind == "random" else np.arange(rows.columns)[:: 1 if kind == "file" else -1].copy()
+    if kind == "random":
+        return rng.permutation(rows.columns)
+    order = np.arange(rows.columns)[:: -1 if "reversed" in kind else 1]
+    return np.roll(order, rng.integers(rows.columns) if kind in VARIATIONS.values() else 0)
 
 
 def _learned(rows: BitRows, rng: np.random.Generator) -> np.ndarray:

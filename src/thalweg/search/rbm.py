@@ -21,7 +21,12 @@ class _ContrastiveDivergence(Objective):
     dtype = np.dtype(np.float32)
 
     def __init__(self, rows: BitRows, hidden: int, gibbs_steps: int, seed: int) -> None:
-        self.rows, self.hidden, self.gibbs_steps, self._rng = rows, hidden, gibbs_steps, np.random.default_rng(seed)
+        self.rows, self.hidden, self.gibbs_steps, self._rng = (
+            rows,
+            hidden,
+            gibbs_steps,
+            np.random.default_rng(seed),
+        )
         self.n_rows, self.n_parameters = len(rows), (rows.columns + 1) * hidden + rows.columns
 
     def split(self, w: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -52,12 +57,22 @@ class _ContrastiveDivergence(Objective):
         error = float(np.abs(dreamt - X).sum(axis=1).mean())
         for _ in range(self.gibbs_steps - 1):
             dreamt, dreamt_hidden = self._step(w, dreamt_hidden)
-        parts = [dreamt_hidden.T @ dreamt - hidden.T @ X, (dreamt - X).sum(axis=0), (dreamt_hidden - hidden).sum(axis=0)]
+        parts = [
+            dreamt_hidden.T @ dreamt - hidden.T @ X,
+            (dreamt - X).sum(axis=0),
+            (dreamt_hidden - hidden).sum(axis=0),
+        ]
         return error, np.concatenate([part.ravel() for part in parts]) / len(X)
 
 
 def fit_rbm(
-    train: BitRows, valid: BitRows, session: Session, seed: int, hidden: int, gibbs_steps: int, passes: float | None
+    train: BitRows,
+    valid: BitRows,
+    session: Session,
+    seed: int,
+    hidden: int,
+    gibbs_steps: int,
+    passes: float | None,
 ) -> tuple[Boltzmann, Result]:
     objective = _ContrastiveDivergence(train, hidden, gibbs_steps, seed)
 
@@ -68,6 +83,9 @@ def fit_rbm(
         return -float(density(w).log_prob(valid, session.threads).mean())
 
     method = Adam(step=0.02, batch_size=64, average=1.0)
-    limits = {"max_passes": passes or max(10, min(300, 1e6 / len(train))), "patience": max(3, 5000 // len(train))}
+    limits = {
+        "max_passes": passes or max(10, min(300, 1e6 / len(train))),
+        "patience": max(3, 5000 // len(train)),
+    }
     result = session.minimize(f"{hidden} units", objective, method, validation=held_out, seed=seed, **limits)
     return density(result.x), result

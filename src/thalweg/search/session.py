@@ -40,7 +40,12 @@ class Session:
             timer.cancel()
 
     def minimize(
-        self, label: str, objective: Objective, *arguments: Any, watch: Callable[[Iterate], bool] | None = None, **options: Any
+        self,
+        label: str,
+        objective: Objective,
+        *arguments: Any,
+        watch: Callable[[Iterate], bool] | None = None,
+        **options: Any,
     ) -> Result:
         with self.bars.task(label) as show:
 

@@ -40,13 +40,21 @@ def _backward_tangent(
     """The Gauss-Newton product leaves out every term with the error itself in it."""
     shape, slabs = work.shape, len(work.weights)
     D, H, size = shape.columns, shape.hidden, slabs * width(w)
-    d_hidden, d_hidden_rate, d_input_rate = padded(work.scratch, 0), padded(work.scratch, size), padded(work.scratch, 2 * size)
+    d_hidden, d_hidden_rate, d_input_rate = (
+        padded(work.scratch, 0),
+        padded(work.scratch, size),
+        padded(work.scratch, 2 * size),
+    )
     for s in range(slabs):
         d_hidden[s], d_hidden_rate[s], d_input_rate[s] = 0.0, 0.0, 0.0
     for d in range(D - 1, -1, -1):
         hidden, hidden_rate = hidden_after(work, ones), hidden_after(work, D + ones)
         error, error_rate = scale * work.by_row[0, d] * exact, scale * work.by_row[1, d]
-        V, V_rate, dV = span(w, v_start(shape, d), H), span(v, v_start(shape, d), H), span(out, v_start(shape, d), H)
+        V, V_rate, dV = (
+            span(w, v_start(shape, d), H),
+            span(v, v_start(shape, d), H),
+            span(out, v_start(shape, d), H),
+        )
         out[b_start(shape) + d] += error_rate
         for s in range(slabs):
             d_hidden[s] += error * V[s]
@@ -56,7 +64,9 @@ def _backward_tangent(
             dW = span(out, w_start(shape, d - 1) if d else c_start(shape), H)
             for s in range(slabs):
                 h = hidden[s]
-                d_input_rate[s] += d_hidden_rate[s] * (h - h * h) + d_hidden[s] * (1.0 - 2.0 * h) * hidden_rate[s]
+                d_input_rate[s] += (
+                    d_hidden_rate[s] * (h - h * h) + d_hidden[s] * (1.0 - 2.0 * h) * hidden_rate[s]
+                )
                 d_hidden[s], d_hidden_rate[s] = 0.0, 0.0
                 dW[s] += d_input_rate[s]
             ones -= 1
@@ -66,7 +76,13 @@ def _backward_tangent(
 
 @kernel
 def add_products(
-    work: Workspace, w: np.ndarray, v: np.ndarray, exact: bool, rows: np.ndarray, scale: float, out: np.ndarray
+    work: Workspace,
+    w: np.ndarray,
+    v: np.ndarray,
+    exact: bool,
+    rows: np.ndarray,
+    scale: float,
+    out: np.ndarray,
 ) -> float:
     for row in rows:
         _, ones = forward_row(work, w, row)

@@ -13,12 +13,17 @@ _ROWS_WORTH_PACKING = 12
 
 @routine
 def _by_tiles(
-    work: Workspace, w: np.ndarray, rows: np.ndarray, scale: float, out: np.ndarray, squares: np.ndarray | None
+    work: Workspace,
+    w: np.ndarray,
+    rows: np.ndarray,
+    scale: float,
+    out: np.ndarray,
+    squares: np.ndarray | None,
 ) -> float:
     rooted, loss = pack_weights(work, w), 0.0
     for start in range(0, len(rows), TILE):
         tile = rows[start : start + TILE]
-        forward_tile(work, w, tile, rooted)
+        forward_tile(work, w, tile, rooted, squares is None)  # squares need each row's own gradient
         backward_tile(work, len(tile), rooted, scale, out, squares)
         for r in range(len(tile)):
             loss += work.losses[r]
@@ -55,6 +60,6 @@ def row_losses(work: Workspace, w: np.ndarray, rows: np.ndarray, out: np.ndarray
     rooted = pack_weights(work, w)
     for start in range(0, len(rows), TILE):
         tile = rows[start : start + TILE]
-        forward_tile(work, w, tile, rooted)
+        forward_tile(work, w, tile, rooted, True)
         for r in range(len(tile)):
-            out[start + r] = work.losses[r]
+            out[start + work.positions[r]] = work.losses[r]

@@ -81,7 +81,12 @@ class Workspace(NamedTuple):
     scratch: np.ndarray
     logits: np.ndarray  # (D, TILE); the backward pass finds the errors p - x here
     by_row: np.ndarray  # (TILE, D and padding): the same, transposed, for the direct weights
-    losses: np.ndarray  # of the tile's rows
+    losses: np.ndarray  # this and the rest are per slot; see `prefixes`
+    members: np.ndarray  # a bit for each row that the slot stands for
+    positions: np.ndarray  # of its own row in the tile
+    slot_rows: np.ndarray
+    parents: np.ndarray
+    births: np.ndarray
 
 
 def new_workspace(shape: Shape, bits: np.ndarray, dtype: DTypeLike) -> Workspace:
@@ -99,4 +104,6 @@ def new_workspace(shape: Shape, bits: np.ndarray, dtype: DTypeLike) -> Workspace
         logits=aligned_zeros((shape.columns + lanes, TILE), dtype),
         by_row=aligned_zeros((TILE, padded_size(shape.columns, dtype) + lanes), dtype),
         losses=np.zeros(TILE),
+        members=np.zeros(TILE, np.uint64),
+        **{name: np.zeros(TILE + 1, np.int64) for name in ("positions", "slot_rows", "parents", "births")},
     )

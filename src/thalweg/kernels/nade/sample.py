@@ -29,7 +29,16 @@ def _uniform(seed: np.uint64, position: int) -> float:
 
 
 @kernel
-def sample(work: Workspace, w: np.ndarray, order: np.ndarray, flips: np.ndarray, seed: np.uint64, start: int, stop: int, out: np.ndarray) -> None:
+def sample(
+    work: Workspace,
+    w: np.ndarray,
+    order: np.ndarray,
+    flips: np.ndarray,
+    seed: np.uint64,
+    start: int,
+    stop: int,
+    out: np.ndarray,
+) -> None:
     """Fill out[start:stop] with draws. The model's column d, inverted if flips[d], goes to column order[d]."""
     rooted, D, slabs, lanes = pack_weights(work, w), work.shape.columns, len(work.weights), width(w)
     for first in range(start, stop, TILE):

@@ -8,11 +8,12 @@ import math
 
 import numpy as np
 
-from thalweg.kernels.bits import gather_columns, pop_lowest
+from thalweg.kernels.bits import pop_lowest
 from thalweg.kernels.functions import exp
-from thalweg.kernels.jit import routine
+from thalweg.kernels.jit import inline, routine
 from thalweg.kernels.nade.direct import add_direct, add_direct_gradient, clear_rows
 from thalweg.kernels.nade.layout import STATE_GAP, TILE, Workspace, b_start, c_start, v_start, w_start
+from thalweg.kernels.nade.prefixes import arrange, first_slots, inherit_logits, live_before, pool_errors
 from thalweg.kernels.nade.slabs import (
     BACKWARD,
     FORWARD,
@@ -32,14 +33,17 @@ _COLUMNS_PER_LOG = 112  # a product of this many factors of at most 2 fits in fl
 _V, _W, _V_SQUARED, _W_SQUARED = range(4)  # the tables of sums
 
 
-@routine
-def _forward_slab(work: Workspace, s: int, count: int, rooted: bool) -> None:
-    hidden = padded(work.scratch, 0)
-    states = start_rows(work, s, hidden, count, rooted)
+@inline
+def _forward_slab(work: Workspace, s: int, rooted: bool) -> None:
+    hidden, live = padded(work.scratch, 0), live_before(work, 0)
+    states = start_rows(work, s, hidden, live, rooted)
     V, factors = table(work.weights, s, OUTPUT), table(work.weights, s, FORWARD)
     for d in range(work.shape.columns):
-        add_logits(hidden, count, V[d], work.logits, d * TILE)
-        step_rows(states, hidden, work.masks[d], factors[d], rooted)
+        add_logits(hidden, live, V[d], work.logits, d * TILE)
+        while work.births[np.uint64(live)] == d:
+            states[live], hidden[live] = states[work.parents[live]], hidden[work.parents[live]]
+            live += 1
+        step_rows(states, hidden, work.masks[d] & first_slots(live), factors[d], rooted)
 
 
 @routine
@@ -65,9 +69,9 @@ def _losses_and_errors(work: Workspace, count: int) -> None:
 
 
 @routine
-def forward_tile(work: Workspace, w: np.ndarray, rows: np.ndarray, rooted: bool) -> None:
+def forward_tile(work: Workspace, w: np.ndarray, rows: np.ndarray, rooted: bool, share: bool) -> None:
     count = len(rows)
-    gather_columns(work.bits, rows, work.masks)
+    arrange(work, rows, share)
     if work.shape.reach:
         clear_rows(work.by_row, count)
         for d in range(work.shape.columns):
@@ -75,19 +79,22 @@ def forward_tile(work: Workspace, w: np.ndarray, rows: np.ndarray, rooted: bool)
     for d in range(work.shape.columns):
         start_logits(work, w, d, count)
     for s in range(len(work.weights)):
-        _forward_slab(work, s, count, rooted)
+        # As a constant, the flag frees the hot loops of the other form's branch and registers.
+        _forward_slab(work, s, True) if rooted else _forward_slab(work, s, False)
+    inherit_logits(work, count)
     _losses_and_errors(work, count)
 
 
-@routine
-def _backward_slab(work: Workspace, s: int, count: int, rooted: bool, squares: np.ndarray | None) -> None:
+@inline
+def _backward_slab(work: Workspace, s: int, rooted: bool, squares: np.ndarray | None) -> None:
     """Undo the forward steps, so that no activation has to be stored."""
     D, stride = work.shape.columns, TILE * width(work.scratch) + STATE_GAP
     hidden, states = padded(work.scratch, 0), padded(work.scratch, stride)
     d_hidden = padded(work.scratch, 2 * stride)  # summed over the columns that share the row's present h
     d_input = padded(work.scratch, 3 * stride)  # of a, summed over all later columns
     last_states = padded(work.states, s * TILE * width(work.states))
-    for r in range(count):
+    live = live_before(work, D)
+    for r in range(live):
         states[r], hidden[r] = last_states[r], activation(last_states[r], rooted)
         d_hidden[r], d_input[r] = 0.0, 0.0
     V, factors = table(work.weights, s, OUTPUT), table(work.weights, s, BACKWARD)
@@ -95,7 +102,7 @@ def _backward_slab(work: Workspace, s: int, count: int, rooted: bool, squares: n
     for step in range(D + 1):
         # After the columns comes c, which acts as the weight of a first column of ones.
         d = D - 1 - step if step < D else D
-        mask = work.masks[d] if step < D else ~np.uint64(0) >> np.uint64(TILE - count)
+        mask = work.masks[d] & first_slots(live) if step < D else first_slots(live)
         if mask:
             factor, plain, squared = factors[d], dW[d], zero(dW)
             while mask:
@@ -110,9 +117,13 @@ def _backward_slab(work: Workspace, s: int, count: int, rooted: bool, squares: n
             dW[d] = plain
             if squares is not None:
                 table(work.sums, _W_SQUARED, s)[d] += squared
+        while work.births[np.uint64(live - 1)] == d:
+            live -= 1
+            d_hidden[work.parents[live]] += d_hidden[live]
+            d_input[work.parents[live]] += d_input[live]
         if step < D:
             v, plain, squared, errors = V[d], dV[d], zero(dV), work.logits[d]
-            for r in range(count):
+            for r in range(live):
                 error = errors[np.uint64(r)]
                 term = error * hidden[r]
                 plain += term
@@ -130,8 +141,6 @@ def backward_tile(
 ) -> None:
     """Add the gradients of b and U to `out`, and those of the hidden layer to `work.sums`."""
     shape = work.shape
-    for s in range(len(work.weights)):
-        _backward_slab(work, s, count, rooted, squares)
     for d in range(shape.columns):
         errors = span(work.logits, d * TILE, count)
         for i in range(len(errors)):
@@ -143,6 +152,9 @@ def backward_tile(
             for r in range(count):
                 work.by_row[r, d] = work.logits[d, r]
         add_direct_gradient(shape, work.masks, work.by_row, scale, out, squares)
+    pool_errors(work, count)
+    for s in range(len(work.weights)):
+        _backward_slab(work, s, True, squares) if rooted else _backward_slab(work, s, False, squares)
 
 
 @routine

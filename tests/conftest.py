@@ -1,0 +1,49 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def data_folder():
+    folder = Path(os.environ.get("THALWEG_DATA", "unset")).resolve()
+    if not (folder / "density").is_dir():
+        pytest.skip("needs the public data sets in THALWEG_DATA")
+    return folder
+
+
+@pytest.fixture
+def command(monkeypatch, capfd, tmp_path):
+    """Run `thalweg` in this process, in an empty folder: (exit status, standard output, standard error)."""
+    from thalweg.cli import main
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("THALWEG_DEBUG", raising=False)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["thalweg", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        return (stopped.value.code or 0, *capfd.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def python():
+    """Run a script in a new interpreter, and return what it printed."""
+
+    def run(script, **environment):
+        done = subprocess.run(
+            [sys.executable, "-c", script],
+            env=os.environ | environment,
+            capture_output=True,
+            text=True,
+            timeout=300,
+        )
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    return run

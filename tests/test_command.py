@@ -1,0 +1,185 @@
+import csv
+import io
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import clustered_bits
+
+import thalweg as tw
+from thalweg import storage
+from thalweg.methods import CATALOGUE
+
+X = clustered_bits(300, 4)
+
+
+def table(text):
+    return list(csv.DictReader(io.StringIO(text)))
+
+
+def write(name, rows, header="a,b,=c,d"):
+    np.savetxt(name, rows, "%d", ",", header=header, comments="")
+
+
+@pytest.fixture
+def fitted(command):
+    write("data.csv", X)
+    assert command("fit", "data.csv", "-o", "m", "--effort", "quick")[0] == 0
+    return command
+
+
+@pytest.mark.parametrize("model", ["nade", "fvsbn", "mixture", "independent", "rbm"])
+def test_fit_score_and_sample_agree_with_python(command, model):
+    write("data.csv", X)
+    np.save("test.npy", X[:50])
+    limit = [] if model == "independent" else ["--max-passes", 3]
+    status, out, _ = command("fit", "data.csv", "-o", "m", "--test", "test.npy", "--model", model, *limit)
+    expected = tw.load("m").score_samples(X[:50])
+    assert (status, table(out)[-1]) == (
+        0,
+        {"split": "test", "rows": "50", "log_prob": f"{expected.mean():.4f}"},
+    )
+    np.testing.assert_allclose(
+        [float(row["log_prob"]) for row in table(command("score", "m", "test.npy")[1])], expected, atol=1e-6
+    )
+    samples = [
+        list(map(int, row.values())) for row in table(command("sample", "m", "-n", 20, "--seed", 1)[1])
+    ]
+    np.testing.assert_array_equal(samples, tw.load("m").sample(20, random_state=1))
+    assert sorted(path.name for path in Path().iterdir()) == ["data.csv", "m", "test.npy"]
+
+
+def test_a_named_set_and_the_plain_model(command):
+    status, out, err = command("fit", "digits", "--plain", "--hidden", 20, "--method", "lbfgs")
+    assert (status, [row["split"] for row in table(out)]) == (0, ["train", "valid", "test"])
+    assert "20 units" in err
+    assert tw.load("digits.safetensors").density_.networks[0].shape == (64, 20, 0)
+    assert len(table(command("score", "digits.safetensors", "digits", "--split", "train")[1])) == 1197
+    assert command("fit", "digits")[0] == 2  # a file that was not named is not replaced
+
+
+def test_samples_keep_names_as_text_and_score_again(fitted):
+    fitted("sample", "m", "-n", 30, "-o", "samples.csv")
+    assert Path("samples.csv").read_text().startswith("a,b,'=c,d\n")
+    assert len(table(fitted("score", "m", "samples.csv")[1])) == 30
+    assert fitted("sample", "m", "-n", 30)[1] != fitted("sample", "m", "-n", 30)[1]
+    write("reordered.csv", X[:, ::-1], "d,=c,b,a")
+    assert fitted("score", "m", "reordered.csv")[1] == fitted("score", "m", "data.csv")[1]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("fit bad.csv -o m", "bad.csv, line 2, column 2"),
+        ("fit nothing -o m", "neither a file nor"),
+        ("fit data.csv -o m --valid narrow.csv", "narrow.csv has 2 columns"),
+        ("fit data.csv -o m --method lbgfs", "Did you mean"),
+        ("fit data.csv -o m --hidden 0", "hidden"),
+        ("fit data.csv -o m --model mixture --hidden 3", "--hidden does not apply"),
+        ("fit data.csv -o m --model rbm --hidden 24", "23"),
+        ("fit data.csv -o data.csv", "also an input"),
+        ("fit data.csv -o nowhere/m", "does not exist"),
+        ("score m narrow.csv -o bad.csv", "narrow.csv has 2 columns, but the model has 4"),
+        ("score data.csv m", "not a model file"),
+        ("score missing data.csv", "missing: No such file"),
+        ("sample m -o m", "also an input"),
+        ("sample m -n -1", "range"),
+    ],
+)
+def test_bad_input_exits_2_with_the_cause_and_changes_nothing(fitted, arguments, message):
+    Path("bad.csv").write_text("0,1\n0,2\n")
+    Path("narrow.csv").write_text("0,1\n")
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    status, out, err = fitted(*arguments.split())
+    assert (status, out) == (2, "")
+    assert message in err
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_the_listings(command):
+    assert [row["name"] for row in table(command("methods")[1])] == list(CATALOGUE)
+    assert [row["name"] for row in table(command("datasets")[1])] == tw.datasets.names()
+
+
+def test_help_imports_nothing_heavy_and_score_needs_no_scikit_learn(fitted, python):
+    script = "import sys; from thalweg.cli import app; app({}, standalone_mode=False); print([m for m in {} if m in sys.modules])"
+    assert python(script.format(["--help"], ["numpy", "numba", "sklearn"])).endswith("[]\n")
+    assert python(script.format(["score", "m", "data.csv"], ["sklearn"])).endswith("[]\n")
+
+
+def test_it_runs_with_nowhere_to_cache_and_says_that_it_compiles(fitted):
+    environment = os.environ | {"THALWEG_CACHE": "data.csv/not-a-folder"}
+    done = subprocess.run(
+        [sys.executable, "-m", "thalweg", "sample", "m"], env=environment, capture_output=True, text=True
+    )
+    assert (done.returncode, len(table(done.stdout))) == (0, 10)
+    assert "Compiling" in done.stderr
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sends signals")
+@pytest.mark.parametrize("how", [signal.SIGINT, getattr(signal, "SIGKILL", None)])
+def test_ctrl_c_saves_the_best_model_and_a_killed_fit_resumes(command, how):
+    rows = clustered_bits(6000, 300)
+    np.save("big.npy", rows)
+    arguments = [
+        "fit",
+        "big.npy",
+        "-o",
+        "m",
+        "--effort",
+        "quick",
+        "--method",
+        "sgd",
+        "--no-refit",
+        "--max-passes",
+        "3",
+    ]
+    script = "from thalweg.search import checkpoints as c; c.SECONDS_BETWEEN_SAVES = 0; from thalweg.cli import main; main()"
+    process = subprocess.Popen(
+        [sys.executable, "-c", script, *arguments],
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
+    )
+
+    def passes_kept():
+        return max(
+            (
+                storage.read(path).description["passes"]
+                for path in Path("m.checkpoint").glob("*.safetensors")
+                if path.name[0] != "."
+            ),
+            default=0,
+        )
+
+    while passes_kept() < 1 and process.poll() is None:
+        time.sleep(0.02)
+    process.send_signal(how)
+    assert "Traceback" not in process.communicate(timeout=120)[1]
+    if how == signal.SIGINT:
+        assert (process.returncode, tw.load("m").report_["status"]) == (1, "interrupted")
+    else:
+        resumed = tw.NADE(
+            effort="quick", method="sgd", refit=False, max_passes=3, random_state=0, checkpoint="m.checkpoint"
+        ).fit(rows)
+        assert resumed.trace_[0].validation < 120  # it started from trained weights
+        resumed.save("m")
+    assert tw.load("m").score(rows) > tw.IndependentBernoulli().fit(rows).score(rows) + 30
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="forks")
+def test_fit_then_fork_and_fit(python):
+    script = """
+import os, numpy as np, thalweg as tw
+objective = tw.objectives.NADE(np.random.default_rng(0).random((2000, 60)) < 0.3, 64, n_jobs=2)
+first = tw.minimize(objective, "adam", max_passes=2).fun
+if os.fork() == 0:
+    os._exit(int(tw.minimize(objective, "adam", max_passes=2).fun != first))
+print(os.wait()[1])
+"""
+    assert python(script).strip() == "0"
