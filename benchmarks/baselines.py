@@ -29,8 +29,5 @@ def run(sets=REAL_SETS):
         independent, mixture, fvsbn = (-model.fit(train, X_val=valid).score(test) for model in models)
         row(
             name,
-            *(
-                f"{loss:.2f}"
-                for loss in (independent, mixture, PUBLISHED[name][0], fvsbn, PUBLISHED[name][1])
-            ),
+            *(f"{loss:.2f}" for loss in (independent, mixture, PUBLISHED[name][0], fvsbn, PUBLISHED[name][1])),
         )

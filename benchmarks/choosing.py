@@ -24,19 +24,13 @@ def run():
         for number, (objective, seconds, validation) in enumerate(problems):
             try:
                 too_large = name == "newton" and objective.n_parameters > 1000
-                result = (
-                    None
-                    if too_large
-                    else tw.minimize(objective, name, max_seconds=seconds, validation=validation)
-                )
+                result = None if too_large else tw.minimize(objective, name, max_seconds=seconds, validation=validation)
             except tw.InputError:
                 result = None
             if result is None:
                 cells.append("too large")
             else:
                 cells.append(
-                    f"{result.validation:.2f}"
-                    if number == 2
-                    else f"{max(result.fun / optima[number] - 1, 1e-12):.0e}"
+                    f"{result.validation:.2f}" if number == 2 else f"{max(result.fun / optima[number] - 1, 1e-12):.0e}"
                 )
         row(f"`{name}`", *cells)

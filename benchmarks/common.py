@@ -51,7 +51,8 @@ def machine():
     from thalweg.kernels.vector import REGISTER_BYTES
 
     name = numba.core.registry.cpu_target.target_context.codegen().magic_tuple()[1]
-    return f"{os.cpu_count()} cores ({name}, {8 * REGISTER_BYTES}-bit vectors), Python {platform.python_version()}, Numba {numba.__version__}"
+    versions = f"Python {platform.python_version()}, Numba {numba.__version__}"
+    return f"{os.cpu_count()} cores ({name}, {8 * REGISTER_BYTES}-bit vectors), {versions}"
 
 
 def supervised_file(name):

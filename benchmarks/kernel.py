@@ -29,12 +29,9 @@ def jax_rates(function, inputs_for, sizes, cells_per_row, threads):
             def call(x):
                 return jax.block_until_ready(function(x))
 
-            alone.append(
-                best_time(lambda inputs=inputs: list(map(call, inputs)), 0, 2, 0) / (size * len(inputs))
-            )
+            alone.append(best_time(lambda inputs=inputs: list(map(call, inputs)), 0, 2, 0) / (size * len(inputs)))
             together.append(
-                best_time(lambda inputs=inputs: list(pool.map(call, inputs)), 0.1, 3, 0)
-                / (size * len(inputs))
+                best_time(lambda inputs=inputs: list(pool.map(call, inputs)), 0.1, 3, 0) / (size * len(inputs))
             )
     return min(alone), min(alone + together)
 
@@ -51,9 +48,9 @@ def measure(X, hidden):
     loss, gradients = peers.jax_loss_and_grad(parameters, columns[:, :64])
     value, gradient = objective.value_and_grad(w, range(64))
     assert abs(loss / 64 / value - 1) < 1e-4
-    assert np.linalg.norm(
-        np.concatenate([g.ravel() for g in gradients]) / 64 - gradient
-    ) < 1e-3 * np.linalg.norm(gradient)
+    assert np.linalg.norm(np.concatenate([g.ravel() for g in gradients]) / 64 - gradient) < 1e-3 * np.linalg.norm(
+        gradient
+    )
 
     def batch(size):
         return jax.device_put(np.resize(columns.T, (size, D)).T if size > n else columns[:, :size])
@@ -65,12 +62,8 @@ def measure(X, hidden):
         "sample": best_time(lambda: network.sample(2000, np.random.default_rng(0), threads), 0.2) / 2000,
     }
     theirs = {
-        "gradient": jax_rates(
-            lambda x: peers.jax_loss_and_grad(parameters, x), batch, sizes, D * hidden, threads
-        ),
-        "score": jax_rates(
-            lambda x: peers.jax_log_prob(parameters, x), batch, sizes[1:], D * hidden, threads
-        ),
+        "gradient": jax_rates(lambda x: peers.jax_loss_and_grad(parameters, x), batch, sizes, D * hidden, threads),
+        "score": jax_rates(lambda x: peers.jax_log_prob(parameters, x), batch, sizes[1:], D * hidden, threads),
         "sample": jax_rates(
             lambda size: peers.jax_sample(parameters, jax.random.key(0), size),
             int,

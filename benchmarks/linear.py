@@ -33,9 +33,7 @@ def solvers(X, y):
 
     def scikit(solver):
         return lambda tol: (
-            LogisticRegression(
-                solver=solver, fit_intercept=False, tol=tol, max_iter=300 if "sag" in solver else 3000
-            )
+            LogisticRegression(solver=solver, fit_intercept=False, tol=tol, max_iter=300 if "sag" in solver else 3000)
             .fit(X, y)
             .coef_[0]
         )
@@ -73,9 +71,9 @@ def solvers(X, y):
 def time_to_target(solve, reaches, limit):
     """At the loosest tolerance that reaches the target."""
     for tol in 10 ** -np.arange(1, 10, 0.5):
-        seconds, w = timed(lambda: solve(tol))  # noqa: B023
+        seconds, w = timed(lambda: solve(tol))
         if reaches(w):
-            return seconds if seconds > limit else best_time(lambda: solve(tol), 0.3, 10, 0.1)  # noqa: B023
+            return seconds if seconds > limit else best_time(lambda: solve(tol), 0.3, 10, 0.1)
         if seconds > limit:
             break
     return np.inf
@@ -94,13 +92,11 @@ def logistic(sets):
 
         ours = time_to_target(
             lambda tol: tw.minimize(tw.objectives.Linear(X, y, l2=1 / len(y)), tol=tol).x, reaches, np.inf
-        )  # noqa: B023
+        )
         times = {}
         for peer, solve in solvers(X, y).items():
             with warnings.catch_warnings(action="ignore"):
-                times[peer] = time_to_target(
-                    solve, reaches, min([8 * ours, *(_HOPELESS * t for t in times.values())])
-                )
+                times[peer] = time_to_target(solve, reaches, min([8 * ours, *(_HOPELESS * t for t in times.values())]))
         peer = min(times, key=times.get)
         ratios.append(min(times[peer], 8 * ours) / ours)
         row(name, 1e3 * ours, peer, 1e3 * times[peer], ratios[-1])
@@ -127,7 +123,7 @@ def sparse_sgd(sets):
             max_iter=20,
             tol=None,
         )
-        serial, theirs = ours(tw.methods.SGD, 1), best_time(lambda: rival.fit(X, y)) / 20  # noqa: B023
+        serial, theirs = ours(tw.methods.SGD, 1), best_time(lambda: rival.fit(X, y)) / 20
         row(name, 1e3 * serial, 1e3 * theirs, theirs / serial, serial / ours(tw.methods.Hogwild, 2))
 
 

@@ -25,9 +25,7 @@ def isolet():
 
 def torch_network(hidden):
     torch.manual_seed(0)
-    layers = [
-        part for a, b in pairwise([617, *hidden, 26]) for part in (torch.nn.Linear(a, b), torch.nn.ReLU())
-    ]
+    layers = [part for a, b in pairwise([617, *hidden, 26]) for part in (torch.nn.Linear(a, b), torch.nn.ReLU())]
     return torch.nn.Sequential(*layers[:-1])
 
 
@@ -66,9 +64,7 @@ def by_scikit(data, hidden, step, epochs):
 def epochs_of_adam(data):
     header("Layers", "thalweg, s", "Accuracy", "PyTorch, s", "Accuracy", "scikit-learn, s", "Ratio")
     for hidden, step, epochs in [((128,) * 2, 2e-3, 15), ((1000,) * 5, 3e-4, 6)]:
-        (ours, mine), (theirs, others) = (
-            train(data, hidden, step, epochs) for train in (by_thalweg, by_torch)
-        )
+        (ours, mine), (theirs, others) = (train(data, hidden, step, epochs) for train in (by_thalweg, by_torch))
         scikit = by_scikit(data, hidden, step, epochs // 5)[0] / (epochs // 5)
         accuracies = [f"{np.mean(predicted == data[3]):.1%}" for predicted in (mine, others)]
         row(
@@ -118,7 +114,7 @@ def lbfgs(data):
         mine, other = (
             timed(lambda: ours(target))[0],
             min(timed(lambda: theirs(target, m))[0] for m in (10, 100)),
-        )  # noqa: B023
+        )
         row(target, mine, other, other / mine)
 
 

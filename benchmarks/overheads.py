@@ -45,12 +45,10 @@ def lbfgs():
         objective.loss_and_grad = clocked
         if target is None:
             options = {"jac": True, "method": "L-BFGS-B", "options": {"maxcor": 10, "maxiter": 40}}
-            seconds, result = timed(lambda: scipy_minimize(clocked, start, (None,), **options))  # noqa: B023
+            seconds, result = timed(lambda: scipy_minimize(clocked, start, (None,), **options))
             target, iterations = result.fun, result.nit
         else:
-            seconds, result = timed(
-                lambda: tw.minimize(objective, "lbfgs", start, stop=[tw.stopping.Target(target)])
-            )  # noqa: B023
+            seconds, result = timed(lambda: tw.minimize(objective, "lbfgs", start, stop=[tw.stopping.Target(target)]))
             iterations = result.n_iterations
         row(name, 1e3 * (seconds - sum(inside)) / iterations, len(inside))
 
@@ -65,18 +63,14 @@ def command():
                 Path(sys.executable).with_name("thalweg"),
                 os.environ | {"THALWEG_CACHE": folder},
             )
-            subprocess.run(
-                [program, *line.split()], cwd=folder, env=environment, capture_output=True, check=True
-            )
+            subprocess.run([program, *line.split()], cwd=folder, env=environment, capture_output=True, check=True)
 
         cold, warm = (timed(lambda: thalweg("fit small.csv -o m --effort quick"))[0] for _ in range(2))
         row("compiling, on the first `fit`", f"{cold - warm:.1f} s")
         for line in ("--help", "score m small.csv", "sample m"):
             row(f"`thalweg {line}`", f"{best_time(lambda line=line: thalweg(line), 1):.2f} s")
     if sys.platform == "linux":
-        peak = int(
-            subprocess.run([sys.executable, "-c", _PEAK_MEMORY], capture_output=True, check=True).stdout
-        )
+        peak = int(subprocess.run([sys.executable, "-c", _PEAK_MEMORY], capture_output=True, check=True).stdout)
         row("peak memory, fitting binarized_mnist with 500 units", f"{peak / 1024:.0f} MB")
 
 

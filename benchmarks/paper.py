@@ -38,9 +38,7 @@ def run(sets=REAL_SETS):
             )
 
         with ThreadPoolExecutor(len(STEPS)) as pool:
-            step, best = min(
-                zip(STEPS, pool.map(fit, STEPS), strict=True), key=lambda pair: pair[1].validation
-            )
+            step, best = min(zip(STEPS, pool.map(fit, STEPS), strict=True), key=lambda pair: pair[1].validation)
         row(
             name,
             step,

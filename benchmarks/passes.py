@@ -68,9 +68,7 @@ def em(sets):
             objective = MixtureLikelihood(as_bit_rows(X), components, 1.0, torch.get_num_threads())
             w = objective.initial_point(0)
             means = objective.density(w).means.T.astype(np.float32)
-            rival = GeneralMixtureModel(
-                [Bernoulli(m.copy(), check_data=False) for m in means], check_data=False
-            )
+            rival = GeneralMixtureModel([Bernoulli(m.copy(), check_data=False) for m in means], check_data=False)
             mix = StepMix(
                 components,
                 measurement="binary",
@@ -83,11 +81,9 @@ def em(sets):
             with warnings.catch_warnings(action="ignore"):
                 mix.fit(floats)
             steps = [
-                lambda: objective.em_step(w),  # noqa: B023
-                lambda: mix._m_step(
-                    floats, np.exp(mix._e_step(floats)[1]), None, sample_weight=np.ones(len(floats))
-                ),  # noqa: B023
-                lambda: (rival.summarize(tensor), rival.from_summaries()),  # noqa: B023
+                lambda: objective.em_step(w),
+                lambda: mix._m_step(floats, np.exp(mix._e_step(floats)[1]), None, sample_weight=np.ones(len(floats))),
+                lambda: (rival.summarize(tensor), rival.from_summaries()),
             ]
             ours, *theirs = (1e3 * best_time(step, 0.2) for step in steps)
             row(name, components, ours, *theirs, min(theirs) / ours)

@@ -51,9 +51,7 @@ def jax_nade(train):
         for rows in rng.permutation(len(train))[: len(train) // size * size].reshape(-1, size):
             state = step(state, train[rows], t := t + 1)
         w = np.concatenate([np.ravel(part) for part in state[3]])
-        yield lambda X, w=w: objective.on(X).value(
-            w
-        )  # our kernel, which spares the peer the cost of validating
+        yield lambda X, w=w: objective.on(X).value(w)  # our kernel, which spares the peer the cost of validating
 
 
 def torch_made(train):
@@ -147,7 +145,7 @@ def run(sets=REAL_SETS):
     for name in sets:
         (train, valid, test), target = tw.datasets.load(name), PUBLISHED[name][0]
         ours = our_time_to(target, train, valid, test)
-        whole = timed(lambda: tw.NADE(random_state=0).fit(train, X_val=valid))[0]  # noqa: B023
+        whole = timed(lambda: tw.NADE(random_state=0).fit(train, X_val=valid))[0]
         made = race_peer(torch_made(train), valid, test, target, _ENOUGH * ours, 0)
         nade = race_peer(jax_nade(train), valid, test, target, min(made[0], _ENOUGH * ours), whole)
         shown = [

@@ -29,13 +29,10 @@ X, X_test, classes = scaler.transform(X), scaler.transform(X_test), np.unique(y)
 print(f"{'model':28}{'test error':>10}{'passes':>8}{'seconds':>9}")
 start = time.perf_counter()
 mixtures = [
-    GaussianMixture(4, covariance_type="diag", reg_covar=0.1, random_state=0).fit(X[y == label])
-    for label in classes
+    GaussianMixture(4, covariance_type="diag", reg_covar=0.1, random_state=0).fit(X[y == label]) for label in classes
 ]
 predicted = classes[np.argmax([mixture.score_samples(X_test) for mixture in mixtures], axis=0)]
-print(
-    f"{'4 Gaussians per letter':28}{np.mean(predicted != y_test):10.1%}{'':8}{time.perf_counter() - start:9.1f}"
-)
+print(f"{'4 Gaussians per letter':28}{np.mean(predicted != y_test):10.1%}{'':8}{time.perf_counter() - start:9.1f}")
 
 network = tw.objectives.MLP(X, y, [arguments.width] * 5)
 for name, method in {

@@ -28,9 +28,7 @@ test = train.on(X[1500:], y[1500:])
 # The thesis gives neither its sample nor its start, so its figures can match only roughly.
 points = {"before": rng.uniform(-1, 1, 3)}
 print(f"{'method':18}{'train':>8}{'test':>8}    thesis")
-print(
-    f"{'before':18}{train.value(points['before']):8.4f}{test.value(points['before']):8.4f}    2.0068  2.0271"
-)
+print(f"{'before':18}{train.value(points['before']):8.4f}{test.value(points['before']):8.4f}    2.0068  2.0271")
 for name, (method, iterations, *printed) in RUNS.items():
     result = tw.minimize(train, method, points["before"], max_iterations=iterations)
     points[name] = result.x
@@ -51,9 +49,7 @@ for axes, name in zip_longest(figure.subplots(6, 6).flat, methods.CATALOGUE):
     axes.set_axis_off()
     if name:
         path = []
-        tw.minimize(
-            plane, name, [1.5, -2], max_iterations=30, callback=lambda at, path=path: path.append(at.x)
-        )
+        tw.minimize(plane, name, [1.5, -2], max_iterations=30, callback=lambda at, path=path: path.append(at.x))
         axes.contour(first, second, heights, 12, colors="lightgray", linewidths=0.8)
         axes.plot(*np.transpose(path), ".-")
         axes.set(title=name, xlim=first[[0, -1]], ylim=second[[0, -1]])

@@ -49,9 +49,7 @@ def slow_nade_losses(objective, w, X):
             direct[j, d] = next(weights)
     losses = np.zeros(len(X))
     for d in range(D):
-        logit = (
-            parts["b"][d] + expit(parts["c"] + X[:, :d] @ parts["W"][:d]) @ parts["V"][d] + X @ direct[:, d]
-        )
+        logit = parts["b"][d] + expit(parts["c"] + X[:, :d] @ parts["W"][:d]) @ parts["V"][d] + X @ direct[:, d]
         losses += np.logaddexp(0, logit) - X[:, d] * logit
     return losses
 

@@ -88,7 +88,7 @@ def test_samples_keep_names_as_text_and_score_again(fitted):
         ("score data.csv m", "not a model file"),
         ("score missing data.csv", "missing: No such file"),
         ("sample m -o m", "also an input"),
-        ("sample m -n -1", "range"),
+        ("sample m -n -1", "--count"),
     ],
 )
 def test_bad_input_exits_2_with_the_cause_and_changes_nothing(fitted, arguments, message):
@@ -107,7 +107,7 @@ def test_the_listings(command):
 
 
 def test_help_imports_nothing_heavy_and_score_needs_no_scikit_learn(fitted, python):
-    script = "import sys; from thalweg.cli import app; app({}, standalone_mode=False); print([m for m in {} if m in sys.modules])"
+    script = "import sys, thalweg.cli as c; c.app({}, standalone_mode=False); print([m for m in {} if m in sys.modules])"
     assert python(script.format(["--help"], ["numpy", "numba", "sklearn"])).endswith("[]\n")
     assert python(script.format(["score", "m", "data.csv"], ["sklearn"])).endswith("[]\n")
 
@@ -139,12 +139,16 @@ def test_ctrl_c_saves_the_best_model_and_a_killed_fit_resumes(command, how):
         "--max-passes",
         "3",
     ]
-    script = "from thalweg.search import checkpoints as c; c.SECONDS_BETWEEN_SAVES = 0; from thalweg.cli import main; main()"
+    script = """
+import signal, thalweg.cli, thalweg.search.checkpoints
+signal.signal(signal.SIGINT, signal.default_int_handler)
+thalweg.search.checkpoints.SECONDS_BETWEEN_SAVES = 0
+thalweg.cli.main()
+"""
     process = subprocess.Popen(
         [sys.executable, "-c", script, *arguments],
         stderr=subprocess.PIPE,
         text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
     )
 
     def passes_kept():
@@ -167,7 +171,7 @@ def test_ctrl_c_saves_the_best_model_and_a_killed_fit_resumes(command, how):
         resumed = tw.NADE(
             effort="quick", method="sgd", refit=False, max_passes=3, random_state=0, checkpoint="m.checkpoint"
         ).fit(rows)
-        assert resumed.trace_[0].validation < 120  # it started from trained weights
+        assert resumed.trace_[-1].passes <= 2  # one pass was kept
         resumed.save("m")
     assert tw.load("m").score(rows) > tw.IndependentBernoulli().fit(rows).score(rows) + 30
 

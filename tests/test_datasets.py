@@ -25,9 +25,7 @@ TABLE_5_2 = {
 @pytest.mark.parametrize("name", TABLE_5_2)
 def test_table_5_2_with_its_two_slips(data_folder, name):
     test = tw.datasets.load(name)[2]
-    test = (
-        test[:, :-1] if name in ("adult", "binarized_mnist") else test
-    )  # the thesis lost their last columns
+    test = test[:, :-1] if name in ("adult", "binarized_mnist") else test  # the thesis lost their last columns
     independent = -tw.IndependentBernoulli().fit(test).score(test)  # and counted on the test rows
     assert (test.shape[1] * np.log(2), independent) == pytest.approx(TABLE_5_2[name][:2], abs=1e-4)
     assert 100 * test.mean() == pytest.approx(TABLE_5_2[name][2], abs=0.011)
@@ -58,12 +56,8 @@ def served(tmp_path, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
 
     def publish(hashes):
-        files = tuple(
-            (f"http://127.0.0.1:{server.server_port}/{name}", sha256) for name, sha256 in hashes.items()
-        )
-        monkeypatch.setitem(
-            SOURCES, "tiny", SOURCES["nltcs"]._replace(columns=2, rows=(2, 2, 2), files=files)
-        )
+        files = tuple((f"http://127.0.0.1:{server.server_port}/{name}", sha256) for name, sha256 in hashes.items())
+        monkeypatch.setitem(SOURCES, "tiny", SOURCES["nltcs"]._replace(columns=2, rows=(2, 2, 2), files=files))
 
     yield publish
     server.shutdown()

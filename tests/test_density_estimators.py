@@ -141,12 +141,10 @@ def test_pipelines_and_grid_search():
 
 
 def test_settings_that_the_user_gives_are_kept_and_the_rest_reported():
-    model = tw.NADE(
-        hidden=70, l1=1e-3, order=[2, 0, 1], networks=2, direct=False, refit=False, random_state=0
-    ).fit(TEST[:300, :3])
-    assert [(n["hidden"], n["direct"], n["order"]) for n in model.report_["networks"]] == [
-        (70, 0, "given")
-    ] * 2
+    model = tw.NADE(hidden=70, l1=1e-3, order=[2, 0, 1], networks=2, direct=False, refit=False, random_state=0).fit(
+        TEST[:300, :3]
+    )
+    assert [(n["hidden"], n["direct"], n["order"]) for n in model.report_["networks"]] == [(70, 0, "given")] * 2
     assert model.report_["networks"][0]["l1"] == pytest.approx(1e-3)
     assert not model.report_["trained_on_validation_rows"]
     assert_frequencies_match(model.sample(50_000, random_state=0), np.exp(model.score_samples(all_rows(3))))
@@ -207,9 +205,7 @@ AWKWARD = {
 def test_the_default_is_not_worse_than_the_baselines_on_awkward_tables(kind):
     rng = np.random.default_rng(0)
     train, test = AWKWARD[kind](rng, 500), AWKWARD[kind](rng, 5000)
-    ours, *baselines = (
-        clone(MODELS[name]).fit(train).score(test) for name in ("nade", "fvsbn", "independent")
-    )
+    ours, *baselines = (clone(MODELS[name]).fit(train).score(test) for name in ("nade", "fvsbn", "independent"))
     assert ours > max(baselines) - max(0.02, 0.01 * abs(max(baselines)))
 
 

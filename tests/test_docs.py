@@ -56,15 +56,10 @@ def test_the_demo(example):
 
 def test_the_toy_problem_ranks_the_methods_as_the_thesis_did(example):
     losses = {
-        name: float(loss)
-        for name, loss in re.findall(r"^([a-z, -]+?) +(\d\.\d+)", example("toy.py"), re.MULTILINE)
+        name: float(loss) for name, loss in re.findall(r"^([a-z, -]+?) +(\d\.\d+)", example("toy.py"), re.MULTILINE)
     }
     assert (
-        losses["cd-newton"]
-        < losses["minibatch"]
-        < losses["gd-heavyball"]
-        < losses["gd"]
-        < losses["newton, one step"]
+        losses["cd-newton"] < losses["minibatch"] < losses["gd-heavyball"] < losses["gd"] < losses["newton, one step"]
     )
     assert [losses["cd"], losses["gd"]] == pytest.approx([0.076, 0.076], abs=0.015)
 

@@ -27,9 +27,7 @@ def rosenbrock(w):
 
 @pytest.mark.parametrize("name", SEARCHERS)
 def test_backs_out_of_where_the_function_is_infinite(name):
-    result = tw.minimize(
-        lambda x: (10 * x[0] - np.log(x[0]) if x[0] > 0 else np.inf, 10 - 1 / x), name, [0.5]
-    )
+    result = tw.minimize(lambda x: (10 * x[0] - np.log(x[0]) if x[0] > 0 else np.inf, 10 - 1 / x), name, [0.5])
     assert result.success
     assert result.x == pytest.approx([0.1], abs=1e-6)
 
@@ -71,9 +69,7 @@ def test_a_budget_that_ends_inside_a_line_search(budget):
 def test_a_noisy_loss_keeps_a_good_finite_point():
     rng, seen = np.random.default_rng(0), []
     noisy = lambda w: (w @ w + rng.normal(0, 1e-3), 2 * w + rng.normal(0, 1e-2, 10))  # noqa: E731
-    result = tw.minimize(
-        noisy, "lbfgs", np.ones(10), max_passes=5000, callback=lambda at: seen.append(at.record.value)
-    )
+    result = tw.minimize(noisy, "lbfgs", np.ones(10), max_passes=5000, callback=lambda at: seen.append(at.record.value))
     assert not result.success
     assert result.fun == min(seen)
     assert result.x @ result.x < 0.02
@@ -118,9 +114,7 @@ def test_validation_as_data_or_as_an_objective_has_no_penalty():
     held_out = labelled(seed=1)
     for validation in (held_out, tw.objectives.Linear(*held_out, intercept=True, l2=5.0)):
         result = tw.minimize(logistic(), validation=validation)
-        assert result.validation == pytest.approx(
-            tw.objectives.Linear(*held_out, intercept=True).value(result.x)
-        )
+        assert result.validation == pytest.approx(tw.objectives.Linear(*held_out, intercept=True).value(result.x))
 
 
 @pytest.mark.parametrize(
@@ -144,9 +138,7 @@ def test_the_other_ways_to_stop():
     assert tw.minimize(logistic(), "sgd", callback=lambda at: at.record.iteration == 3).n_iterations == 3
     assert tw.minimize(logistic(), "sgd", tol=0.05).status == "converged"
     halt = threading.Event()
-    assert (
-        tw.minimize(logistic(), "sgd", interrupt=halt, callback=lambda _: halt.set()).status == "interrupted"
-    )
+    assert tw.minimize(logistic(), "sgd", interrupt=halt, callback=lambda _: halt.set()).status == "interrupted"
 
 
 @pytest.mark.parametrize("name", ["lbfgs", "minibatch"])
@@ -170,9 +162,7 @@ def test_a_seed_decides_the_run_on_any_number_of_threads():
     first, again, other = (tw.minimize(objective, "adam", max_passes=2, seed=seed).x for seed in (1, 1, 2))
     np.testing.assert_array_equal(first, again)
     assert not np.array_equal(first, other)
-    alone = tw.minimize(
-        tw.objectives.NADE(clustered_bits(2000, 60), 100, n_jobs=1), "adam", max_passes=2, seed=1
-    )
+    alone = tw.minimize(tw.objectives.NADE(clustered_bits(2000, 60), 100, n_jobs=1), "adam", max_passes=2, seed=1)
     assert alone.fun == pytest.approx(objective.value(first), rel=1e-3)
 
 

@@ -1,6 +1,7 @@
 import gzip
 import json
 import os
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -46,9 +47,7 @@ def test_the_forms_that_people_save(tmp_path, text, names):
 
 def test_other_shapes_and_containers(tmp_path):
     assert read(tmp_path, "flag\n1\n0\n").dense().tolist() == [[1], [0]]
-    assert read(tmp_path, "0,1,2,3\n1,0,0,1\n").dense().tolist() == [
-        [1, 0, 0, 1]
-    ]  # as pandas numbers columns
+    assert read(tmp_path, "0,1,2,3\n1,0,0,1\n").dense().tolist() == [[1, 0, 0, 1]]  # as pandas numbers columns
     assert read(tmp_path, gzip.compress(b"0,1,1\n1,0,0\n1,1,0"), "data.GZ").dense().tolist() == ROWS
     np.save(tmp_path / "data.npy", np.array(ROWS, ">f4").T.copy().T)
     assert read_rows(tmp_path / "data.npy").dense().tolist() == ROWS
@@ -95,7 +94,7 @@ def test_a_row_is_never_silently_lost_or_changed(tmp_path):
 
 def test_an_npy_file_of_objects_is_not_unpickled(tmp_path):
     np.save(tmp_path / "objects.npy", np.array([[{}]], object))
-    with pytest.raises(tw.InputError, match="objects.npy"):
+    with pytest.raises(tw.InputError, match=r"objects\.npy"):
         read_rows(tmp_path / "objects.npy")
 
 
@@ -105,9 +104,7 @@ def test_a_published_file_of_floats(data_folder):
 
 @pytest.fixture
 def saved(tmp_path):
-    tw.NADE(hidden=3, effort="quick", max_passes=2, random_state=0).fit(clustered_bits(50, 4)).save(
-        tmp_path / "m"
-    )
+    tw.NADE(hidden=3, effort="quick", max_passes=2, random_state=0).fit(clustered_bits(50, 4)).save(tmp_path / "m")
     return tmp_path / "m"
 
 
@@ -117,8 +114,7 @@ def test_a_cut_or_altered_model_is_refused_or_is_the_same_model(saved):
     for trial in range(300):
         position = rng.integers(len(original))
         saved.write_bytes(
-            original[:position]
-            + (bytes([original[position] ^ 1]) + original[position + 1 :]) * (trial % 4 > 0)
+            original[:position] + (bytes([original[position] ^ 1]) + original[position + 1 :]) * (trial % 4 > 0)
         )
         try:
             assert tw.load(saved).score(np.eye(4)) == expected
@@ -176,3 +172,10 @@ def test_a_write_keeps_links_and_permissions(tmp_path):
     with atomic_writer(tmp_path / "link") as file:
         file.write(b"new")
     assert ((tmp_path / "real").read_text(), (tmp_path / "real").stat().st_mode & 0o777) == ("new", 0o600)
+
+
+@pytest.mark.parametrize("path", sorted((Path(__file__).parent / "fixtures").glob("*.safetensors")), ids=lambda path: path.stem)
+def test_models_of_every_format_version_still_open(path):
+    model, expected = tw.load(path), json.loads((path.parent / "expected.json").read_text())[path.stem]
+    outputs = next(getattr(model, name) for name in ("score_samples", "decision_function", "predict") if hasattr(model, name))
+    np.testing.assert_allclose(outputs(np.eye(4)), expected, atol=1e-5)

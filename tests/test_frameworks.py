@@ -72,9 +72,7 @@ def test_torch_and_the_built_in_mlp_agree(torch, kind):
     def for_torch(flat):
         return np.concatenate([part.T.ravel() for layer in ours.split(flat) for part in layer])
 
-    assert (
-        relative_error(theirs.value_and_grad(for_torch(w))[1], for_torch(ours.value_and_grad(w)[1])) < 1e-12
-    )
+    assert relative_error(theirs.value_and_grad(for_torch(w))[1], for_torch(ours.value_and_grad(w)[1])) < 1e-12
     assert (
         relative_error(
             theirs.curvature(for_torch(w), None, kind)(for_torch(v)),
@@ -98,9 +96,7 @@ def test_dropout_and_batch_norm_are_frozen_and_the_module_is_left_as_found(torch
 def test_a_module_without_second_derivatives_gets_differences(torch):
     class OnceOnly(torch.autograd.Function):
         forward = staticmethod(lambda context, x: x.clone())
-        backward = staticmethod(
-            torch.autograd.function.once_differentiable(lambda context, gradient: gradient)
-        )
+        backward = staticmethod(torch.autograd.function.once_differentiable(lambda context, gradient: gradient))
 
     module = torch.nn.Linear(5, 2).double()
     objective = tw.objectives.from_torch(

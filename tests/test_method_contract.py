@@ -48,9 +48,7 @@ def test_reaches_the_optimum_under_an_l1_penalty(name):
     best = scipy_minimize(
         split_in_signs, np.zeros(11), jac=True, bounds=[(0, None)] * 10 + [(None, None)], tol=1e-15
     ).fun
-    assert tw.minimize(objective, name, max_passes=600 if name not in NOISY else 200).fun - best < tolerance(
-        name
-    )
+    assert tw.minimize(objective, name, max_passes=600 if name not in NOISY else 200).fun - best < tolerance(name)
 
 
 def test_converges_on_unscaled_and_constant_features(name):
@@ -112,9 +110,7 @@ def test_resumed_equals_uninterrupted(name, make):
 def test_work_counters_equal_real_calls(name):
     calls = []
     objective = as_function(logistic(), calls)
-    objective.value = objective.value_and_grad = lambda w, rows=None: logistic().value(
-        w, rows
-    )  # the monitor's
+    objective.value = objective.value_and_grad = lambda w, rows=None: logistic().value(w, rows)  # the monitor's
     result = tw.minimize(objective, name, max_passes=20)
     assert (result.n_evaluations, result.passes) == (len(calls), pytest.approx(sum(calls) / 300))
     calls.clear()
@@ -152,9 +148,7 @@ def test_inputs_are_left_unchanged(name):
 
 
 def test_runs_on_a_function_without_rows_or_says_what_to_use(name):
-    objective = tw.objectives.from_function(
-        lambda w: ((w - 1) ** 2 @ [1, 3], 2 * (w - 1) * [1, 3]), [0.0, 0.0]
-    )
+    objective = tw.objectives.from_function(lambda w: ((w - 1) ** 2 @ [1, 3], 2 * (w - 1) * [1, 3]), [0.0, 0.0])
     try:
         outcome = tw.minimize(objective, name, max_iterations=3000).x
     except tw.InputError as refusal:

@@ -1,5 +1,7 @@
 """Each update rule against PyTorch, SciPy, scikit-learn or a slow loop written from the paper's formula."""
 
+import itertools
+
 import numpy as np
 import pytest
 from helpers import as_function, clustered_bits, labelled, logistic
@@ -49,9 +51,7 @@ def batches(size, epochs, n=300):
         (methods.Rprop(step=0.2, smallest=1e-6), 300, "Rprop", {"lr": 0.2}),
     ],
 )
-@pytest.mark.parametrize(
-    "make", [logistic, lambda: tw.objectives.NADE(clustered_bits(300, 8), 40, "float64")]
-)
+@pytest.mark.parametrize("make", [logistic, lambda: tw.objectives.NADE(clustered_bits(300, 8), 40, "float64")])
 def test_rules_match_pytorch(method, size, name, options, make):
     torch = pytest.importorskip("torch")
     objective, epochs = make(), 8 if size == 300 else 2
@@ -91,9 +91,7 @@ def test_asgd_is_the_mean_of_the_iterates_after_the_burn_in(loss, wrap):
     for rows in batches(1, 3):
         path.append(path[-1] - 0.1 * gradient_of(objective)(path[-1], rows))
     method = methods.AveragedSGD(step=0.1, order="given", burn_in=0.5, forgetting=0)
-    np.testing.assert_allclose(
-        iterates(wrap(objective), method, 3)[-1], np.mean(path[151:], axis=0), atol=1e-10
-    )
+    np.testing.assert_allclose(iterates(wrap(objective), method, 3)[-1], np.mean(path[151:], axis=0), atol=1e-10)
 
 
 @pytest.mark.parametrize("loss", ["logistic", "multinomial"])
@@ -120,12 +118,8 @@ def test_sag_and_saga(kind, compact):
         l2 = objective.penalty.add_l2(w, np.zeros_like(w))  # a linear model keeps it out of the table
         new, exact = gradient_of(objective)(w, [row]) - l2 * compact, l2 * compact
         corrected, table[row] = new - table[row] + table.mean(axis=0), new
-        w = w - 0.05 * (
-            exact + (corrected if kind is methods.SAGA else table.mean(axis=0) / (1 - (299 / 300) ** t))
-        )
-    np.testing.assert_allclose(
-        iterates(objective if compact else as_function(objective), method, 1)[-1], w, atol=1e-10
-    )
+        w = w - 0.05 * (exact + (corrected if kind is methods.SAGA else table.mean(axis=0) / (1 - (299 / 300) ** t)))
+    np.testing.assert_allclose(iterates(objective if compact else as_function(objective), method, 1)[-1], w, atol=1e-10)
 
 
 def test_bold_driver_undoes_a_rise():
@@ -137,9 +131,7 @@ def test_bold_driver_undoes_a_rise():
             path.append(w)
         else:
             step /= 2
-    np.testing.assert_allclose(
-        iterates(objective, methods.BoldDriver(step=20.0, grow=1.3), 10)[1:], path, atol=1e-12
-    )
+    np.testing.assert_allclose(iterates(objective, methods.BoldDriver(step=20.0, grow=1.3), 10)[1:], path, atol=1e-12)
 
 
 def test_minibatch_bold_driver_adapts_once_an_epoch():
@@ -170,7 +162,7 @@ def cosine(a, b):
 def test_conjugate_gradient_directions_are_polak_and_ribiere():
     objective = logistic()
     path, direction, old = iterates(objective, "cg", 5), 0, None
-    for w, after in zip(path, path[1:], strict=False):
+    for w, after in itertools.pairwise(path):
         g = gradient_of(objective)(w)
         direction = -g + (0 if old is None else max(0, g @ (g - old) / (old @ old))) * direction
         direction, old = direction if direction @ g < 0 else -g, g
@@ -182,9 +174,7 @@ def test_lbfgs_directions_are_those_of_scipys_inverse_hessian_and_steps_meet_wol
     from scipy.optimize import LbfgsInvHessProduct
 
     scales = np.geomspace(1, 100, 200_000)
-    objective = tw.objectives.from_function(
-        lambda w: (scales @ np.cosh(w), scales * np.sinh(w)), np.ones(200_000)
-    )
+    objective = tw.objectives.from_function(lambda w: (scales @ np.cosh(w), scales * np.sinh(w)), np.ones(200_000))
     objective.threads = threads
     path = iterates(objective, methods.LBFGS(memory=4), 8)
     gradients = np.array([gradient_of(objective)(w) for w in path])
@@ -204,19 +194,13 @@ def test_newton_solves_with_the_hessian_and_newton_cg_approaches_it():
     step = np.linalg.solve(X.T @ X / 4 / 300 + 0.02 * np.eye(5), X.T @ (y - 0.5) / 300)
     np.testing.assert_allclose(iterates(objective, methods.Newton(step=1.0), 1)[-1], step, atol=1e-10)
     damped = np.linalg.solve(X.T @ X / 4 / 300 + 0.52 * np.eye(5), X.T @ (y - 0.5) / 300)
-    np.testing.assert_allclose(
-        iterates(objective, methods.HessianFree(damping=0.5), 1)[-1], damped, atol=1e-3
-    )
+    np.testing.assert_allclose(iterates(objective, methods.HessianFree(damping=0.5), 1)[-1], damped, atol=1e-3)
     g = X.T @ (0.5 - y) / 300  # a single step of conjugate gradients goes to the minimum along the gradient
     cauchy = -g * (g @ g) / (g @ (X.T @ X / 4 / 300 + 0.02 * np.eye(5)) @ g)
-    np.testing.assert_allclose(
-        iterates(objective, methods.NewtonCG(sample=1.0, cg_steps=1), 1)[-1], cauchy, atol=1e-12
-    )
+    np.testing.assert_allclose(iterates(objective, methods.NewtonCG(sample=1.0, cg_steps=1), 1)[-1], cauchy, atol=1e-12)
 
 
-@pytest.mark.parametrize(
-    "make", [logistic, lambda: tw.objectives.NADE(clustered_bits(50, 4), 2, "float64", direct=2)]
-)
+@pytest.mark.parametrize("make", [logistic, lambda: tw.objectives.NADE(clustered_bits(50, 4), 2, "float64", direct=2)])
 def test_cached_coordinate_descent_equals_a_full_gradient_per_coordinate(make):
     objective = make()
     w = objective.initial_point(0) + 0.3
@@ -284,9 +268,7 @@ def test_dynamic_sampling_sizes_its_sample_by_the_norm_test():
     assert 32 < state.memory.size == pytest.approx(wanted)
 
 
-@pytest.mark.parametrize(
-    "direction", [methods.GradientDescent(), methods.Rprop(), methods.LBFGS(), methods.NewtonCG()]
-)
+@pytest.mark.parametrize("direction", [methods.GradientDescent(), methods.Rprop(), methods.LBFGS(), methods.NewtonCG()])
 @pytest.mark.parametrize("test", ["norm", "geometric"])
 def test_dynamic_sampling_takes_any_direction(direction, test):
     result = tw.minimize(logistic(), methods.DynamicSampling(direction=direction, test=test))
@@ -345,10 +327,11 @@ def test_sgd_qn():
 
 def test_vsgd_on_a_noisy_parabola_of_known_curvature():
     centres, curvature = np.random.default_rng(0).normal(3, 1, (300, 2)), np.array([0.5, 8.0])
-    fun = lambda w, rows: (
-        np.mean((w - centres[rows]) ** 2 @ curvature) / 2,
-        curvature * (w - centres[rows].mean(0)),
-    )  # noqa: E731
+    def fun(w, rows):
+        return (
+            np.mean((w - centres[rows]) ** 2 @ curvature) / 2,
+            curvature * (w - centres[rows].mean(0)),
+        )
     objective, w, mean, square, span = (
         tw.objectives.from_function(fun, np.zeros(2), 300),
         np.zeros(2),
@@ -385,9 +368,7 @@ def test_hogwild_on_threads_gets_as_far_as_sgd(l2):
 
 def test_owlqn_has_liblinears_optimum_and_its_zeros():
     X, y = labelled(400, 30)
-    peer = LogisticRegression(
-        l1_ratio=1, C=0.08, solver="liblinear", fit_intercept=False, tol=1e-10, max_iter=10_000
-    )
+    peer = LogisticRegression(l1_ratio=1, C=0.08, solver="liblinear", fit_intercept=False, tol=1e-10, max_iter=10_000)
     if "penalty" in peer.get_params() and peer.penalty == "l2":  # how older releases ask for L1
         peer.set_params(penalty="l1", l1_ratio=None)
     expected, found = (

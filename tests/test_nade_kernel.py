@@ -49,9 +49,7 @@ def test_any_shape_matches_the_formula_by_tiles_and_by_rows(seed):
     assert relative_error(square, (by_row**2).mean(axis=0)) < 1e-11
     single = tw.objectives.NADE(X, hidden, direct=direct)
     for chosen in (None, [0]):
-        assert (
-            relative_error(single.value_and_grad(w, chosen)[1], objective.value_and_grad(w, chosen)[1]) < 1e-4
-        )
+        assert relative_error(single.value_and_grad(w, chosen)[1], objective.value_and_grad(w, chosen)[1]) < 1e-4
 
 
 @pytest.mark.parametrize(("hidden", "direct"), [(5, 0), (18, 3), (0, 9)])
@@ -89,9 +87,7 @@ def test_a_nan_weight_is_not_hidden():
 def test_curvature_products():
     _, objective, w = random_model(20, 6, 4, direct=2)
     v = np.random.default_rng(1).normal(size=len(w))
-    differences = (
-        objective.value_and_grad(w + 1e-5 * v)[1] - objective.value_and_grad(w - 1e-5 * v)[1]
-    ) / 2e-5
+    differences = (objective.value_and_grad(w + 1e-5 * v)[1] - objective.value_and_grad(w - 1e-5 * v)[1]) / 2e-5
     assert relative_error(objective.curvature(w, None, "hessian")(v), differences) < 1e-8
     # Under the model's own distribution, the Gauss-Newton matrix is the covariance of the rows' gradients.
     every = tw.objectives.NADE(all_rows(6), 4, "float64", direct=2)
@@ -104,9 +100,7 @@ def test_curvature_products():
 @pytest.mark.parametrize("direct", [0, 4])
 def test_samples_match_enumeration_whatever_the_threads(direct):
     _, objective, w = random_model(1, 5, 40, direct, "float32")
-    network = Network(
-        objective.shape, w, np.array([2, 0, 4, 1, 3]), np.array([True, False, False, True, False])
-    )
+    network = Network(objective.shape, w, np.array([2, 0, 4, 1, 3]), np.array([True, False, False, True, False]))
     samples = network.sample(100_000, np.random.default_rng(0), 2)
     coded = all_rows(5)[:, network.order] ^ network.flips
     assert_frequencies_match(samples, np.exp(-slow_nade_losses(objective, w, coded)))
@@ -132,9 +126,7 @@ def test_an_objective_pickles_after_use():
     assert pickle.loads(pickle.dumps(objective)).value(w) == value
 
 
-@pytest.mark.parametrize(
-    ("w", "rows"), [(np.zeros(3), None), (None, [20]), (None, [-1]), (None, []), (None, [0.5])]
-)
+@pytest.mark.parametrize(("w", "rows"), [(np.zeros(3), None), (None, [20]), (None, [-1]), (None, []), (None, [0.5])])
 def test_arguments_that_would_read_out_of_bounds_are_refused(w, rows):
     _, objective, good = random_model(20, 6, 4)
     with pytest.raises(tw.InputError):

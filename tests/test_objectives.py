@@ -33,9 +33,7 @@ def assert_derivatives(objective, slow):
     ) / 2e-7
     np.testing.assert_allclose(objective.curvature(w, None, "hessian")(v), differences, atol=1e-6)
     by_row = np.array([objective.loss_and_grad(w, np.array([row]))[1] for row in range(objective.n_rows)])
-    np.testing.assert_allclose(
-        objective.moments(w, None)[1:], [by_row.mean(0), (by_row**2).mean(0)], atol=1e-12
-    )
+    np.testing.assert_allclose(objective.moments(w, None)[1:], [by_row.mean(0), (by_row**2).mean(0)], atol=1e-12)
     return w, v
 
 
@@ -43,9 +41,7 @@ def assert_derivatives(objective, slow):
 @pytest.mark.parametrize("loss", LOSSES)
 def test_linear_matches_its_formula(loss, storage):
     X, y, weights = data_for(loss)
-    objective = tw.objectives.Linear(
-        storage(X), y, loss, l1=0.01, l2=0.1, intercept=True, sample_weight=weights
-    )
+    objective = tw.objectives.Linear(storage(X), y, loss, l1=0.01, l2=0.1, intercept=True, sample_weight=weights)
 
     def slow(w):
         table = w.reshape(8, -1)
@@ -53,9 +49,7 @@ def test_linear_matches_its_formula(loss, storage):
         return np.average(LOSSES[loss](X @ table[:-1] + table[-1], y), weights=weights) + penalty
 
     w, v = assert_derivatives(objective, slow)
-    np.testing.assert_allclose(
-        objective.hessian(w, None) @ v, objective.curvature(w, None, "hessian")(v), atol=1e-12
-    )
+    np.testing.assert_allclose(objective.hessian(w, None) @ v, objective.curvature(w, None, "hessian")(v), atol=1e-12)
 
 
 @pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
@@ -95,9 +89,7 @@ def test_mlp_matches_its_formula(loss, activation, storage):
     # v'Gv is the loss's second derivative along the outputs' straight-line change.
     rate = (outputs(w + 1e-7 * v) - outputs(w - 1e-7 * v)) / 2e-7
     along = [np.average(LOSSES[loss](outputs(w) + t * rate, y), weights=weights) for t in (-1e-4, 0, 1e-4)]
-    assert v @ objective.curvature(w, None, "gauss-newton")(v) == pytest.approx(
-        np.diff(along, 2)[0] / 1e-8, rel=1e-4
-    )
+    assert v @ objective.curvature(w, None, "gauss-newton")(v) == pytest.approx(np.diff(along, 2)[0] / 1e-8, rel=1e-4)
 
 
 def test_sparse_indices_may_be_wide_unsorted_and_repeated():
@@ -144,9 +136,7 @@ def test_bad_supervised_data_is_named(change, message):
 @pytest.mark.parametrize("scheme", ["forward", "backward", "central"])
 def test_check_gradient_passes_right_gradients_and_finds_a_wrong_entry(scheme):
     assert tw.check_gradient(logistic(), scheme=scheme).passed
-    wrong = tw.check_gradient(
-        lambda w: (np.sum(w**3), 3 * w**2 * [1, 1.01, 1]), [1.0, 2.0, 3.0], scheme=scheme
-    )
+    wrong = tw.check_gradient(lambda w: (np.sum(w**3), 3 * w**2 * [1, 1.01, 1]), [1.0, 2.0, 3.0], scheme=scheme)
     assert (wrong.passed, wrong.worst_coordinate, wrong.curvature_error) == (False, 1, None)
 
 

@@ -58,19 +58,13 @@ def test_the_perceptrons_learn_what_a_line_cannot_in_any_units():
     X = np.random.default_rng(0).normal(size=(1500, 2))
     raw, product = X * [1000, 0.01] + [5000, 0], X[:, 0] * X[:, 1]
     for estimator, y in [(tw.MLPClassifier(), product > 0), (tw.MLPRegressor(), 1e4 * product)]:
-        assert (
-            estimator.set_params(random_state=0).fit(raw[:1200], y[:1200]).score(raw[1200:], y[1200:]) > 0.95
-        )
+        assert estimator.set_params(random_state=0).fit(raw[:1200], y[:1200]).score(raw[1200:], y[1200:]) > 0.95
 
 
 @pytest.mark.parametrize("estimator", ESTIMATORS)
 def test_saving_and_loading(estimator, tmp_path):
     X, y = labelled()
-    y = (
-        np.array(["no", "yes", "maybe"])[y + (X[:, 0] > 1)]
-        if hasattr(estimator, "decision_function")
-        else X[:, 0] + y
-    )
+    y = np.array(["no", "yes", "maybe"])[y + (X[:, 0] > 1)] if hasattr(estimator, "decision_function") else X[:, 0] + y
     model = clone(estimator).fit(X, y)
     model.save(tmp_path / "m")
     loaded = tw.load(tmp_path / "m")
@@ -86,15 +80,10 @@ def test_ten_partial_fits_equal_one_run_of_ten(estimator, method, storage):
     (X, y), online = labelled(), clone(estimator).set_params(method=method, random_state=0)
     whole = clone(online).set_params(max_passes=10).fit(storage(X), y)
     for _ in range(10):
-        online.partial_fit(
-            storage(X), y, **({"classes": [0, 1]} if hasattr(estimator, "decision_function") else {})
-        )
+        online.partial_fit(storage(X), y, **({"classes": [0, 1]} if hasattr(estimator, "decision_function") else {}))
     np.testing.assert_array_equal(online.weights_, whole.weights_)
 
 
 def test_validation_rows_stop_the_fit():
     X, y = labelled(seed=1)
-    assert (
-        tw.MLPClassifier(random_state=0).fit(*labelled(), X_val=X, y_val=y).report_["status"]
-        == "early_stopped"
-    )
+    assert tw.MLPClassifier(random_state=0).fit(*labelled(), X_val=X, y_val=y).report_["status"] == "early_stopped"

@@ -61,9 +61,7 @@ def check_gradient(
     n, chosen, (ahead, behind) = objective.n_parameters, objective.checked_rows(rows), _SCHEMES[scheme]
     metric, epsilon = objective.metric(), float(np.finfo(objective.dtype).eps)
     scales = np.ones(n) if metric is None else np.sqrt(metric)
-    w = objective.checked_point(
-        objective.initial_point(seed) + rng.normal(0, 0.05, n) * scales if x is None else x
-    )
+    w = objective.checked_point(objective.initial_point(seed) + rng.normal(0, 0.05, n) * scales if x is None else x)
     h = epsilon ** (1 / 3 if scheme == "central" else 1 / 2) if step is None else step
     check_range("step", h, 0)
 
@@ -82,9 +80,7 @@ def check_gradient(
     if isinstance(objective, HasCurvature):
         v = objective.checked_point(scales * rng.normal(0, n**-0.25, n))
         differences = rate(lambda point: objective.loss_and_grad(point, chosen)[1], v)
-        curvature_error = _relative(
-            scales * objective.curvature(w, chosen, "hessian")(v), scales * differences
-        )
+        curvature_error = _relative(scales * objective.curvature(w, chosen, "hessian")(v), scales * differences)
     return GradientCheck(
         error=_relative(claimed, measured),
         curvature_error=curvature_error,

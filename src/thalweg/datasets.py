@@ -63,17 +63,11 @@ def _download(name: str, source: Source) -> Splits:
 
     try:
         folder = cache_directory() / "datasets"
-        paths = [
-            Path(pooch.retrieve(url, sha256, url.rsplit("/", 1)[1], folder)) for url, sha256 in source.files
-        ]
+        paths = [Path(pooch.retrieve(url, sha256, url.rsplit("/", 1)[1], folder)) for url, sha256 in source.files]
     except (OSError, ValueError) as error:
         raise OSError(f"could not download {name} (or set THALWEG_DATA to a local copy): {error}") from error
     try:
-        splits = (
-            _from_archive(paths[0], "_data")
-            if len(paths) == 1
-            else tuple(read_text(p).dense() for p in paths)
-        )
+        splits = _from_archive(paths[0], "_data") if len(paths) == 1 else tuple(read_text(p).dense() for p in paths)
         if [split.shape for split in splits] != [(rows, source.columns) for rows in source.rows]:
             raise InputError(f"its splits have the shapes {[split.shape for split in splits]}")
     except InputError as error:

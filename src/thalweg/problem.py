@@ -76,9 +76,7 @@ class Problem:
     seed: int
     rows: Rows = None
     with_variance: bool = False
-    scratch: dict[str, Any] = field(
-        default_factory=dict
-    )  # buffers that outlive an iteration but are not state
+    scratch: dict[str, Any] = field(default_factory=dict)  # buffers that outlive an iteration but are not state
 
     @property
     def n_rows(self) -> int:
@@ -106,9 +104,7 @@ class Problem:
             self.scratch.update(epoch=epoch, order=self.rng(epoch, 2).permutation(self.n_rows))
         rows = self.scratch["order"][start : start + size]
         return (
-            rows
-            if len(rows) == size
-            else np.concatenate([rows, self.stream(position + len(rows), size - len(rows))])
+            rows if len(rows) == size else np.concatenate([rows, self.stream(position + len(rows), size - len(rows))])
         )
 
     def loss_and_grad(self, x: np.ndarray) -> tuple[float, np.ndarray]:
@@ -138,9 +134,7 @@ class Problem:
 
     def curvature(self, x: np.ndarray, kind: CurvatureKind) -> Product:
         """Multiplication by the curvature at x, with the L2 term's."""
-        exact = (
-            self.objective.curvature(x, self.rows, kind) if isinstance(self.objective, HasCurvature) else None
-        )
+        exact = self.objective.curvature(x, self.rows, kind) if isinstance(self.objective, HasCurvature) else None
         approximate = None
 
         def product(v: np.ndarray) -> np.ndarray:
@@ -169,6 +163,13 @@ class Problem:
         product = self.curvature(at.x, "gauss-newton")
         matrix = np.array([product(np.eye(1, size, i, at.x.dtype)[0]) for i in range(size)])
         return (matrix + matrix.T) / 2
+
+    def diagonal(self, at: Point) -> np.ndarray | None:
+        """Of the Hessian, with the L2 term's, if the objective knows it."""
+        if not isinstance(self.objective, HasHessian):
+            return None
+        self.meter.charge(self.n_rows)
+        return self.objective.penalty.add_l2(np.ones_like(at.x), self.objective.diagonal(at.x, self.rows))
 
     def differences(self, at: Point) -> Product:
         """Multiplication by the Hessian, from a difference of gradients."""

@@ -48,9 +48,7 @@ class Bars:
 
         def show(record: Record) -> None:
             held_out = "" if record.validation is None else f", validation {record.validation:.3f}"
-            self._display.update(
-                task, note=f"pass {record.passes:.0f}, training {record.value:.3f}{held_out}"
-            )
+            self._display.update(task, note=f"pass {record.passes:.0f}, training {record.value:.3f}{held_out}")
 
         try:
             yield show

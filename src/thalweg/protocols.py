@@ -18,7 +18,7 @@ CurvatureKind = Literal["hessian", "gauss-newton"]
 
 def float_type(dtype: DTypeLike) -> np.dtype:
     for known in (np.float32, np.float64):
-        if dtype in (known, known.__name__) or dtype is float and known is np.float64:
+        if dtype in (known, known.__name__) or (dtype is float and known is np.float64):
             return np.dtype(known)
     raise InputError(f"dtype must be 'float32' or 'float64', not {dtype!r}")
 
@@ -51,9 +51,7 @@ class Objective(ABC):
 
     def on(self, *data: Any) -> "Objective":
         """The same model over other rows, such as a validation set."""
-        raise InputError(
-            f"{type(self).__name__} cannot take other data: pass an objective or a function of w"
-        )
+        raise InputError(f"{type(self).__name__} cannot take other data: pass an objective or a function of w")
 
     def adopt(self, w: np.ndarray) -> None:
         """Called with the result of a run, for an objective that stands for a model with weights of its own."""
@@ -79,11 +77,9 @@ class Objective(ABC):
         return loss + self.penalty.value(w), self.penalty.slope(w, self.penalty.add_l2(w, gradient))
 
     def checked_point(self, w: ArrayLike) -> np.ndarray:
-        point = np.require(w, self.dtype, "CWAE")
+        point = np.require(w, self.dtype, ["C", "W", "A", "E"])
         if point.shape != (self.n_parameters,):
-            raise InputError(
-                f"expected a flat vector of {self.n_parameters} parameters, not shape {point.shape}"
-            )
+            raise InputError(f"expected a flat vector of {self.n_parameters} parameters, not shape {point.shape}")
         return point
 
     def checked_rows(self, rows: ArrayLike | slice | None) -> Rows:
@@ -98,7 +94,7 @@ class Objective(ABC):
             raise InputError("rows must be a non-empty list of row numbers, a mask or a slice")
         if chosen.min() < 0 or chosen.max() >= self.n_rows:
             raise InputError(f"rows must be from 0 to {self.n_rows - 1}")
-        return np.require(chosen, np.int64, "CWAE")
+        return np.require(chosen, np.int64, ["C", "W", "A", "E"])
 
 
 @runtime_checkable
@@ -147,6 +143,9 @@ class HasHessian(Protocol):
     def hessian(self, w: np.ndarray, rows: Rows) -> np.ndarray:
         """The mean loss's whole Hessian, for less than a product per column would cost."""
 
+    def diagonal(self, w: np.ndarray, rows: Rows) -> np.ndarray:
+        """Its diagonal, for the cost of a gradient."""
+
 
 @runtime_checkable
 class HasMoments(Protocol):
@@ -158,7 +157,10 @@ class CoordinateGroup(Protocol):
     """Coordinates that do not interact, so that moving them together equals moving them in turn."""
 
     indices: np.ndarray
-    cost: float  # of `derivatives` or `move`, in row-gradients
+
+    @property
+    def cost(self) -> float:
+        """Of `derivatives` or `move`, in row-gradients."""
 
     def derivatives(self, second: bool) -> tuple[np.ndarray, np.ndarray]:
         """The mean loss's derivative in each coordinate and, if `second`, a non-negative curvature."""

@@ -27,7 +27,7 @@ def digest(description: Any, tensors: dict[str, np.ndarray]) -> str:
     layout = {name: [tensor.dtype.name, tensor.shape] for name, tensor in tensors.items()}
     checksum = hashlib.sha256(json.dumps([description, layout], sort_keys=True).encode())
     for name in sorted(tensors):
-        checksum.update(np.ascontiguousarray(tensors[name]).reshape(-1).view(np.uint8))
+        checksum.update(np.ascontiguousarray(tensors[name]).reshape(-1).view(np.uint8).data)
     return checksum.hexdigest()
 
 

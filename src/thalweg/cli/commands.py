@@ -29,13 +29,9 @@ MODELS = {
 }
 _CELLS_AT_ONCE = 1 << 24
 
-Data = Annotated[
-    str, typer.Argument(metavar="DATA", help="A text or .npy file of 0s and 1s, or a data set's name.")
-]
+Data = Annotated[str, typer.Argument(metavar="DATA", help="A text or .npy file of 0s and 1s, or a data set's name.")]
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A file from `thalweg fit`.")]
-Output = Annotated[
-    Path | None, typer.Option("--output", "-o", help="Write here instead of to standard output.")
-]
+Output = Annotated[Path | None, typer.Option("--output", "-o", help="Write here instead of to standard output.")]
 Jobs = Annotated[int | None, typer.Option("--jobs", "-j", help="Threads.  [default: all cores]")]
 
 
@@ -47,9 +43,7 @@ def _print_version(wanted: bool) -> None:
 
 @app.callback()
 def about(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Show the version.")
-    ] = False,
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
 ) -> None:
     """Exact likelihoods and samples for tables of zeros and ones."""
 
@@ -60,9 +54,7 @@ def fit(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="The model file.  [default: DATA.safetensors, here]")
     ] = None,
-    valid: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Validation rows.  [default: part of DATA]")
-    ] = None,
+    valid: Annotated[str | None, typer.Option(metavar="FILE", help="Validation rows.  [default: part of DATA]")] = None,
     test: Annotated[str | None, typer.Option(metavar="FILE", help="Rows to score at the end.")] = None,
     model: Annotated[str, typer.Option(help=f"One of {', '.join(MODELS)}.")] = "nade",
     effort: Annotated[str | None, typer.Option(help="quick, default or thorough.")] = None,
@@ -74,9 +66,7 @@ def fit(
     ] = False,
     refit: Annotated[
         bool | None,
-        typer.Option(
-            help="End by training on the validation rows too.  [default: refit]", show_default=False
-        ),
+        typer.Option(help="End by training on the validation rows too.  [default: refit]", show_default=False),
     ] = None,
     max_passes: Annotated[float | None, typer.Option(help="A limit for each run.")] = None,
     max_seconds: Annotated[float | None, typer.Option(help="A limit for the whole fit.")] = None,
@@ -90,16 +80,24 @@ def fit(
     """
     from thalweg.cli.summary import summarise
 
-    if output is None and (output := Path(f"{Path(data).stem}.safetensors")).exists():
-        raise InputError(f"{output} exists; to replace it, name it with -o")
+    if output is None:
+        output = Path(f"{Path(data).stem}.safetensors")
+        if output.exists():
+            raise InputError(f"{output} exists; to replace it, name it with -o")
     check_output(output, data, valid, test)
     splits = read_data(data)
-    train = splits["train"] = splits.pop("file", None) or splits["train"]
+    train = splits["train"] = splits.get("file") or splits["train"]
     for split, source in {"valid": valid, "test": test}.items():
         if source is not None:
             found = read_data(source)
             splits[split] = (found.get("file") or found[split]).matched(train.columns, train.names, source)
-    asked = {"effort": effort, "hidden": hidden, "components": components, "method": method, "refit": refit}
+    asked: dict[str, Any] = {
+        "effort": effort,
+        "hidden": hidden,
+        "components": components,
+        "method": method,
+        "refit": refit,
+    }
     asked |= {"max_passes": max_passes, "max_seconds": max_seconds, "plain": plain or None}
     implied = {
         "random_state": seed,
@@ -107,15 +105,13 @@ def fit(
         "verbose": not quiet,
         "checkpoint": f"{output}.checkpoint",
     }
-    estimator = _estimator(
-        model, {name: value for name, value in asked.items() if value is not None}, implied
-    )
+    estimator = _estimator(model, {name: value for name, value in asked.items() if value is not None}, implied)
     estimator.fit(train, X_val=splits.get("valid")).save(output)
     log.setLevel(logging.WARNING if quiet else logging.INFO)
     log.info("%s", summarise(estimator.report_, output))
     if estimator.report_["status"] == "interrupted":
         raise typer.Exit(1)
-    scores = {split: estimator.score(splits[split]) for split in ("train", "test") if split in splits}
+    scores: dict[str, float] = {split: estimator.score(splits[split]) for split in ("train", "test") if split in splits}
     if "valid" in splits:  # after a refit, the honest figure is the one from before it
         scores["valid"] = estimator.report_.get("validation_log_prob") or estimator.score(splits["valid"])
     print_table(

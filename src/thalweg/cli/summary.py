@@ -13,17 +13,13 @@ def summarise(report: dict[str, Any], output: Path) -> str:
             f"{count} of {hidden} units in {order} order" for (hidden, order), count in kinds.most_common()
         )
         main = max(networks, key=lambda network: network["share"])
+        lines.append(f"Kept {len(networks)} of {report['runs']} networks trained by {report['method']}: {listed}.")
         lines.append(
-            f"Kept {len(networks)} of {report['runs']} networks trained by {report['method']}: {listed}."
-        )
-        lines.append(
-            f"The main one has l1 = {main['l1']:.2g}, direct l1 = {main['direct_l1']:.2g} and {main['passes']:.0f} passes."
+            f"Main network: l1 {main['l1']:.2g}, direct l1 {main['direct_l1']:.2g}, {main['passes']:.0f} passes."
         )
     if "components" in report:
         lines.append(f"Chose {report['components']} components and a prior of {report['prior']:g} rows.")
     if "validation_log_prob" in report:
         then = ", before they were trained on too" if report.get("trained_on_validation_rows") else ""
-        lines.append(
-            f"Mean log-probability of the validation rows: {report['validation_log_prob']:.4f}{then}."
-        )
+        lines.append(f"Mean log-probability of the validation rows: {report['validation_log_prob']:.4f}{then}.")
     return "\n".join([*lines, f"Saved {output} ({report['status'].replace('_', ' ')})."])

@@ -34,9 +34,8 @@ class BitRows:
 
     def ones(self) -> np.ndarray:
         """How many ones each column has."""
-        return sum(
-            (self[block].dense().sum(axis=0, dtype=np.int64) for block in blocks(len(self), self.columns)),
-            np.int64(0),
+        return np.sum(
+            [self[block].dense().sum(axis=0, dtype=np.int64) for block in blocks(len(self), self.columns)], axis=0
         )
 
     def density(self) -> float:
@@ -46,9 +45,7 @@ class BitRows:
         """Column i of the result is column order[i], inverted where flips[i] is set."""
         bits = self.bits.copy()
         if not np.array_equal(order, np.arange(self.columns)):
-            reorder_columns(
-                self.bits, np.asarray(order, np.int64), np.empty((2, 64 * bits.shape[1]), np.uint64), bits
-            )
+            reorder_columns(self.bits, np.asarray(order, np.int64), np.empty((2, 64 * bits.shape[1]), np.uint64), bits)
         if flips is not None:
             bits ^= pack_rows(flips[None])
         return BitRows(bits, self.columns, self.names and tuple(self.names[i] for i in order))
@@ -79,9 +76,7 @@ def as_bit_rows(X: Any, source: str = "X") -> BitRows:
     except ValueError as error:
         raise InputError(f"{source} has rows of different lengths") from error
     if X.ndim != 2 or 0 in X.shape:
-        raise InputError(
-            f"{source} must be a table with at least one row and one column, not of shape {X.shape}"
-        )
+        raise InputError(f"{source} must be a table with at least one row and one column, not of shape {X.shape}")
     if X.shape[1] > MOST_COLUMNS:
         raise InputError(f"{source} has {X.shape[1]:,} columns; the limit is {MOST_COLUMNS:,}")
     if names and len(set(names)) < len(names):
@@ -99,14 +94,12 @@ def _checked(cells: np.ndarray, first_row: int, names: tuple[str, ...] | None, s
     if cells.dtype.kind in "iuf":
         ones, valid = cells == 1, (cells == 0) | (cells == 1)
     else:
-        valid = np.vectorize(
-            lambda cell: isinstance(cell, int | float | np.number | np.bool_) and cell in (0, 1)
-        )(cells)
+        valid = np.vectorize(lambda cell: isinstance(cell, int | float | np.number | np.bool_) and cell in (0, 1))(
+            cells
+        )
         ones = np.where(valid, cells.astype(object), 0) == 1
     if not valid.all():
         row, column = np.argwhere(~valid)[0]
         where = f"row {first_row + row}, column {repr(names[column]) if names else column}"
-        raise InputError(
-            f"{source} has {cells[row].tolist()[column]!r} at {where} (counting from 0): not 0 or 1"
-        )
+        raise InputError(f"{source} has {cells[row].tolist()[column]!r} at {where} (counting from 0): not 0 or 1")
     return ones

@@ -15,7 +15,7 @@ def as_features(X: Any, dtype: np.dtype | None) -> Any:
         dtype = dtype or np.dtype(np.float32 if X.dtype == np.float32 else np.float64)
         if X.dtype.kind == "c":
             raise ValueError("complex numbers are not supported")
-        X = X.astype(dtype, copy=False) if sparse else np.require(X, dtype, "CAE")
+        X = X.astype(dtype, copy=False) if sparse else np.require(X, dtype, ["C", "A", "E"])
     except (ValueError, TypeError) as error:
         raise InputError(f"X must be a table of numbers: {error}") from error
     if X.ndim != 2 or 0 in X.shape:
@@ -36,9 +36,7 @@ def as_features(X: Any, dtype: np.dtype | None) -> Any:
 def as_column(name: str, values: Any, n_rows: int) -> np.ndarray:
     column = np.asarray(values)
     if column.shape not in ((n_rows,), (n_rows, 1)):
-        raise InputError(
-            f"{name} must have one value for each of the {n_rows} rows, not shape {column.shape}"
-        )
+        raise InputError(f"{name} must have one value for each of the {n_rows} rows, not shape {column.shape}")
     if column.dtype.kind == "f" and not np.isfinite(column).all():
         row = np.flatnonzero(~np.isfinite(column))[0]
         raise InputError(f"{name} has {column.flat[row]} at row {row} (counting from 0)")
@@ -56,9 +54,10 @@ def as_row_weights(sample_weight: Any, n_rows: int, dtype: np.dtype) -> np.ndarr
 
 
 def class_numbers(y: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    numbers = np.searchsorted(classes, y).clip(max=len(classes) - 1)
+    if len(classes) == 2:
+        numbers = (y == classes[1]).astype(np.intp)
+    else:
+        numbers = np.searchsorted(classes, y).clip(max=len(classes) - 1)
     for row in np.flatnonzero(classes[numbers] != y)[:1]:
-        raise InputError(
-            f"y has {y.tolist()[row]!r} at row {row}, which is not among the classes {classes.tolist()}"
-        )
+        raise InputError(f"y has {y.tolist()[row]!r} at row {row}, which is not among the classes {classes.tolist()}")
     return numbers

@@ -26,9 +26,7 @@ def read_rows(path: Path) -> BitRows:
 def csv_header(names: Sequence[str]) -> bytes:
     """With a quote mark before any name that a spreadsheet would run as a formula. The reader takes it off."""
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerow(
-        "'" * name.startswith(FORMULA_STARTS) + name for name in names
-    )
+    csv.writer(text, lineterminator="\n").writerow("'" * name.startswith(FORMULA_STARTS) + name for name in names)
     return text.getvalue().encode()
 
 

@@ -3,9 +3,7 @@
 from typing import NamedTuple
 
 _TEXTS = "https://raw.githubusercontent.com/UCLA-StarAI/Density-Estimation-Datasets/37d53c1a8ba488d0a39e8c64bd3387577080b143/datasets/"
-_ARCHIVES = (
-    "https://raw.githubusercontent.com/mgermain/MADE/514849eb9451311c02049f9e2d9a17fac589996a/datasets/"
-)
+_ARCHIVES = "https://raw.githubusercontent.com/mgermain/MADE/514849eb9451311c02049f9e2d9a17fac589996a/datasets/"
 
 
 class Source(NamedTuple):
@@ -128,9 +126,7 @@ SOURCES = {
             (_TEXTS + "rcv1/rcv1.test.data", None),
         ),
     ),
-    "web": Source(
-        300, (14000, 3188, 32561), "words in web pages (Platt 1998)", ((_ARCHIVES + "web.npz", None),)
-    ),
+    "web": Source(300, (14000, 3188, 32561), "words in web pages (Platt 1998)", ((_ARCHIVES + "web.npz", None),)),
     "binarized_mnist": Source(
         784,
         (50000, 10000, 10000),
@@ -210,7 +206,5 @@ SOURCES = {
     "rcv1_small": Source(
         150, (7000, 1000, 2000), "a local stand-in for rcv1; not comparable with published figures", ()
     ),
-    "digits": Source(
-        64, (1197, 300, 300), "scikit-learn's 8 x 8 digits, binarised (Alpaydin and Kaynak, UCI)"
-    ),
+    "digits": Source(64, (1197, 300, 300), "scikit-learn's 8 x 8 digits, binarised (Alpaydin and Kaynak, UCI)"),
 }

@@ -89,9 +89,7 @@ def _numbers_the_columns(cells: list[str]) -> bool:
     return len(cells) > 3 and any(cells == [str(first + i) for i in range(len(cells))] for first in (0, 1))
 
 
-def _names(
-    path: Path, number: int, cells: list[str], width: int, dialect: _Dialect
-) -> tuple[str, ...] | None:
+def _names(path: Path, number: int, cells: list[str], width: int, dialect: _Dialect) -> tuple[str, ...] | None:
     """The names in the line above the data, unless it is a title."""
     if cells[0].startswith("# ") or cells[0] == "#":  # as numpy.savetxt writes a header
         cells = [cells[0][2:], *cells[1:]] if cells[0] != "#" else cells[1:]
@@ -144,17 +142,11 @@ def _parse(path: Path, lines: Iterator[Line]) -> BitRows:
 
 
 def _digits(path: Path, number: int, line: str, dialect: _Dialect, margin: int, width: int) -> str:
-    if (
-        len(line) == 2 * width - 1
-        and line[1::2] == dialect.separator * (width - 1)
-        and not line[::2].strip("01")
-    ):
+    if len(line) == 2 * width - 1 and line[1::2] == dialect.separator * (width - 1) and not line[::2].strip("01"):
         return line[::2]
     cells = dialect.cells(line)
     if len(cells) < margin + width or any(cell.strip() for cell in cells[:margin] + cells[margin + width :]):
-        raise InputError(
-            f"{path}, line {number}: {len(_trimmed(cells)[1])} cells, where the other rows have {width}"
-        )
+        raise InputError(f"{path}, line {number}: {len(_trimmed(cells)[1])} cells, where the other rows have {width}")
     bits = list(map(_bit, cells[margin : margin + width]))
     if None in bits:
         column = margin + bits.index(None)

@@ -27,9 +27,7 @@ class Network:
 
     def _workspaces(self, bits: np.ndarray, count: int, threads: int) -> tuple[list, float]:
         cost = self.shape.row_cost(_USUAL_DENSITY) / 3
-        return [
-            new_workspace(self.shape, bits, self.w.dtype) for _ in range(team_size(threads, count * cost))
-        ], cost
+        return [new_workspace(self.shape, bits, self.w.dtype) for _ in range(team_size(threads, count * cost))], cost
 
     def log_prob(self, rows: BitRows, threads: int) -> np.ndarray:
         losses = np.empty(len(rows))
@@ -43,9 +41,7 @@ class Network:
 
     def sample(self, count: int, rng: np.random.Generator, threads: int) -> np.ndarray:
         out, seed = np.empty((count, self.shape.columns), np.uint8), rng.integers(2**64, dtype=np.uint64)
-        spaces, cost = self._workspaces(
-            np.empty((0, words_for(self.shape.columns)), np.uint64), count, threads
-        )
+        spaces, cost = self._workspaces(np.empty((0, words_for(self.shape.columns)), np.uint64), count, threads)
 
         def part(rank: int, start: int, stop: int) -> None:
             sample(spaces[rank], self.w, self.order, self.flips, seed, start, stop, out)
@@ -91,9 +87,7 @@ class Autoregressive(Density):
                 "order": network.order,
                 "flips": network.flips,
             }
-            tensors |= {
-                f"{number}.{name}": part for name, part in (parts | network.shape.split(network.w)).items()
-            }
+            tensors |= {f"{number}.{name}": part for name, part in (parts | network.shape.split(network.w)).items()}
         return tensors
 
     @classmethod
@@ -112,8 +106,6 @@ class Autoregressive(Density):
                 "a column order is not a permutation",
             )
             w = np.concatenate([tensors[f"{number}.{name}"].ravel() for name in "WVUbc"])
-            networks.append(
-                Network(shape, require_floats(w, (shape.size,), "a network's weights"), order, flips)
-            )
+            networks.append(Network(shape, require_floats(w, (shape.size,), "a network's weights"), order, flips))
         require(len({network.shape.columns for network in networks}) == 1, "the networks differ in width")
         return cls(tuple(networks), shares)

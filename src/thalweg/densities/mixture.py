@@ -27,9 +27,7 @@ class Mixture(Density):
     def log_prob(self, rows: BitRows, threads: int) -> np.ndarray:
         return self.expectation(rows, threads, np.float64, count=False)[0]
 
-    def expectation(
-        self, rows: BitRows, threads: int, dtype: DTypeLike, count: bool
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def expectation(self, rows: BitRows, threads: int, dtype: DTypeLike, count: bool) -> tuple[np.ndarray, np.ndarray]:
         """The rows' log-probabilities and, if `count`, each component's expected ones by column and, last, its rows."""
         D, K = self.means.shape
         table, zeros = aligned_zeros((D + 1, padded_size(K, dtype)), dtype), np.log1p(-self.means)

@@ -47,9 +47,7 @@ class Boltzmann(Density):
         low_logits = np.ascontiguousarray((low @ self.W[:split]).T)
         spreads = np.abs(self.b) + np.abs(self.W).sum(axis=0)
         ceilings = np.logaddexp(0, self.b + np.maximum(self.W, 0).sum(axis=0))
-        runs = np.split(
-            np.arange(self.columns), 1 + np.flatnonzero(np.diff(np.cumsum(ceilings) // (_LARGEST_LOG / 2)))
-        )
+        runs = np.split(np.arange(self.columns), 1 + np.flatnonzero(np.diff(np.cumsum(ceilings) // (_LARGEST_LOG / 2))))
         factors, weights = np.exp(low_logits.clip(max=_LARGEST_LOG)), np.empty((2 ** (units - split), size))
 
         def part(rank: int, start: int, stop: int) -> None:

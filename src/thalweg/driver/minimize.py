@@ -135,9 +135,7 @@ def _resumed(result: Result, objective: Objective) -> Run:
     if (result.x.size, result.x.dtype) != (objective.n_parameters, objective.dtype):
         raise InputError("resume needs a result from an objective of the same size and dtype")
     run = result.state
-    return replace(
-        run, state=copy.deepcopy(run.state), meter=copy.deepcopy(run.meter), history=run.history.copy()
-    )
+    return replace(run, state=copy.deepcopy(run.state), meter=copy.deepcopy(run.meter), history=run.history.copy())
 
 
 def _validator(objective: Objective, validation: Any) -> Callable[[np.ndarray], float] | None:

@@ -51,9 +51,7 @@ class Monitor:
             raise Stop(Status.DIVERGED)
         value, norm = self._measure(state, x)
         if not math.isfinite(value + (norm or 0.0)):
-            raise Stop(
-                Status.DIVERGED, None if history.trace else "The objective is not finite at the start."
-            )
+            raise Stop(Status.DIVERGED, None if history.trace else "The objective is not finite at the start.")
         validation = self.validate(x) if self.validate else None
         passes = meter.work / (self.objective.n_rows or 1)
         x.flags.writeable = False
@@ -88,9 +86,7 @@ class Monitor:
         first, latest, best = self.history.trace[0], self.history.trace[-1], self.history.best
         norm, first_norm = latest.gradient_norm, first.gradient_norm or 1.0
         # The default tightens for a function whose gradient was small to begin with.
-        tolerance = (
-            _DEFAULT_TOLERANCE[self.objective.dtype] * min(1.0, first_norm) if self.tol is None else self.tol
-        )
+        tolerance = _DEFAULT_TOLERANCE[self.objective.dtype] * min(1.0, first_norm) if self.tol is None else self.tol
         if norm is not None and norm <= tolerance:
             raise Stop(Status.CONVERGED)
         if state.finished is not None:
@@ -101,11 +97,7 @@ class Monitor:
                 raise Stop(Status.CONVERGED, f"The gradient is as small as {self.objective.dtype} allows.")
             raise Stop(Status.STALLED)
         if self.validate and latest.iteration - (best.record if best else first).iteration >= self.patience:
-            raise (
-                Stop(Status.EARLY_STOPPED)
-                if best
-                else Stop(Status.DIVERGED, "The validation loss is not finite.")
-            )
+            raise (Stop(Status.EARLY_STOPPED) if best else Stop(Status.DIVERGED, "The validation loss is not finite."))
 
     def blew_up(self) -> bool:
         """A loss such as the logistic stays finite however bad the step, so compare with the start too."""

@@ -48,19 +48,13 @@ class _AutoregressiveEstimator(ValidatedEstimator):
         check_range("l1", self.l1 or 0, 0, ends="[)")
         check_range("l2", self.l2, 0, ends="[)")
         order = (
-            self.order
-            if self.order is None or isinstance(self.order, str)
-            else tuple(np.ravel(self.order).tolist())
+            self.order if self.order is None or isinstance(self.order, str) else tuple(np.ravel(self.order).tolist())
         )
         if order not in (None, *KINDS) and sorted(order or ()) != list(range(columns)):
-            raise InputError(
-                f"order must be one of {', '.join(KINDS)}, or a permutation of the {columns} columns"
-            )
+            raise InputError(f"order must be one of {', '.join(KINDS)}, or a permutation of the {columns} columns")
         common = {"l1": self.l1, "l2": self.l2, "max_passes": self.max_passes, "refit": self.refit}
         wishes = Wishes(self.effort, order=order, **common, **self._structure(columns))  # type: ignore[arg-type]
-        check_size(
-            f"{columns:,} columns with these settings", Shape(columns, wishes.hidden or 0, wishes.reach).size
-        )
+        check_size(f"{columns:,} columns with these settings", Shape(columns, wishes.hidden or 0, wishes.reach).size)
         return wishes
 
     def _chosen_method(self) -> Method | None:
@@ -68,9 +62,7 @@ class _AutoregressiveEstimator(ValidatedEstimator):
         return None if isinstance(method, Auto) else method
 
     def _seed(self, rows: BitRows) -> int:
-        if (
-            self.random_state is None and self.checkpoint is not None
-        ):  # a resumed fit must make the same choices
+        if self.random_state is None and self.checkpoint is not None:  # a resumed fit must make the same choices
             return int(storage.digest(None, {"bits": rows.bits})[:15], 16)
         return super()._seed(rows)
 
@@ -84,7 +76,7 @@ class _AutoregressiveEstimator(ValidatedEstimator):
             Trainer(train, valid, session, seed, float_type(self.dtype).name, method, self.patience), wishes
         )
         session.checkpoints.flush() if session.halt.is_set() else session.checkpoints.discard()
-        vars(self).pop("_online", None)
+        self.__dict__.pop("_online", None)
         report = {"method": name_of(method) if method else "adam", **fitted.chosen}
         return fitted.density, fitted.best.status, fitted.best.trace, report
 
@@ -114,9 +106,7 @@ class _AutoregressiveEstimator(ValidatedEstimator):
             replace(network, w=result.x) for network, result in zip(density.networks, results, strict=True)
         )
         self._online, report = results, {"status": str(results[0].status), "method": results[0].method}
-        return self._adopt(
-            replace(density, networks=networks), self._names() if known else rows.names, report
-        )
+        return self._adopt(replace(density, networks=networks), self._names() if known else rows.names, report)
 
     def _blank(self, rows: BitRows, wishes: Wishes, seed: int) -> Autoregressive:
         order = np.array(wishes.order)

@@ -29,9 +29,7 @@ def seed_from(random_state: Any) -> int:
     if isinstance(random_state, np.random.Generator | np.random.RandomState):
         return int.from_bytes(random_state.bytes(7))
     if not isinstance(random_state, Integral) or int(random_state) < 0:
-        raise InputError(
-            f"random_state must be None, a generator or a whole number from 0, not {random_state!r}"
-        )
+        raise InputError(f"random_state must be None, a generator or a whole number from 0, not {random_state!r}")
     return int(random_state)
 
 
@@ -45,9 +43,7 @@ def held_out_rows(n_rows: int, fraction: float | None, seed: int) -> tuple[np.nd
     return np.sort(train), np.sort(valid)
 
 
-def one_more_pass(
-    objective: Objective, method: Method, x: np.ndarray | None, last: Result | None, seed: int
-) -> Result:
+def one_more_pass(objective: Objective, method: Method, x: np.ndarray | None, last: Result | None, seed: int) -> Result:
     """An iteration on new rows. A method whose state outlives its rows keeps it, as if never stopped."""
     if last is not None and last.state.method.streams:
         result = minimize(objective, max_iterations=1, resume=last)
@@ -91,6 +87,6 @@ class Estimator(BaseEstimator, ABC):
 
     def _set_columns(self, count: int, names: Any) -> None:
         self.n_features_in_ = count
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if names:
             self.feature_names_in_ = np.array(names, object)

@@ -25,9 +25,7 @@ class IndependentBernoulli(DensityEstimator):
         """Count the ones. There is nothing to choose, so `X_val` is not used."""
         check_range("pseudocount", self.pseudocount, 1e-6, ends="[)")
         rows = as_bit_rows(X)
-        return self._adopt(
-            independent_columns(rows, self.pseudocount), rows.names, {"status": str(Status.CONVERGED)}
-        )
+        return self._adopt(independent_columns(rows, self.pseudocount), rows.names, {"status": str(Status.CONVERGED)})
 
 
 @dataclass(eq=False, repr=False)
@@ -60,9 +58,7 @@ class BernoulliMixture(ValidatedEstimator):
         if self.prior is not None:
             check_range("prior", self.prior, 0)
         components, prior = self.components and int(self.components), self.prior and float(self.prior)
-        density, result, chosen = fit_mixture(
-            train, valid, session, seed, components, prior, self.max_passes or 200
-        )
+        density, result, chosen = fit_mixture(train, valid, session, seed, components, prior, self.max_passes or 200)
         return (
             density,
             result.status,
@@ -98,8 +94,6 @@ class RBM(ValidatedEstimator):
         check_count("hidden", self.hidden)
         check_count("gibbs_steps", self.gibbs_steps)
         if self.hidden > MOST_HIDDEN:
-            raise InputError(
-                f"an RBM has exact likelihoods up to hidden={MOST_HIDDEN}, not {self.hidden}; use NADE"
-            )
+            raise InputError(f"an RBM has exact likelihoods up to hidden={MOST_HIDDEN}, not {self.hidden}; use NADE")
         density, result = fit_rbm(train, valid, session, seed, self.hidden, self.gibbs_steps, self.max_passes)
         return density, result.status, result.trace, {"validation_log_prob": -(result.validation or 0.0)}

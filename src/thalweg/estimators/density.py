@@ -30,9 +30,7 @@ class DensityEstimator(DensityMixin, Estimator):
 
     n_jobs: int | None
 
-    def _adopt(
-        self, density: densities.Density, names: tuple[str, ...] | None, report: dict[str, Any]
-    ) -> Self:
+    def _adopt(self, density: densities.Density, names: tuple[str, ...] | None, report: dict[str, Any]) -> Self:
         self.density_, self.report_ = density, report
         self._set_columns(density.columns, names)
         return self
@@ -51,7 +49,7 @@ class DensityEstimator(DensityMixin, Estimator):
         return float(self.score_samples(X).mean())
 
     def sample(self, n_samples: int = 1, *, random_state: Any = None) -> np.ndarray:
-        """Exact, independent draws, as uint8 in the columns of the training data. Without a seed they differ each call."""
+        """Exact, independent draws, as uint8 in the training data's columns. Without a seed they differ."""
         check_is_fitted(self)
         check_count("n_samples", n_samples, 0)
         return self.density_.sample(

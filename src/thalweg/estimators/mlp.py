@@ -33,18 +33,14 @@ class _MLP(SupervisedEstimator):
     n_jobs: int | None
 
     def _learn_features(self, X: Any, sample_weight: np.ndarray | None) -> None:
-        vars(self).pop("_x_scaling", None)
+        self.__dict__.pop("_x_scaling", None)
         if self.standardize and isinstance(X, np.ndarray):
             self._x_scaling = _spread_of(X, sample_weight)
 
     def _inputs(self, X: Any) -> Any:
         if not hasattr(self, "_x_scaling"):
             return X
-        return (
-            (X - self._x_scaling[0]) / self._x_scaling[1]
-            if isinstance(X, np.ndarray)
-            else self._inputs(X.toarray())
-        )
+        return (X - self._x_scaling[0]) / self._x_scaling[1] if isinstance(X, np.ndarray) else self._inputs(X.toarray())
 
     def _objective(self, X: Any, y: np.ndarray, **options: Any) -> objectives.MLP:
         l2 = 0.1 / self._total_weight if self.l2 is None else self.l2
@@ -64,9 +60,7 @@ class _MLP(SupervisedEstimator):
 
         def levelled(_: Iterate, latest: Iterate) -> str | None:
             lows.append(min(lows[-1], latest.record.value))
-            slow = (
-                len(lows) > _EPOCHS_WITHOUT_GAIN and lows[-1 - _EPOCHS_WITHOUT_GAIN] - lows[-1] < _LEAST_GAIN
-            )
+            slow = len(lows) > _EPOCHS_WITHOUT_GAIN and lows[-1 - _EPOCHS_WITHOUT_GAIN] - lows[-1] < _LEAST_GAIN
             return "The training loss has levelled off." if slow else None
 
         return minimize(objective, self.method, max_iterations=200, stop=[levelled], seed=seed)

@@ -62,16 +62,12 @@ class SupervisedEstimator(Estimator):
 
     def _objectives(self, X: Any, y: np.ndarray, sample_weight: np.ndarray | None) -> list[Supervised]:
         X = self._inputs(X)
-        return [
-            self._objective(X, t, sample_weight=sample_weight, **options) for t, options in self._problems(y)
-        ]
+        return [self._objective(X, t, sample_weight=sample_weight, **options) for t, options in self._problems(y)]
 
     def _prepare(self, X: Any, y: Any, sample_weight: Any, classes: Any, first: bool) -> list[Supervised]:
         X, y = validate_data(self, X, y, reset=first, y_numeric=isinstance(self, RegressorMixin), **_ARRAYS)
         if sample_weight is not None:
-            sample_weight = check_array(
-                sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
-            )
+            sample_weight = check_array(sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
             as_row_weights(sample_weight, len(y), np.dtype(np.float64))
         if first:
             self._learn_targets(y, sample_weight, classes)
@@ -82,27 +78,22 @@ class SupervisedEstimator(Estimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, X_val: Any = None, y_val: Any = None) -> Self:
         """Minimise the loss or, given `X_val` and `y_val`, stop when theirs no longer falls."""
         for learned in ("weights_", "_online"):
-            vars(self).pop(learned, None)
+            self.__dict__.pop(learned, None)
         problems, seed = self._prepare(X, y, sample_weight, None, first=True), seed_from(self.random_state)
         held_out: Sequence[Supervised | None] = [None] * len(problems)
         if X_val is not None or y_val is not None:
-            held_out = self._objectives(*validate_data(self, X_val, y_val, reset=False, **_ARRAYS), None)
-        results = [
-            self._minimize(problem, valid, seed) for problem, valid in zip(problems, held_out, strict=True)
-        ]
+            X_val, y_val = validate_data(self, X_val, y_val, reset=False, **_ARRAYS)
+            held_out = self._objectives(X_val, y_val, None)
+        results = [self._minimize(problem, valid, seed) for problem, valid in zip(problems, held_out, strict=True)]
         for result in results:
             if result.status is Status.DIVERGED:
                 raise InputError(f"Training with {result.method} diverged. {result.message}")
             if result.status is Status.INTERRUPTED:
                 log.warning("Interrupted; keeping the best model so far.")
             elif (
-                result.status is Status.MAX_ITERATIONS
-                and result.trace[-1].gradient_norm
-                and not problems[0].is_network
+                result.status is Status.MAX_ITERATIONS and result.trace[-1].gradient_norm and not problems[0].is_network
             ):
-                warnings.warn(
-                    f"{result.method} did not converge. Set max_passes to go on.", ConvergenceWarning, 2
-                )
+                warnings.warn(f"{result.method} did not converge. Set max_passes to go on.", ConvergenceWarning, 2)
         return self._adopt(results)
 
     def _minimize(self, objective: Supervised, validation: Supervised | None, seed: int) -> Result:
@@ -119,8 +110,7 @@ class SupervisedEstimator(Estimator):
             Adam() if isinstance(method, Auto) else method,
         )
         self._online = [
-            one_more_pass(p, method, x, last, seed)
-            for p, x, last in zip(problems, starts, lasts, strict=True)
+            one_more_pass(p, method, x, last, seed) for p, x, last in zip(problems, starts, lasts, strict=True)
         ]
         return self._adopt(self._online)
 
@@ -132,9 +122,7 @@ class SupervisedEstimator(Estimator):
         return self
 
     def _scorers(self, X: Any) -> list[Supervised]:
-        stand_in = (
-            np.full(X.shape[0], self.classes_[0]) if hasattr(self, "classes_") else np.zeros(X.shape[0])
-        )
+        stand_in = np.full(X.shape[0], self.classes_[0]) if hasattr(self, "classes_") else np.zeros(X.shape[0])
         return self._objectives(X, stand_in, None)
 
     def _scores(self, X: Any) -> np.ndarray:
@@ -143,7 +131,7 @@ class SupervisedEstimator(Estimator):
         return np.hstack([scorer.scores(w) for scorer, w in zip(scorers, self.weights_, strict=True)])
 
     def _stored(self) -> storage.Stored:
-        description = {"columns": self.n_features_in_, "names": self._names(), "report": self.report_}
+        description: dict[str, Any] = {"columns": self.n_features_in_, "names": self._names(), "report": self.report_}
         description |= {"iterations": self.n_iter_, "total_weight": self._total_weight}
         if hasattr(self, "classes_"):
             description["classes"] = {
@@ -151,9 +139,7 @@ class SupervisedEstimator(Estimator):
                 "dtype": self.classes_.dtype.kind == "O" or self.classes_.dtype.str,
             }
         scalings = {name: getattr(self, name) for name in ("_x_scaling", "_y_scaling") if hasattr(self, name)}
-        return storage.Stored(
-            description, {"weights": self.weights_} | {name[1:]: t for name, t in scalings.items()}
-        )
+        return storage.Stored(description, {"weights": self.weights_} | {name[1:]: t for name, t in scalings.items()})
 
     def _restore(self, stored: storage.Stored) -> None:
         about, weights = stored.description, stored.tensors["weights"]
@@ -199,22 +185,14 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
         if self.loss == "logistic":
             return [(y, {"loss": "multinomial", "classes": self.classes_})]
         numbers = class_numbers(y, self.classes_)
-        return [
-            (numbers == k, {"loss": self.loss, "classes": [False, True]}) for k in range(len(self.classes_))
-        ]
+        return [(numbers == k, {"loss": self.loss, "classes": [False, True]}) for k in range(len(self.classes_))]
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """One pass over these rows, keeping the optimiser's state. The first call needs all the `classes`."""
         if not hasattr(self, "weights_") and classes is None:
             raise InputError("classes must be passed on the first call to partial_fit.")
-        if (
-            hasattr(self, "weights_")
-            and classes is not None
-            and not np.array_equal(np.unique(classes), self.classes_)
-        ):
-            raise InputError(
-                f"classes={classes!r} is not the same as on the first call, {self.classes_.tolist()}"
-            )
+        if hasattr(self, "weights_") and classes is not None and not np.array_equal(np.unique(classes), self.classes_):
+            raise InputError(f"classes={classes!r} is not the same as on the first call, {self.classes_.tolist()}")
         return self._partial_fit(X, y, sample_weight, classes)
 
     def decision_function(self, X: Any) -> np.ndarray:

@@ -54,9 +54,7 @@ def largest(x: np.ndarray) -> float:
 
 
 @routine
-def _add_then_dot(
-    q: np.ndarray, scale: float, added: np.ndarray, other: np.ndarray, start: int, size: int
-) -> float:
+def _add_then_dot(q: np.ndarray, scale: float, added: np.ndarray, other: np.ndarray, start: int, size: int) -> float:
     target, a, b, result = span(q, start, size), span(added, start, size), span(other, start, size), 0.0
     for first in range(0, len(target), _VECTORS_PER_SUM):
         products = zero(target)

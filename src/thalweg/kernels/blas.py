@@ -11,9 +11,7 @@ from thalweg.kernels.jit import routine
 
 
 def gemm_address(dtype: np.dtype) -> int:
-    return get_cython_function_address(
-        "scipy.linalg.cython_blas", "sgemm" if dtype == np.float32 else "dgemm"
-    )
+    return get_cython_function_address("scipy.linalg.cython_blas", "sgemm" if dtype == np.float32 else "dgemm")
 
 
 @intrinsic
@@ -53,4 +51,4 @@ def multiply(
     forms = np.uint8(ord("T") if b_transposed else ord("N")), np.uint8(ord("T") if a_transposed else ord("N"))
     left, right = (b, np.int32(k if b_transposed else n)), (a, np.int32(m if a_transposed else k))
     sizes = (np.int32(n), np.int32(m), np.int32(k), c.dtype.type(scale))
-    _call_fortran(gemm, forms + sizes + left + right + (c.dtype.type(keep), c, np.int32(n)))  # noqa: RUF005
+    _call_fortran(gemm, forms + sizes + left + right + (c.dtype.type(keep), c, np.int32(n)))

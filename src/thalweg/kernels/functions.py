@@ -51,9 +51,7 @@ def _exp_and_log1p(x: Vector) -> tuple[Vector, Vector]:
 
 @overload(_exp_and_log1p, strict=False, jit_options={"forceinline": True, **OPTIONS})
 def _for_scalars_too(x: Any) -> Any:
-    return (
-        (lambda x: (math.exp(x), math.log1p(math.exp(x)))) if isinstance(x, types.Float) else _exp_and_log1p
-    )
+    return (lambda x: (math.exp(x), math.log1p(math.exp(x)))) if isinstance(x, types.Float) else _exp_and_log1p
 
 
 @inline

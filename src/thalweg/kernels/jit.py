@@ -46,9 +46,7 @@ def routine(function: Function) -> Function:
 
 def pointer_to(function: Any, *arguments: Any) -> Any:
     """A kernel, compiled for arguments like these, in the form that another kernel can take and call."""
-    import_module(
-        "numba.experimental.function_type"
-    )  # teaches Numba the type, as only compiling otherwise does
+    import_module("numba.experimental.function_type")  # teaches Numba the type, as only compiling otherwise does
     signature = tuple(numba.typeof(argument) for argument in arguments)
     function.compile(signature)
     return numba.types.CompileResultWAP(function.overloads[signature])

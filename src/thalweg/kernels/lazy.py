@@ -11,7 +11,15 @@ from typing import NamedTuple
 import numpy as np
 
 from thalweg.kernels.jit import kernel, routine
-from thalweg.kernels.linear import Model, add_weights, fetch_row, row_scores, row_terms
+from thalweg.kernels.linear import (
+    BLOCK,
+    Model,
+    add_weights,
+    differentiate,
+    fetch_row,
+    row_derivative,
+    row_scores,
+)
 from thalweg.kernels.sweep import Plan
 from thalweg.kernels.threads import meet, share
 from thalweg.kernels.vector import if_less
@@ -35,9 +43,7 @@ class Lazy(NamedTuple):
 
 
 @routine
-def _fold(
-    lazy: Lazy, start: int, stop: int, a: float, b: float, p: float, q: float, shrinkage: float
-) -> None:
+def _fold(lazy: Lazy, start: int, stop: int, a: float, b: float, p: float, q: float, shrinkage: float) -> None:
     u, z = span(lazy.w, start, stop - start), span(lazy.average, start, stop - start)
     for i in range(len(u)):
         if len(lazy.average):
@@ -50,7 +56,8 @@ def _fold(
 def lazy_sweep(model: Model, lazy: Lazy, plan: Plan, team: int, barrier: np.ndarray, rank: int) -> float:
     """With a team, its members take turns at the steps and write to the weights without locks."""
     K, n, size = model.outputs, len(model.targets), model.features * model.outputs
-    w, kind, errors, others = lazy.w, lazy.kind, model.scores, model.spare
+    w, kind, errors, others = lazy.w, lazy.kind, model.scores, model.spare[BLOCK:]
+    pending, one_row = 0, 1 / n
     start, stop = share(size, rank, team, width(w))
     a, b, p, q, shrinkage, loss, since_fold, turn = 1.0, 0.0, 1.0, 0.0, 0.0, 0.0, 0, 0
     for t in range(len(plan.steps)):
@@ -60,23 +67,26 @@ def lazy_sweep(model: Model, lazy: Lazy, plan: Plan, team: int, barrier: np.ndar
             fetch_row(model, plan.rows, t + _LOOK_AHEAD * team, _LOOK_AHEAD * team)
             if kind == SVRG:
                 row_scores(model, row, lazy.anchor, 1.0, lazy.anchor, 0.0)
-                row_terms(model, plan.rows[t : t + 1])
+                row_derivative(model, plan.rows[t : t + 1])
                 for k in range(K):
                     others[k] = errors[k]
             row_scores(model, row, w, a, lazy.drift, b)
-            loss += row_terms(model, plan.rows[t : t + 1])
+            if K == 1:
+                model.spare[pending], model.spare_rows[pending] = errors[0], row
+                pending += 1
+            loss += row_derivative(model, plan.rows[t : t + 1])
             for k in range(K if kind != PLAIN else 0):
                 old = others[k] if kind == SVRG else lazy.table[row, k]
                 if kind != SVRG:
                     lazy.table[row, k] = errors[k]
                 errors[k] -= old
         along_drift = step * plan.constants[t, 0] if kind == SAG else step
-        along_row = along_drift / n if kind == SAG else step
+        along_row = along_drift * one_row if kind == SAG else step
         keep = max(1e-6, 1 - step * lazy.l2)
         a, b = keep * a, keep * b - (along_drift if kind != PLAIN else 0.0)
         weight = plan.averaging[t] if len(lazy.average) else 0.0
         if mine:
-            into_table = 1 / n if kind >= SAG else 0.0
+            into_table = one_row if kind >= SAG else 0.0
             change = -(along_row + b * into_table) / a  # u also makes up for the change in the drift
             add_weights(model, row, errors, 0, change, w, False)
             if kind >= SAG:
@@ -84,9 +94,7 @@ def lazy_sweep(model: Model, lazy: Lazy, plan: Plan, team: int, barrier: np.ndar
             if 0 < weight < 1 and q:
                 add_weights(model, row, errors, 0, -change * q / p, lazy.average, False)
             for k in range(K if model.intercept else 0):
-                w[size + k] -= along_row * errors[k] + (
-                    along_drift * lazy.drift[size + k] if kind != PLAIN else 0.0
-                )
+                w[size + k] -= along_row * errors[k] + (along_drift * lazy.drift[size + k] if kind != PLAIN else 0.0)
                 if kind >= SAG:
                     lazy.drift[size + k] += into_table * errors[k]
                 if weight:
@@ -94,6 +102,10 @@ def lazy_sweep(model: Model, lazy: Lazy, plan: Plan, team: int, barrier: np.ndar
         p, q = (1 - weight) * p, (1 - weight) * q + weight * a
         shrinkage, since_fold = shrinkage + step * lazy.l1, since_fold + 1
         last = t + 1 == len(plan.steps)
+        if pending == BLOCK or (last and pending):
+            for r in range(pending):
+                model.scores[r] = model.spare[r]
+            loss, pending = loss + differentiate(model, model.spare_rows[:pending]), 0
         fading = not last and len(lazy.average) > 0 and p < _SMALLEST_SCALE and plan.averaging[t + 1] < 1
         if last or fading or a < _SMALLEST_SCALE or (shrinkage > 0 and since_fold >= lazy.l1_period):
             if not meet(barrier, team):

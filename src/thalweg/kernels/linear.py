@@ -30,7 +30,8 @@ class Model(NamedTuple):
     scores: np.ndarray  # scratch, (BLOCK, outputs): scores in, derivatives out
     curvatures: np.ndarray  # scratch, like scores: second derivatives, or class probabilities
     scratch: np.ndarray
-    spare: np.ndarray  # scratch, (outputs,)
+    spare: np.ndarray  # scratch, (BLOCK + outputs,)
+    spare_rows: np.ndarray  # scratch, (BLOCK,)
 
 
 @inline
@@ -43,9 +44,7 @@ def _add_scores(model: Model, row: int, w: np.ndarray, scale: float, out: np.nda
 
 
 @routine
-def _add_many_scores(
-    model: Model, row: int, w: np.ndarray, scale: float, out: np.ndarray, first: int
-) -> None:
+def _add_many_scores(model: Model, row: int, w: np.ndarray, scale: float, out: np.ndarray, first: int) -> None:
     K = model.outputs
     scores = span(out, first, K)
     for k in range(len(scores)):
@@ -109,9 +108,7 @@ def _add_many_weights(
 
 
 @routine
-def add_rows(
-    model: Model, rows: np.ndarray, factors: np.ndarray, scale: float, out: np.ndarray, squared: bool
-) -> None:
+def add_rows(model: Model, rows: np.ndarray, factors: np.ndarray, scale: float, out: np.ndarray, squared: bool) -> None:
     """The transpose of `predict`."""
     K = model.outputs
     for r in range(len(rows)):
@@ -179,14 +176,16 @@ def differentiate(model: Model, rows: np.ndarray) -> float:
 
 
 @inline
-def row_terms(model: Model, rows: np.ndarray) -> float:
-    """`differentiate` for a single row, without the wait for a whole vector, and without curvatures."""
+def row_derivative(model: Model, rows: np.ndarray) -> float:
+    """`differentiate` for one row, without the wait for a whole vector.
+
+    Only a multinomial loss is returned. Any other is far cheaper to total later, for a block of rows.
+    """
     if model.loss == MULTINOMIAL:
         return _softmax_losses(model, rows)
-    loss, first, _ = scalar_loss(model.loss, np.float64(model.scores[0]), np.float64(model.targets[rows[0]]))
-    weight = model.weights[rows[0]] if len(model.weights) else 1.0
-    model.scores[0] = weight * first
-    return weight * loss
+    _, first, _ = scalar_loss(model.loss, np.float64(model.scores[0]), np.float64(model.targets[rows[0]]))
+    model.scores[0] = first * (model.weights[rows[0]] if len(model.weights) else 1.0)
+    return 0.0
 
 
 @kernel
@@ -321,3 +320,17 @@ def row_lengths(model: Model, metric: np.ndarray) -> tuple[float, float]:
         length *= model.weights[row] if len(model.weights) else 1.0
         longest, mean = max(longest, length), mean + length / n
     return longest, mean
+
+
+@kernel
+def add_diagonal(model: Model, w: np.ndarray, rows: np.ndarray, scale: float, out: np.ndarray) -> float:
+    """Add the diagonal of the rows' Hessians."""
+    for start in range(0, len(rows), BLOCK):
+        block = rows[start : start + BLOCK]
+        predict(model, w, block, model.scores)
+        differentiate(model, block)
+        for k in range(len(block) * model.outputs if model.loss == MULTINOMIAL else 0):
+            weight = model.weights[block[k // model.outputs]] if len(model.weights) else 1.0
+            model.curvatures[k] *= weight * (1 - model.curvatures[k])
+        add_rows(model, block, model.curvatures, scale, out, True)
+    return 0.0

@@ -56,18 +56,14 @@ def _times_slopes(net: Network, level: int, count: int, array: np.ndarray) -> No
 
 
 @routine
-def _affine(
-    net: Network, layer: int, count: int, inputs: np.ndarray, w: np.ndarray, outputs: np.ndarray
-) -> None:
+def _affine(net: Network, layer: int, count: int, inputs: np.ndarray, w: np.ndarray, outputs: np.ndarray) -> None:
     fan_in, fan_out, target = net.sizes[layer], net.sizes[layer + 1], _level(net, outputs, layer + 1)
     biases = span(w, net.bias_starts[layer], fan_out)
     for r in range(count):
         for i in range(len(biases)):
             padded(target, r * fan_out)[i] = biases[i]
     weights = w[net.weight_starts[layer] :]
-    multiply(
-        net.gemm, count, fan_in, fan_out, 1.0, _level(net, inputs, layer), False, weights, False, 1.0, target
-    )
+    multiply(net.gemm, count, fan_in, fan_out, 1.0, _level(net, inputs, layer), False, weights, False, 1.0, target)
 
 
 @inline
@@ -102,9 +98,7 @@ def _pull_back(
 ) -> None:
     above, weights = _level(net, errors, layer + 1), w[net.weight_starts[layer] :]
     fan_in, fan_out = net.sizes[layer], net.sizes[layer + 1]
-    multiply(
-        net.gemm, count, fan_out, fan_in, 1.0, above, False, weights, True, keep, _level(net, out, layer)
-    )
+    multiply(net.gemm, count, fan_out, fan_in, 1.0, above, False, weights, True, keep, _level(net, out, layer))
 
 
 @routine
@@ -120,9 +114,7 @@ def _add_outer(
 ) -> None:
     fan_in, fan_out, above = net.sizes[layer], net.sizes[layer + 1], _level(net, errors, layer + 1)
     weights, target = out[net.weight_starts[layer] :], span(out, net.bias_starts[layer], fan_out)
-    multiply(
-        net.gemm, fan_in, count, fan_out, scale, _level(net, inputs, layer), True, above, False, 1.0, weights
-    )
+    multiply(net.gemm, fan_in, count, fan_out, scale, _level(net, inputs, layer), True, above, False, 1.0, weights)
     for i in range(len(target) if biases else 0):
         column_sums = zero(target)
         for r in range(count):

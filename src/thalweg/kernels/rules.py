@@ -30,9 +30,7 @@ def plain(w: Vector, g: Vector, first: Vector, second: Vector, step: Vector, c: 
 
 
 @_rule(slots=1)
-def heavy_ball(
-    w: Vector, g: Vector, velocity: Vector, unused: Vector, step: Vector, c: np.ndarray
-) -> Outcome:
+def heavy_ball(w: Vector, g: Vector, velocity: Vector, unused: Vector, step: Vector, c: np.ndarray) -> Outcome:
     momentum = c[0]
     velocity = momentum * velocity - step * g
     return velocity, step * (1 / (1 - momentum)), velocity, unused

@@ -53,9 +53,7 @@ def thread_count(n_jobs: int | None) -> int:
     if n_jobs is None:
         return _cores()
     if not isinstance(n_jobs, Integral) or n_jobs == 0 or n_jobs > 1024:
-        raise InputError(
-            f"n_jobs must be from 1 to 1024, or negative to count back from all cores, not {n_jobs!r}"
-        )
+        raise InputError(f"n_jobs must be from 1 to 1024, or negative to count back from all cores, not {n_jobs!r}")
     return int(n_jobs) if n_jobs > 0 else max(1, _cores() + 1 + int(n_jobs))
 
 

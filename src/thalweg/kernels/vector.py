@@ -17,9 +17,7 @@ from numba.extending import intrinsic, lower_builtin, models, overload, register
 
 _FEATURES = cpu_target.target_context.codegen().magic_tuple()[2]
 _NATIVE_BYTES = 64 if "+avx512f" in _FEATURES else 32 if "+avx" in _FEATURES else 16
-REGISTER_BYTES = int(
-    os.environ.get("THALWEG_REGISTER_BYTES", _NATIVE_BYTES)
-)  # to test other processors' code
+REGISTER_BYTES = int(os.environ.get("THALWEG_REGISTER_BYTES", _NATIVE_BYTES))  # to test other processors' code
 # Four registers leave room for the three or four vectors that a hot loop holds; Arm has many narrow ones.
 REGISTERS = 8 if REGISTER_BYTES == 16 else 4
 VECTOR_BYTES = REGISTERS * REGISTER_BYTES

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
+from numba.core.types.misc import CPointer
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numpy.typing import DTypeLike
 
@@ -34,7 +35,7 @@ class _ViewType(types.Type):
 @register_model(_ViewType)
 class _ViewModel(models.StructModel):
     def __init__(self, manager: Any, view: _ViewType) -> None:
-        super().__init__(manager, view, [("data", types.CPointer(view.vector.dtype)), ("size", types.int64)])
+        super().__init__(manager, view, [("data", CPointer(view.vector.dtype)), ("size", types.int64)])
 
 
 def _make_view(array: Any, bounded: bool) -> tuple[_ViewType, Any]:
@@ -196,13 +197,9 @@ def _sum_each(builder: Any, registers: list[Any]) -> Any:
             continue
         left, gap = list(range(0, 2 * lanes, 2)), 1
         if in_halves:
-            left, gap = (
-                ([0, 2, 8, 10, 4, 6, 12, 14], 1) if len(pairs) > 1 else ([0, 1, 2, 3, 8, 9, 10, 11], 4)
-            )
+            left, gap = ([0, 2, 8, 10, 4, 6, 12, 14], 1) if len(pairs) > 1 else ([0, 1, 2, 3, 8, 9, 10, 11], 4)
         right = [lane + gap for lane in left]
-        registers = [
-            builder.fadd(shuffle(builder, a, b, left), shuffle(builder, a, b, right)) for a, b in pairs
-        ]
+        registers = [builder.fadd(shuffle(builder, a, b, left), shuffle(builder, a, b, right)) for a, b in pairs]
     return registers[0]
 
 
@@ -212,15 +209,12 @@ def add_dots(_: Any, view: Any, first: Any, vector: Any, out: Any, position: Any
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         rows = [
-            _Access(context, builder, signature, [values[0], builder.add(values[1], _INT64(i))])
-            for i in range(DOTS)
+            _Access(context, builder, signature, [values[0], builder.add(values[1], _INT64(i))]) for i in range(DOTS)
         ]
         sums = [vector.register([-0.0] * vector.lanes)] * DOTS
         for i, factor in enumerate(registers_of(context, builder, values[2], vector, vector)):
             sums = [
-                call_llvm(
-                    builder, f"llvm.fmuladd.{vector.suffix}", factor.type, [row.load(i), factor, so_far]
-                )
+                call_llvm(builder, f"llvm.fmuladd.{vector.suffix}", factor.type, [row.load(i), factor, so_far])
                 for row, so_far in zip(rows, sums, strict=True)
             ]
         dots = _sum_each(builder, sums)

@@ -9,6 +9,7 @@ from thalweg.methods.base import Method, State
 from thalweg.methods.newton import Newton
 from thalweg.methods.quasi_newton import LBFGS
 from thalweg.methods.stochastic import Adam
+from thalweg.methods.whitening import WhitenedLBFGS
 from thalweg.problem import Problem
 from thalweg.protocols import IsLinear, Objective
 
@@ -22,7 +23,9 @@ class Auto(Method):
             return Adam()
         if objective.has_kinks:
             return LBFGS(memory=40)
-        if isinstance(objective, IsLinear) and objective.outputs == 1 and objective.features <= 1000:
+        if isinstance(objective, IsLinear) and not objective.penalty.has_l1:
+            return WhitenedLBFGS()
+        if isinstance(objective, IsLinear) and objective.n_parameters <= 300:
             return Newton()
         return LBFGS()
 

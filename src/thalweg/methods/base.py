@@ -29,9 +29,7 @@ class Method(ABC):
     """Frozen settings, with `start` and `advance`. The driver does all printing, timing and stopping."""
 
     patience: ClassVar[int] = 30  # iterations without a better validation loss; enough to cross a plateau
-    streams: ClassVar[bool] = (
-        False  # whether its state still holds when the rows change, as in online learning
-    )
+    streams: ClassVar[bool] = False  # whether its state still holds when the rows change, as in online learning
 
     def for_objective(self, objective: Objective) -> "Method":
         """The method that will really run."""
@@ -77,9 +75,7 @@ def batch_rows(size: int | float | None, n_rows: int) -> int:
 
 def check_memory(what: str, size: int, limit: int, advice: str) -> None:
     if size > limit:
-        raise InputError(
-            f"{what} would take {size / 1e9:,.2f} GB, and max_bytes is {limit / 1e9:,.2f} GB. {advice}"
-        )
+        raise InputError(f"{what} would take {size / 1e9:,.2f} GB, and max_bytes is {limit / 1e9:,.2f} GB. {advice}")
 
 
 def require_rows(method: Method, objective: Objective, alternative: str) -> None:

@@ -54,18 +54,14 @@ CATALOGUE: dict[str, Entry] = {
     "hogwild": Entry("stochastic", "SGD on several threads without locks", Hogwild()),
     "minibatch": Entry("minibatch", "a batch of rows per step", SGD(batch_size=None)),
     "minibatch-heavyball": Entry("minibatch", "batches, with momentum", SGD(batch_size=None, momentum=0.9)),
-    "minibatch-bolddriver": Entry(
-        "minibatch", "batches, with the step adapted each epoch", MinibatchBoldDriver()
-    ),
+    "minibatch-bolddriver": Entry("minibatch", "batches, with the step adapted each epoch", MinibatchBoldDriver()),
     "adam": Entry("minibatch", "per-weight steps from running moments", Adam()),
     "sgd-qn": Entry("minibatch", "per-weight gains from secants", SGDQN()),
     "vsgd": Entry("minibatch", "per-weight steps from signal, noise and curvature", VSGD()),
     "sqn": Entry("minibatch", "stochastic quasi-Newton", SQN()),
     "multibatch-lbfgs": Entry("minibatch", "L-BFGS on overlapping batches", MultiBatchLBFGS()),
     "dibgd": Entry("semi-stochastic", "doubles its batch when the gradient is mostly noise", DIBGD()),
-    "dynamic-sampling": Entry(
-        "semi-stochastic", "L-BFGS on samples that grow by the norm test", DynamicSampling()
-    ),
+    "dynamic-sampling": Entry("semi-stochastic", "L-BFGS on samples that grow by the norm test", DynamicSampling()),
     "svrg": Entry("semi-stochastic", "corrects each step with a periodic full gradient", SVRG()),
     "sag": Entry("semi-stochastic", "steps along the mean of stored gradients", SAG()),
     "saga": Entry("semi-stochastic", "corrects each step with stored gradients", SAGA()),

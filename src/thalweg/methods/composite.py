@@ -50,9 +50,7 @@ class Chain(Method):
 
     def advance(self, problem: Problem, state: ChainState) -> None:
         inner = state.inner
-        if state.switch_at is not None and (
-            problem.meter.work >= state.switch_at or inner.stalled or inner.finished
-        ):
+        if state.switch_at is not None and (problem.meter.work >= state.switch_at or inner.stalled or inner.finished):
             problem.scratch.clear()
             inner = state.inner = self.then.start(problem, inner.x.copy())
             state.switch_at = None

@@ -46,9 +46,7 @@ class _Uncached:
     def move(self, change: np.ndarray) -> np.ndarray:
         self._w[self.indices] += change
         loss, gradient = self._problem.loss_and_grad(self._w)
-        if not np.isfinite(
-            loss + largest(gradient)
-        ):  # outside the domain: count it as a rise, to be taken back
+        if not np.isfinite(loss + largest(gradient)):  # outside the domain: count it as a rise, to be taken back
             loss, gradient = self._loss + 1 + abs(self._loss), np.full_like(gradient, np.nan)
         before, self._loss, self._gradient = self._loss, loss, gradient
         return np.full(len(change), (loss - before) / len(change))

@@ -52,9 +52,7 @@ class Descent(Method):
 
     def start(self, problem: Problem, x: np.ndarray) -> DescentState:
         point = problem.evaluate(x)
-        return DescentState(
-            x=x, point=point, memory=self.remember(problem, point) if point.is_finite else None
-        )
+        return DescentState(x=x, point=point, memory=self.remember(problem, point) if point.is_finite else None)
 
     def advance(self, problem: Problem, state: DescentState) -> None:
         point = self.next_point(problem, state.point, state.memory)

@@ -61,7 +61,7 @@ class GradientDescent(Descent):
 
 @dataclass(frozen=True, kw_only=True)
 class BoldDriver(Descent):
-    """Gradient descent that multiplies its step by `grow` after a fall, and undoes a rise and multiplies by `shrink`."""
+    """Gradient descent whose step is multiplied by `grow` after a fall, and by `shrink` after a rise, undone."""
 
     step: float | None = None
     grow: float = 1.1
@@ -110,8 +110,8 @@ class Rprop(Descent):
 
     def next_point(self, problem: Problem, point: Point, memory: Memory) -> Point | None:
         steps, signs, change = (np.empty_like(point.x) for _ in range(3))
-        limits = (self.grow, self.shrink, self.smallest, self.largest)
-        rprop(point.slope, memory.steps, memory.signs, *map(float, limits), steps, signs, change)
+        limits = (float(self.grow), float(self.shrink), float(self.smallest), float(self.largest))
+        rprop(point.slope, memory.steps, memory.signs, *limits, steps, signs, change)
         new = problem.evaluate(step_along(problem, point, 1.0, change))
         memory.steps, memory.signs = steps, signs
         return new
@@ -160,9 +160,7 @@ class BarzilaiBorwein(Descent):
         return Memory(step=steepest(problem, point)[1], values=deque([point.value], self.window))
 
     def next_point(self, problem: Problem, point: Point, memory: Memory) -> Point | None:
-        found = backtrack(
-            problem, point, steepest(problem, point)[0], memory.step, reference=max(memory.values)
-        )
+        found = backtrack(problem, point, steepest(problem, point)[0], memory.step, reference=max(memory.values))
         if found is None:
             return None
         new, metric = found[0], problem.metric()

@@ -47,9 +47,7 @@ class DIBGD(Sampled):
     def remember(self, problem: Problem, x: np.ndarray) -> Memory:
         size = max(2, rows_from(self.first_batch, problem.n_rows))
         order = problem.rng().permutation(problem.n_rows)
-        return Memory(
-            order=order, size=size, point=None, step=None, passing=-1, unchanged=0, progress=Progress()
-        )
+        return Memory(order=order, size=size, point=None, step=None, passing=-1, unchanged=0, progress=Progress())
 
     def take_step(self, problem: Problem, state: SampledState) -> tuple[Point, int]:
         memory, size = state.memory, state.memory.size

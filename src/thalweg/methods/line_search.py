@@ -74,9 +74,7 @@ def _give_up(last_trial: Point) -> Found:
     return None
 
 
-def strong_wolfe(
-    problem: Problem, start: Point, direction: np.ndarray, step: float, flatness: float
-) -> Found:
+def strong_wolfe(problem: Problem, start: Point, direction: np.ndarray, step: float, flatness: float) -> Found:
     """A step with sufficient decrease where |slope| <= flatness |first slope| (Nocedal and Wright, Alg. 3.5).
 
     A point that is not finite counts as too far. Along a line with kinks of an L1 penalty, this backtracks. On a
@@ -106,9 +104,7 @@ def strong_wolfe(
             break
         else:
             share = (_minimum_between(low, high, noise) - low.step) / (high.step - low.step)
-            step = low.step + (high.step - low.step) * (
-                min(0.9, max(0.1, share)) if math.isfinite(share) else 0.25
-            )
+            step = low.step + (high.step - low.step) * (min(0.9, max(0.1, share)) if math.isfinite(share) else 0.25)
     return (low.point, low.step) if low.value < origin.value else _give_up((high or low).point)
 
 

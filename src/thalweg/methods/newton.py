@@ -11,10 +11,10 @@ import numpy as np
 
 from thalweg.errors import check_count, check_range
 from thalweg.kernels.algebra import dot, moved
-from thalweg.kernels.threads import single_threaded_blas
 from thalweg.methods.base import check_memory, check_rows, check_step, rows_from
 from thalweg.methods.descent import Descent, steepest
 from thalweg.methods.line_search import backtrack, rounding_noise, step_along
+from thalweg.methods.whitening import Cholesky, Diagonal
 from thalweg.problem import Point, Problem
 from thalweg.protocols import HasMoments, Objective, Product
 
@@ -31,9 +31,7 @@ def conjugate_gradients(
     product: Product, gradient: np.ndarray, precondition: Product, guess: np.ndarray | None = None
 ) -> Iterator[Approximation]:
     """Ever better solutions of A p = -g. Ends at the solution, or at a direction without positive curvature."""
-    step, residual = (
-        (np.zeros_like(gradient), gradient) if guess is None else (guess, gradient + product(guess))
-    )
+    step, residual = (np.zeros_like(gradient), gradient) if guess is None else (guess, gradient + product(guess))
     scaled = precondition(residual)
     size, direction = dot(residual, scaled), -scaled
     first_size = size if guess is None else dot(gradient, precondition(gradient))
@@ -44,9 +42,7 @@ def conjugate_gradients(
         step, residual = moved(step, size / curvature, direction), moved(residual, size / curvature, bent)
         scaled, old_size = precondition(residual), size
         size = dot(residual, scaled)
-        yield Approximation(
-            step, (dot(step, residual) + dot(step, gradient)) / 2, math.sqrt(size / first_size)
-        )
+        yield Approximation(step, (dot(step, residual) + dot(step, gradient)) / 2, math.sqrt(size / first_size))
         direction = moved(-scaled, size / old_size, direction)
 
 
@@ -65,22 +61,6 @@ def _line_search(problem: Problem, point: Point, direction: np.ndarray | None) -
         return found
     found = backtrack(problem, point, *steepest(problem, point))
     return found and (found[0], 0.0)
-
-
-def cholesky_solver(matrix: np.ndarray, damping: float) -> tuple[Product, float]:
-    """Solves with matrix + damping * its diagonal, the damping raised until that is positive definite."""
-    from scipy.linalg.lapack import dpotrf, dpotrs
-
-    diagonal = np.abs(np.diag(matrix)).astype(np.float64)
-    roots = np.sqrt(np.where(diagonal > 1e-12 * diagonal.max(), diagonal, diagonal.mean() or 1.0))
-    while True:
-        scaled = matrix / roots / roots[:, None]  # so that features' units do not matter
-        scaled.flat[:: len(matrix) + 1] += damping + 100 * np.finfo(matrix.dtype).eps
-        with single_threaded_blas():
-            factor, failed = dpotrf(scaled.T, overwrite_a=True, clean=False)
-        if not failed or damping > 1e10:
-            return lambda v: (dpotrs(factor, v / roots)[0] / roots).astype(v.dtype), damping
-        damping = max(10 * damping, 1e-6)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -114,14 +94,14 @@ class Newton(Descent):
     def next_point(self, problem: Problem, point: Point, memory: Memory) -> Point | None:
         matrix, free = problem.hessian(point), free_coordinates(problem, point)
         chosen = slice(None) if free is None else free
-        solve, damping = cholesky_solver(matrix[chosen][:, chosen], memory.damping)
+        factor = Cholesky(matrix[chosen][:, chosen], memory.damping)
         direction = np.zeros_like(point.x)
-        direction[chosen] = -solve(point.slope[chosen])
+        direction[chosen] = -factor.unwhiten(factor.whiten(point.slope[chosen]))
         if self.step:
             return problem.evaluate(step_along(problem, point, self.step, direction))
         if (found := _line_search(problem, point, direction)) is None:
             return None
-        memory.damping = damping / 10 if found[1] == 1 else max(10 * damping, 1e-4)
+        memory.damping = factor.damping / 10 if found[1] == 1 else max(10 * factor.damping, 1e-4)
         return found[0]
 
 
@@ -142,9 +122,7 @@ class NewtonCG(Descent):
         check_count("cg_steps", self.cg_steps)
 
     def remember(self, problem: Problem, point: Point) -> Memory:
-        return Memory(
-            count=0, doublings=0, damping=0.0, first_norm=math.sqrt(dot(point.slope, point.slope)) or 1.0
-        )
+        return Memory(count=0, doublings=0, damping=0.0, first_norm=math.sqrt(dot(point.slope, point.slope)) or 1.0)
 
     def next_point(self, problem: Problem, point: Point, memory: Memory) -> Point | None:
         size = rows_from(self.sample or max(200, problem.n_rows // 20) << memory.doublings, problem.n_rows)
@@ -159,9 +137,10 @@ class NewtonCG(Descent):
             )
 
         enough = min(0.5, (math.sqrt(dot(point.slope, point.slope)) / memory.first_norm) ** 0.5)
-        solver = conjugate_gradients(
-            _restricted(product, free_coordinates(problem, point)), point.slope, problem.precondition
-        )
+        precondition: Product = problem.precondition
+        if size == problem.n_rows and (diagonal := problem.diagonal(point)) is not None:
+            precondition = (Diagonal(diagonal).factors ** 2).__mul__
+        solver = conjugate_gradients(_restricted(product, free_coordinates(problem, point)), point.slope, precondition)
         best = None
         for best in islice(solver, self.cg_steps):
             if best.residual <= enough:
@@ -170,9 +149,7 @@ class NewtonCG(Descent):
             return None
         new, step = found
         memory.count += 1
-        if best is not None and (
-            step < 1 or point.value - new.value + rounding_noise(point) < -best.model / 2
-        ):
+        if best is not None and (step < 1 or point.value - new.value + rounding_noise(point) < -best.model / 2):
             if size < problem.n_rows and self.sample is None:
                 memory.doublings += 1
             if step < 1:  # the curvature along the failed step, which was too low, sets the scale
@@ -215,7 +192,8 @@ class HessianFree(Descent):
             scaling = metric * (metric * (spread.variance + spread.gradient**2) + memory.damping) ** -0.75
         guess = None if memory.guess is None or free is not None else 0.95 * memory.guess
         product = _restricted(lambda v: undamped(v) + damping * v, free)
-        kept, models, keep_at, found = [], [], 1.0, None
+        kept: list[Approximation] = []
+        models, keep_at, found = [], 1.0, None
         for i, found in enumerate(
             islice(conjugate_gradients(product, point.slope, scaling.__mul__, guess), self.cg_steps), 1
         ):

@@ -15,11 +15,15 @@ from thalweg.problem import Point, Problem
 class CurvaturePairs:
     """The last few steps s and changes of gradient y, standing for an inverse Hessian."""
 
-    def __init__(self, capacity: int, like: np.ndarray) -> None:
+    def __init__(self, capacity: int, like: np.ndarray, metric: np.ndarray | None, threads: int) -> None:
         self._steps, self._changes = np.zeros((2, capacity, len(like)), like.dtype)
         self._curvatures = np.zeros(capacity)
         self._newest_first: list[int] = []
-        self._scale = 1.0
+        self._scale, self._metric, self._threads = 1.0, metric, threads
+
+    @classmethod
+    def for_problem(cls, capacity: int, like: np.ndarray, problem: Problem) -> "CurvaturePairs":
+        return cls(capacity, like, problem.metric(), problem.objective.threads)
 
     def __len__(self) -> int:
         return len(self._newest_first)
@@ -27,22 +31,25 @@ class CurvaturePairs:
     def clear(self) -> None:
         self._newest_first = []
 
-    def add(self, problem: Problem, step: np.ndarray, change: np.ndarray) -> None:
+    def add(self, step: np.ndarray, change: np.ndarray) -> None:
         """Keep the pair, unless its curvature is not clearly positive."""
-        curvature, change_squared = dot(step, change), dot(change, problem.precondition(change))
+        curvature, change_squared = (
+            dot(step, change),
+            dot(change, change if self._metric is None else change * self._metric),
+        )
         if not 0 < 1e-10 * change_squared < np.inf or not 0 < curvature < np.inf:
             return
-        if problem.metric() is None and curvature**2 <= 1e-16 * change_squared * dot(step, step):
+        if self._metric is None and curvature**2 <= 1e-16 * change_squared * dot(step, step):
             return
         slot = self._newest_first.pop() if len(self) == len(self._steps) else len(self)
         self._steps[slot], self._changes[slot], self._curvatures[slot] = step, change, curvature
         self._newest_first.insert(0, slot)
         self._scale = curvature / change_squared
 
-    def direction(self, problem: Problem, gradient: np.ndarray) -> np.ndarray:
+    def direction(self, gradient: np.ndarray) -> np.ndarray:
         """Minus the inverse Hessian times the gradient. Needs at least one pair."""
-        q, metric, barrier = -gradient, problem.metric(), new_barrier()
-        team = team_size(problem.objective.threads, 2 * len(self) * len(q))
+        q, metric, barrier = -gradient, self._metric, new_barrier()
+        team = team_size(self._threads, 2 * len(self) * len(q))
         pairs = (self._steps, self._changes, self._curvatures, np.array(self._newest_first))
         start = (self._scale, q[:0] if metric is None else metric)
         shared = (np.empty((team, len(self))), np.empty((2, team)), barrier)
@@ -63,17 +70,17 @@ class LBFGS(Descent):
         check_count("memory", self.memory)
 
     def remember(self, problem: Problem, point: Point) -> CurvaturePairs:
-        return CurvaturePairs(self.memory, point.x)
+        return CurvaturePairs.for_problem(self.memory, point.x, problem)
 
     def next_point(self, problem: Problem, point: Point, memory: CurvaturePairs) -> Point | None:
         found = None
         if memory:
-            found = strong_wolfe(problem, point, memory.direction(problem, point.slope), 1.0, flatness=0.9)
+            found = strong_wolfe(problem, point, memory.direction(point.slope), 1.0, flatness=0.9)
         if found is None:  # no pairs yet, or they mislead
             found = strong_wolfe(problem, point, *steepest(problem, point), flatness=0.9)
             memory.clear()
         if found is None:
             return None
         new = found[0]
-        memory.add(problem, moved(new.x, -1, point.x), moved(new.gradient, -1, point.gradient))
+        memory.add(moved(new.x, -1, point.x), moved(new.gradient, -1, point.gradient))
         return new

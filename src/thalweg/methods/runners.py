@@ -37,9 +37,7 @@ def runner_for(
 ) -> Runner:
     """`racers` threads take turns at the steps of a one-row plan, without waiting for each other."""
     objective = problem.objective
-    if isinstance(objective, IsLinear) and runs_lazily(
-        objective, rule, example.batch_size, len(buffers.metric) > 0
-    ):
+    if isinstance(objective, IsLinear) and runs_lazily(objective, rule, example.batch_size, len(buffers.metric) > 0):
         return _lazy(objective, _LAZY_KINDS[rule], buffers, racers, table)
     if not isinstance(objective, Compiled):
         return _interpreted(problem, rule, buffers)
@@ -49,11 +47,7 @@ def runner_for(
     accumulate = pointer_to(objective.accumulate, contexts[0], w, example.rows, 1.0, w)
     has_extras = len(buffers.average) or len(buffers.metric) or buffers.penalty[:, 2:].any()
     fused = rule is rules.plain and example.batch_size == 1 and not has_extras
-    own = (
-        []
-        if fused
-        else [buffers._replace(gradients=aligned_zeros((team, len(w)), w.dtype)) for _ in range(racers)]
-    )
+    own = [] if fused else [buffers._replace(gradients=aligned_zeros((team, len(w)), w.dtype)) for _ in range(racers)]
     update = None if fused else pointer_to(update_for(rule), own[0], example, 0, 0)
 
     def run(plan: Plan) -> float:
@@ -91,9 +85,7 @@ def _lazy(objective: IsLinear, kind: int, buffers: Buffers, racers: int, table: 
     w, (_, _, l1, l2) = buffers.w, buffers.penalty[0]
     # Shrinking every weight at every step would cost the whole width. Plain SGD can put it off; the methods
     # that converge exactly cannot.
-    period = (
-        max(1, round(objective.features / max(1, objective.entries_per_row))) if kind == lazy.PLAIN else 1
-    )
+    period = max(1, round(objective.features / max(1, objective.entries_per_row))) if kind == lazy.PLAIN else 1
     drift = w[:0] if kind == lazy.PLAIN else buffers.slots[0]
     table = np.empty((0, 0), w.dtype) if table is None else table
     arrays = lazy.Lazy(kind, w, drift, buffers.anchor, table, buffers.average, float(l1), float(l2), period)

@@ -53,9 +53,7 @@ class Hogwild(Sweep):
 
     def runner(self, problem: Problem, state: SweepState) -> Runner:
         example = self.plan(state, np.zeros(1, np.int64))
-        return runner_for(
-            problem, self.rule, self.buffers(problem, state), example, racers=problem.objective.threads
-        )
+        return runner_for(problem, self.rule, self.buffers(problem, state), example, racers=problem.objective.threads)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -62,14 +62,17 @@ class SQN(_Batched):
     def remember(self, problem: Problem, x: np.ndarray) -> Memory:
         smoothness = problem.smoothness(x, self.rows_per_batch(problem))
         return Memory(
-            pairs=CurvaturePairs(self.memory, x), total=np.zeros_like(x), mean=None, smoothness=smoothness
+            pairs=CurvaturePairs.for_problem(self.memory, x, problem),
+            total=np.zeros_like(x),
+            mean=None,
+            smoothness=smoothness,
         )
 
     def take_step(self, problem: Problem, state: SampledState) -> tuple[Point, int]:
         memory, batch, k = state.memory, self.batch(problem, state), state.steps + 1
         point = batch.evaluate(state.x)
         if memory.pairs:
-            step, direction = self.step * min(1, self.hold / k), memory.pairs.direction(problem, point.slope)
+            step, direction = self.step * min(1, self.hold / k), memory.pairs.direction(point.slope)
         else:
             step, direction = 1 / memory.smoothness, steepest(problem, point)[0]
         x = step_along(problem, point, step, direction)
@@ -81,7 +84,7 @@ class SQN(_Batched):
                 move, metric = mean - memory.mean, problem.metric()
                 # A little damping keeps a flat direction of the sample from asking for an endless step.
                 damped = 1e-4 * memory.smoothness * (move if metric is None else move / metric)
-                memory.pairs.add(problem, move, sample.curvature(mean, "gauss-newton")(move) + damped)
+                memory.pairs.add(move, sample.curvature(mean, "gauss-newton")(move) + damped)
             memory.mean = mean
         state.x, memory.total = x, total
         return point, batch.n_rows
@@ -111,7 +114,7 @@ class MultiBatchLBFGS(_Batched):
         return max(3, rows_from(self.batch_size or min(2000, -(-problem.n_rows // 4)), problem.n_rows))
 
     def remember(self, problem: Problem, x: np.ndarray) -> Memory:
-        return Memory(pairs=CurvaturePairs(self.memory, x), head=None)
+        return Memory(pairs=CurvaturePairs.for_problem(self.memory, x, problem), head=None)
 
     def take_step(self, problem: Problem, state: SampledState) -> tuple[Point, int]:
         memory, size = state.memory, self.rows_per_batch(problem)
@@ -130,7 +133,7 @@ class MultiBatchLBFGS(_Batched):
         direction, step = steepest(problem, point)
         if memory.pairs:
             direction, step = (
-                memory.pairs.direction(problem, point.slope),
+                memory.pairs.direction(point.slope),
                 self.step * min(1, self.hold / passes),
             )
         for _ in range(30):
@@ -138,7 +141,7 @@ class MultiBatchLBFGS(_Batched):
             if new.value <= tail.value - step * dot(direction, point.slope):
                 break
             step /= 2
-        memory.pairs.add(problem, moved(new.x, -1, state.x), moved(new.gradient, -1, tail.gradient))
+        memory.pairs.add(moved(new.x, -1, state.x), moved(new.gradient, -1, tail.gradient))
         state.x, memory.head = new.x, new
         return point, size - shared
 

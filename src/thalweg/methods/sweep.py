@@ -10,7 +10,7 @@ from thalweg.errors import InputError
 from thalweg.kernels import rules
 from thalweg.kernels.sweep import Buffers, Plan
 from thalweg.kernels.views import aligned_zeros
-from thalweg.methods.base import Method, State, check_rows, check_step, batch_rows
+from thalweg.methods.base import Method, State, batch_rows, check_rows, check_step
 from thalweg.methods.runners import Runner, runner_for
 from thalweg.methods.schedules import Constant, HoldThenDecay, Schedule
 from thalweg.problem import Problem
@@ -147,9 +147,7 @@ class Sweep(Method):
             state.step_total += plan.steps.sum()
             if not math.isfinite(state.epoch_loss):
                 raise Stop(Status.DIVERGED)
-        self.end_epoch(
-            problem, state, state.epoch_loss / len(order) + problem.objective.penalty.value(state.w)
-        )
+        self.end_epoch(problem, state, state.epoch_loss / len(order) + problem.objective.penalty.value(state.w))
         state.position, state.epoch_loss = 0, 0.0
 
     def row_order(self, problem: Problem, state: SweepState) -> np.ndarray:
@@ -171,13 +169,9 @@ class Sweep(Method):
         return Plan(rows, state.batch_size, steps, constants, self.averaging(state, counts), counts[:0])
 
     def runner(self, problem: Problem, state: SweepState) -> Runner:
-        return runner_for(
-            problem, self.rule, self.buffers(problem, state), self.plan(state, np.zeros(1, np.int64))
-        )
+        return runner_for(problem, self.rule, self.buffers(problem, state), self.plan(state, np.zeros(1, np.int64)))
 
     def buffers(self, problem: Problem, state: SweepState) -> Buffers:
         w, nothing = state.w, state.w[:0]
         penalty = problem.objective.penalty.table(len(w))
-        return Buffers(
-            w, w[None], state.slots, state.x if self.averages else nothing, nothing, state.metric, penalty
-        )
+        return Buffers(w, w[None], state.slots, state.x if self.averages else nothing, nothing, state.metric, penalty)

@@ -32,11 +32,7 @@ class _VarianceReduced(Sweep):
         if self.batch_size is None and isinstance(objective, IsLinear):
             return 1
         n_rows = objective.n_rows or 1
-        return (
-            min(32, batch_rows(None, n_rows))
-            if self.batch_size is None
-            else batch_rows(self.batch_size, n_rows)
-        )
+        return min(32, batch_rows(None, n_rows)) if self.batch_size is None else batch_rows(self.batch_size, n_rows)
 
     def default_iterations(self, objective: Objective) -> int:
         return 1000
@@ -149,9 +145,7 @@ class SAGA(_VarianceReduced):
 
     def constants(self, state: SweepState, counts: np.ndarray, steps: np.ndarray) -> list[Any]:
         batches = -(-state.pass_rows // state.batch_size)
-        filled = (
-            1 - (1 - 1 / batches) ** counts
-        )  # the share of the table that is expected to be filled by now
+        filled = 1 - (1 - 1 / batches) ** counts  # the share of the table that is expected to be filled by now
         return [1 / filled, state.batch_size * batches / state.pass_rows, 1 / batches]
 
     def runner(self, problem: Problem, state: Any) -> Runner:

@@ -54,9 +54,7 @@ class KernelObjective(Objective):
         vectors: list[list[np.ndarray]] = [[] for _ in range(team)]
 
         def part(rank: int, start: int, stop: int) -> float:
-            vectors[rank] = vectors[rank] or [
-                np.zeros(size or self.n_parameters, self.dtype) for _ in range(outputs)
-            ]
+            vectors[rank] = vectors[rank] or [np.zeros(size or self.n_parameters, self.dtype) for _ in range(outputs)]
             mine = np.arange(start, stop) if rows is None else rows[start:stop]
             return add(contexts[rank], mine, 1 / count, *vectors[rank])
 

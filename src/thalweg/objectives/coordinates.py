@@ -80,12 +80,11 @@ class _NADEWeights:
         return self._means(nade.move, np.full(self.size, change, self.cache.logits.dtype))[0]
 
 
-def nade_groups(
-    shape: Shape, X: np.ndarray, w: np.ndarray, order: Callable[[int], Any]
-) -> Iterator[_NADEWeights]:
+def nade_groups(shape: Shape, X: np.ndarray, w: np.ndarray, order: Callable[[int], Any]) -> Iterator[_NADEWeights]:
     D, parts, every_row = shape.columns, shape.split(w), np.arange(len(X))
     stride = D + padded_size(1, w.dtype)
-    cache = nade.Cache(*np.zeros((3, len(X), stride), w.dtype), output_weights=np.zeros(stride, w.dtype))
+    targets, logits, inputs = np.zeros((3, len(X), stride), w.dtype)
+    cache = nade.Cache(targets, logits, inputs, np.zeros(stride, w.dtype))
     rows_with_one = [np.flatnonzero(column) for column in X.T]
 
     def group(kind: int, rows: np.ndarray, first: int, size: int, indices: Any) -> _NADEWeights:
@@ -100,9 +99,7 @@ def nade_groups(
     additive = [group(nade.ADDITIVE, every_row, 0, D, b_start(shape) + np.arange(D))]
     for d in range(D - 1 if shape.reach else 0):
         size = u_size(shape, d)
-        additive.append(
-            group(nade.ADDITIVE, rows_with_one[d], d + 1, size, u_start(shape, d) + np.arange(size))
-        )
+        additive.append(group(nade.ADDITIVE, rows_with_one[d], d + 1, size, u_start(shape, d) + np.arange(size)))
     cache.targets[:, :D] = X
     for weights in [*additive, *range(shape.hidden)]:  # moving each weight from zero fills in the logits
         weights = load_unit(weights) if isinstance(weights, int) else weights

@@ -28,9 +28,7 @@ def _usual_size(start: np.ndarray) -> float:
 class TorchObjective(Objective):
     """See `from_torch`."""
 
-    def __init__(
-        self, module: Any, loss: Callable[..., Any], inputs: Any, targets: Any, l1: float, l2: float
-    ) -> None:
+    def __init__(self, module: Any, loss: Callable[..., Any], inputs: Any, targets: Any, l1: float, l2: float) -> None:
         import torch
 
         self._torch, self._module, self._loss = torch, module, loss
@@ -95,10 +93,7 @@ class TorchObjective(Objective):
 
     def loss_and_grad(self, w: np.ndarray, rows: Rows) -> tuple[float, np.ndarray]:
         with self._at(w):
-            parts = (
-                (loss.item(), self._flat(self._grad(loss, self._parameters)))
-                for _, loss in self._batches(rows)
-            )
+            parts = ((loss.item(), self._flat(self._grad(loss, self._parameters))) for _, loss in self._batches(rows))
             value, gradient = next(parts)
             for more_value, more_gradient in parts:
                 value, gradient = value + more_value, gradient + more_gradient
@@ -126,11 +121,7 @@ class TorchObjective(Objective):
     def _has_second_derivatives(self) -> bool:
         """Tried on a few rows: an operation without them may raise an error, or silently give zeros."""
         w, rows = self.initial_point(), np.arange(min(4, self.n_rows or 0))
-        v = (
-            np.random.default_rng(0)
-            .normal(0, np.finfo(self.dtype).eps ** 0.5 / 10, len(w))
-            .astype(self.dtype)
-        )
+        v = np.random.default_rng(0).normal(0, np.finfo(self.dtype).eps ** 0.5 / 10, len(w)).astype(self.dtype)
         expected = (self.loss_and_grad(w + v, rows)[1] - self.loss_and_grad(w - v, rows)[1]) / 2
         try:
             found = self._product(w, rows, "hessian", v)
@@ -162,9 +153,7 @@ def from_torch(
 class JaxObjective(Objective):
     """See `from_jax`."""
 
-    def __init__(
-        self, loss: Callable[..., Any], parameters: Any, data: tuple[Any, ...], l1: float, l2: float
-    ) -> None:
+    def __init__(self, loss: Callable[..., Any], parameters: Any, data: tuple[Any, ...], l1: float, l2: float) -> None:
         import jax
         from jax.flatten_util import ravel_pytree
 
@@ -207,9 +196,7 @@ class JaxObjective(Objective):
         return product
 
 
-def from_jax(
-    loss: Callable[..., Any], parameters: Any, *data: Any, l1: float = 0.0, l2: float = 0.0
-) -> JaxObjective:
+def from_jax(loss: Callable[..., Any], parameters: Any, *data: Any, l1: float = 0.0, l2: float = 0.0) -> JaxObjective:
     """Make an objective of the mean of `loss(parameters, *data)`, where each array of `data` has a row per example.
 
     `objective.unflatten(result.x)` gives the pytree back.

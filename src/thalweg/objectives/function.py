@@ -12,9 +12,7 @@ from thalweg.protocols import Objective, Rows
 
 
 class Function(Objective):
-    def __init__(
-        self, fun: Callable[..., Any], x0: ArrayLike, n_rows: int | None, l1: float, l2: float
-    ) -> None:
+    def __init__(self, fun: Callable[..., Any], x0: ArrayLike, n_rows: int | None, l1: float, l2: float) -> None:
         start = np.asarray(x0)
         if start.ndim > 1 or not start.size or start.dtype.kind not in "fiub":
             raise InputError(f"x0 must be a flat vector of numbers, not {start.dtype} of shape {start.shape}")

@@ -19,6 +19,7 @@ _LARGEST_CURVATURE = {"square": 1.0, "hinge": 1.0, "squared_hinge": 2.0, "logist
 _UNEVEN = 20  # a ratio between the sizes of features
 _ROWS_TO_JUDGE_UNITS = 1000
 _ENTRIES_WORTH_BLAS = 40
+NEGLIGIBLE = [1e-10]
 
 
 class Linear(Supervised):
@@ -74,7 +75,7 @@ class Linear(Supervised):
         if self.loss_name == "square":
             self.weight_scale = float(np.sqrt(np.mean(self.targets**2))) or 1.0
         for cached in ("_metric", "_by_column"):
-            vars(self).pop(cached, None)
+            self.__dict__.pop(cached, None)
 
     def initial_point(self, seed: int | None = 0) -> np.ndarray:
         return np.zeros(self.n_parameters, self.dtype)
@@ -89,10 +90,23 @@ class Linear(Supervised):
 
     def curvature(self, w: np.ndarray, rows: Rows, kind: CurvatureKind) -> Product:
         """The Hessian is its own Gauss-Newton part."""
-        second = self._second_derivatives(w, rows)
-        return lambda v: self.average(
-            rows, 1, lambda model, *rest: linear.add_products(model, second, v, *rest)
-        )[1][0]
+        second, share = self._second_derivatives(w, rows), 1.0
+        if self.outputs == 1:  # rows far from the boundary add nothing that rounding would not swallow
+            chosen = np.arange(self.n_rows) if rows is None else rows
+            bends = second[chosen, 0]
+            if (active := chosen[bends > NEGLIGIBLE[0] * bends.max()]).size:
+                rows, share = active, len(active) / len(chosen)
+
+        def product(v: np.ndarray) -> np.ndarray:
+            def add(model: linear.Model, rows: np.ndarray, scale: float, out: np.ndarray) -> float:
+                return linear.add_products(model, second, v, rows, scale * share, out)
+
+            return self.average(rows, 1, add)[1][0]
+
+        return product
+
+    def diagonal(self, w: np.ndarray, rows: Rows) -> np.ndarray:
+        return self.average(rows, 1, lambda model, *rest: linear.add_diagonal(model, w, *rest))[1][0]
 
     def coordinate_groups(self, w: np.ndarray, order: Callable[[int], Any]) -> Iterator[CoordinateGroup]:
         return linear_groups(self.contexts(1)[0], self._by_column, w, order)
@@ -102,11 +116,7 @@ class Linear(Supervised):
         from scipy import sparse
 
         columns = sparse.csc_array(self.X)
-        return (
-            sparse.hstack([columns, np.ones((self.n_rows, 1), self.dtype)], "csc")
-            if self.intercept
-            else columns
-        )
+        return sparse.hstack([columns, np.ones((self.n_rows, 1), self.dtype)], "csc") if self.intercept else columns
 
     def hessian(self, w: np.ndarray, rows: Rows) -> np.ndarray:
         size = self.n_parameters
@@ -116,9 +126,7 @@ class Linear(Supervised):
         if self.entries_per_row > _ENTRIES_WORTH_BLAS and self.entries_per_row > self.features / 8:
             upper = self._gram_by_blas(second, np.arange(self.n_rows) if rows is None else rows)
         else:
-            upper = self.average(
-                rows, 1, lambda model, *rest: linear.add_gram(model, second, *rest), size**2
-            )[1][0]
+            upper = self.average(rows, 1, lambda model, *rest: linear.add_gram(model, second, *rest), size**2)[1][0]
         upper = np.triu(upper.reshape(size, size))
         return upper + np.triu(upper, 1).T
 
@@ -149,18 +157,14 @@ class Linear(Supervised):
         metric = self._inverse_squares(model, rows)
         if metric.max() < _UNEVEN**2 * metric.min():
             return None
-        return np.repeat(self._inverse_squares(model, np.arange(self.n_rows)), self.outputs).astype(
-            self.dtype
-        )
+        return np.repeat(self._inverse_squares(model, np.arange(self.n_rows)), self.outputs).astype(self.dtype)
 
     def _inverse_squares(self, model: linear.Model, rows: np.ndarray) -> np.ndarray:
         """One over the mean square of each feature's non-zeros, and of the intercept's."""
         counts, squares = np.zeros((2, self.features + self.intercept))
         linear.column_squares(model, rows, counts, squares)
         counts[self.features :] = squares[self.features :] = 1
-        means = np.where(
-            counts > 0, squares / np.maximum(counts, 1), squares.sum() / max(1, counts.sum()) or 1.0
-        )
+        means = np.where(counts > 0, squares / np.maximum(counts, 1), squares.sum() / max(1, counts.sum()) or 1.0)
         means[: self.features] += self.penalty.largest_l2 / _LARGEST_CURVATURE[self.loss_name]
         return 1 / means
 

@@ -80,9 +80,7 @@ class MLP(Supervised):
         rng, w = np.random.default_rng(seed), np.zeros(self.n_parameters, self.dtype)
         layers = self.split(w)
         for number, (weights, _) in enumerate(layers):
-            gain = (
-                {"relu": 2, "tanh": 1, "sigmoid": 8}[self.activation] if 0 < number < len(layers) - 1 else 1
-            )
+            gain = {"relu": 2, "tanh": 1, "sigmoid": 8}[self.activation] if 0 < number < len(layers) - 1 else 1
             weights[:] = (rng.random(weights.shape, np.float32) - 0.5) * np.sqrt(12 * gain / len(weights))
         return w
 

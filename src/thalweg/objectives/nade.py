@@ -71,9 +71,7 @@ class NADE(KernelObjective):
 
     def on(self, *data: Any) -> "NADE":
         other = copy.copy(self)
-        other._take(
-            as_bit_rows(data[0], "validation").matched(self.data.columns, self.data.names, "validation")
-        )
+        other._take(as_bit_rows(data[0], "validation").matched(self.data.columns, self.data.names, "validation"))
         return other
 
     def initial_point(self, seed: int | None = 0) -> np.ndarray:
@@ -106,16 +104,12 @@ class NADE(KernelObjective):
         return self.average(rows, 0, add)[0]
 
     def moments(self, w: np.ndarray, rows: Rows) -> tuple[float, np.ndarray, np.ndarray]:
-        loss, (mean, square) = self.average(
-            rows, 2, lambda work, *rest: evaluate.accumulate_moments(work, w, *rest)
-        )
+        loss, (mean, square) = self.average(rows, 2, lambda work, *rest: evaluate.accumulate_moments(work, w, *rest))
         return loss, mean, square
 
     def curvature(self, w: np.ndarray, rows: Rows, kind: CurvatureKind) -> Product:
         def product(v: np.ndarray) -> np.ndarray:
-            return self.average(
-                rows, 1, lambda work, *rest: add_products(work, w, v, kind == "hessian", *rest)
-            )[1][0]
+            return self.average(rows, 1, lambda work, *rest: add_products(work, w, v, kind == "hessian", *rest))[1][0]
 
         return product
 

@@ -2,7 +2,7 @@
 
 import copy
 from types import ModuleType
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -18,7 +18,7 @@ from thalweg.protocols import Rows, float_type
 
 
 class Supervised(KernelObjective):
-    kernels: ClassVar[ModuleType]
+    kernels: ModuleType
     intercept: bool = True
 
     def __init__(
@@ -84,7 +84,8 @@ class Supervised(KernelObjective):
             scores=aligned_zeros(size, self.dtype),
             curvatures=aligned_zeros(size, self.dtype),
             scratch=aligned_zeros(3 * size, self.dtype),
-            spare=np.zeros(self.outputs, self.dtype),
+            spare=np.zeros(block + self.outputs, self.dtype),
+            spare_rows=np.zeros(block, np.int64),
         )
 
     def loss(self, w: np.ndarray, rows: Rows) -> float:
@@ -111,15 +112,15 @@ class Supervised(KernelObjective):
 
 
 def _classes(loss: str, labels: ArrayLike) -> np.ndarray:
-    classes = np.unique(np.asarray(labels))
+    labels = np.asarray(labels)
+    ends = np.array([labels.min(), labels.max()]) if labels.dtype.kind in "fiub" else labels[:2]
+    classes = np.unique(ends if np.all((labels == ends[0]) | (labels == ends[-1])) else labels)  # spares a sort
     if len(classes) == 1 and classes.tolist()[0] in (-1, 0, 1):
         return np.array([min(classes[0], 0), 1])
     if len(classes) < 2:
         raise InputError(f"y has only one class, {classes.tolist()[0]!r}")
     if len(classes) > 2 and loss != "multinomial":
-        raise InputError(
-            f"the {loss} loss needs two classes, and y has {len(classes)}; use loss='multinomial'"
-        )
+        raise InputError(f"the {loss} loss needs two classes, and y has {len(classes)}; use loss='multinomial'")
     return classes
 
 

@@ -37,9 +37,7 @@ class MixtureLikelihood(Objective):
 
     def initial_point(self, seed: int | None = 0) -> np.ndarray:
         """Each component leans a little from the column frequencies towards a row of its own."""
-        chosen = np.random.default_rng(seed).choice(
-            len(self.rows), self.components, self.components > len(self.rows)
-        )
+        chosen = np.random.default_rng(seed).choice(len(self.rows), self.components, self.components > len(self.rows))
         means = 0.9 * self._frequencies + 0.1 * self.rows[chosen].dense().T
         return np.append(means, np.full(self.components, 1 / self.components))
 
@@ -89,9 +87,7 @@ def fit_mixture(
         objective = MixtureLikelihood(train, *job, threads)
         held_out = MixtureLikelihood(valid, *job, threads)
         label = f"{job[0]} components"
-        return session.minimize(
-            label, objective, _EM(), validation=held_out, max_passes=passes, seed=seed
-        ), objective
+        return session.minimize(label, objective, _EM(), validation=held_out, max_passes=passes, seed=seed), objective
 
     fits: list[tuple[Result, MixtureLikelihood]] = []
     for size in [components] if components else [2**i for i in range(11) if 2**i <= len(train)]:

@@ -29,7 +29,7 @@ EFFORTS = {
     "default": Effort(rounds=3, networks=8, most_hidden=512, most_rows=1.2e6, most_cost=2e11),
     "thorough": Effort(rounds=5, networks=24, most_hidden=1024, most_rows=2e6, most_cost=6e12),
 }
-_FIRST_GUESS = {"step": 0.02, "l1": 0.2, "direct_l1": 4.0}
+_FIRST_GUESS: dict[str, Any] = {"step": 0.02, "l1": 0.2, "direct_l1": 4.0}
 _STRIDES = {"step": 3.0, "l1": 5.0, "direct_l1": 2.5}
 _LARGEST_STEP = 0.2
 _PILOT_HIDDEN = 64
@@ -79,13 +79,9 @@ def fit_nade(trainer: Trainer, wishes: Wishes) -> Fitted:
     if refitted:
         finished = trainer.session.each("Adding the validation rows", candidates, trainer.refit)
         density = replace(before, networks=(*finished, *before.networks[len(finished) :]))
-    held_out = np.logaddexp.reduce(
-        [t.log_probs + np.log(s) for t, s in zip(candidates, shares, strict=True)]
-    ).mean()
+    held_out = np.logaddexp.reduce([t.log_probs + np.log(s) for t, s in zip(candidates, shares, strict=True)]).mean()
     chosen = {
-        "networks": [
-            _describe(t, share, len(trainer.train)) for t, share in zip(candidates, shares, strict=True)
-        ],
+        "networks": [_describe(t, share, len(trainer.train)) for t, share in zip(candidates, shares, strict=True)],
         "runs": len(search.done),
         "validation_log_prob": float(held_out),
         "trained_on_validation_rows": refitted,
@@ -163,18 +159,11 @@ class _Search:
         if not self.effort.rounds:
             single = replace(self.full, hidden=self.largest if hidden is None else hidden)
             others = wishes.order or "random"
-            return [
-                replace(single, number=i, order=others if i else single.order)
-                for i in range(wishes.networks or 1)
-            ]
+            return [replace(single, number=i, order=others if i else single.order) for i in range(wishes.networks or 1)]
         pilot_hidden = _PILOT_HIDDEN if hidden is None else min(hidden, _PILOT_HIDDEN)
         pilot = self.climb(replace(self.full, hidden=pilot_hidden, passes=self.pilot_passes))
         kinds = [k for k in KINDS if k != "learned" or self.trainer.train.columns <= MOST_COLUMNS_TO_LEARN]
-        orders = (
-            [pilot]
-            if wishes.order
-            else [replace(pilot, order=kind, number=i) for i, kind in enumerate(kinds)]
-        )
+        orders = [pilot] if wishes.order else [replace(pilot, order=kind, number=i) for i, kind in enumerate(kinds)]
         larger = replace(pilot, hidden=min(256, self.largest))
         sizes = [larger, replace(pilot, hidden=0)] if hidden is None else []
         self.train("Trying sizes and column orders", sizes + orders)
@@ -190,9 +179,7 @@ class _Search:
         full = replace(pilot, hidden=hidden, passes=self.full.passes)
         ranked = self.rank_orders([recipe for recipe in orders if recipe in self.done] or [pilot])
         count = wishes.networks or self.affordable(full, self.done[pilot].passes)
-        return [
-            replace(full, order=order, number=len(KINDS) + i) for i, order in enumerate(islice(ranked, count))
-        ]
+        return [replace(full, order=order, number=len(KINDS) + i) for i, order in enumerate(islice(ranked, count))]
 
     def affordable(self, recipe: Recipe, pilot_passes: float) -> int:
         train = self.trainer.train
@@ -214,14 +201,10 @@ class _Search:
         moves = [(axis, sign) for axis in axes for sign in (1, -1)]
         together = best
         for _ in range(self.effort.rounds):
-            trials = {
-                move: trial for move in moves if (trial := _moved(together, [move])).step <= _LARGEST_STEP
-            }
+            trials = {move: trial for move in moves if (trial := _moved(together, [move])).step <= _LARGEST_STEP}
             self.train("Choosing the step and penalties", [together, *trials.values()])
             moves = [move for move, trial in trials.items() if self.gain(together, trial) > _CLEAR_GAIN]
-            moves = [
-                m for m in moves if self.loss(trials[m]) <= self.loss(trials.get((m[0], -m[1]), trials[m]))
-            ]
+            moves = [m for m in moves if self.loss(trials[m]) <= self.loss(trials.get((m[0], -m[1]), trials[m]))]
             best = min([best, together, *(trials[move] for move in moves)], key=self.loss)
             if not moves:
                 break

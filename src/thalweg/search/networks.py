@@ -83,16 +83,12 @@ class Trainer:
 
     def _method(self, step: float) -> Method:
         memory = max(2.0, 20 / self.batches)
-        return self.method or Adam(
-            step=step, batch_size=self.batch_size, beta2=0.99, weight_decay=0.01, average=memory
-        )
+        return self.method or Adam(step=step, batch_size=self.batch_size, beta2=0.99, weight_decay=0.01, average=memory)
 
     def _objective(self, recipe: Recipe, rows: BitRows, order: np.ndarray, threads: int) -> objectives.NADE:
         penalties = {name: getattr(recipe, name) / len(rows) for name in ("l1", "l2", "direct_l1")}
         coded = rows.recoded(order, self._flips[order])
-        return objectives.NADE(
-            coded, recipe.hidden, self.dtype, direct=recipe.reach, n_jobs=threads, **penalties
-        )
+        return objectives.NADE(coded, recipe.hidden, self.dtype, direct=recipe.reach, n_jobs=threads, **penalties)
 
     def _seed(self, recipe: Recipe) -> int:
         return int(np.random.SeedSequence([self.seed, recipe.number]).generate_state(1)[0])
@@ -153,14 +149,10 @@ class Trainer:
             "patience": patience,
             "seed": self._seed(recipe),
         }
-        result = self.session.minimize(
-            label, objective, method, start, validation=valid, watch=watch, **limits
-        )
+        result = self.session.minimize(label, objective, method, start, validation=valid, watch=watch, **limits)
         status = Status.EARLY_STOPPED if result.status is Status.STOPPED else result.status
         if status is Status.DIVERGED and valid is not None and self.method and best_passes == 0:
             raise InputError(f"Training with {result.method} diverged. Give it a smaller step.")
         if status is not Status.INTERRUPTED:
-            self.session.checkpoints.keep(
-                key, result.x, passes=best_passes, status=status, trace=result.trace
-            )
+            self.session.checkpoints.keep(key, result.x, passes=best_passes, status=status, trace=result.trace)
         return result.x, best_passes, status, result.trace

@@ -1,5 +1,7 @@
 """Fitting a restricted Boltzmann machine by contrastive divergence (Hinton 2002)."""
 
+from typing import Any
+
 import numpy as np
 
 from thalweg.data.binary import BitRows
@@ -83,7 +85,7 @@ def fit_rbm(
         return -float(density(w).log_prob(valid, session.threads).mean())
 
     method = Adam(step=0.02, batch_size=64, average=1.0)
-    limits = {
+    limits: dict[str, Any] = {
         "max_passes": passes or max(10, min(300, 1e6 / len(train))),
         "patience": max(3, 5000 // len(train)),
     }

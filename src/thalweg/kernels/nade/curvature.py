@@ -15,7 +15,7 @@ def _forward_tangent(work: Workspace, w: np.ndarray, v: np.ndarray) -> None:
     """Store the rate of change of every h after the values, and that of the errors in `by_row[1]`."""
     shape, errors, rates = work.shape, work.by_row[0], work.by_row[1]
     D, H, inputs, ones = shape.columns, shape.hidden, padded(work.scratch, 0), -1
-    for s in range(len(work.weights)):
+    for s in range(len(work.factors)):
         inputs[s] = 0.0
     for d in range(D):
         rates[d] = v[b_start(shape) + d]
@@ -38,7 +38,7 @@ def _backward_tangent(
     work: Workspace, w: np.ndarray, v: np.ndarray, ones: int, exact: bool, scale: float, out: np.ndarray
 ) -> None:
     """The Gauss-Newton product leaves out every term with the error itself in it."""
-    shape, slabs = work.shape, len(work.weights)
+    shape, slabs = work.shape, len(work.factors)
     D, H, size = shape.columns, shape.hidden, slabs * width(w)
     d_hidden, d_hidden_rate, d_input_rate = (
         padded(work.scratch, 0),
@@ -64,9 +64,7 @@ def _backward_tangent(
             dW = span(out, w_start(shape, d - 1) if d else c_start(shape), H)
             for s in range(slabs):
                 h = hidden[s]
-                d_input_rate[s] += (
-                    d_hidden_rate[s] * (h - h * h) + d_hidden[s] * (1.0 - 2.0 * h) * hidden_rate[s]
-                )
+                d_input_rate[s] += d_hidden_rate[s] * (h - h * h) + d_hidden[s] * (1.0 - 2.0 * h) * hidden_rate[s]
                 d_hidden[s], d_hidden_rate[s] = 0.0, 0.0
                 dW[s] += d_input_rate[s]
             ones -= 1

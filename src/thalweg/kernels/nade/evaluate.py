@@ -5,10 +5,10 @@ import numpy as np
 from thalweg.kernels.jit import kernel, routine
 from thalweg.kernels.nade.layout import TILE, Workspace
 from thalweg.kernels.nade.rows import backward_row, forward_row
-from thalweg.kernels.nade.slabs import pack_weights
-from thalweg.kernels.nade.tiles import backward_tile, forward_tile, move_sums
+from thalweg.kernels.nade.slabs import fill_factors
+from thalweg.kernels.nade.tiles import backward_tile, forward_tile
 
-_ROWS_WORTH_PACKING = 12
+_ROWS_WORTH_A_TILE = 6
 
 
 @routine
@@ -20,23 +20,20 @@ def _by_tiles(
     out: np.ndarray,
     squares: np.ndarray | None,
 ) -> float:
-    rooted, loss = pack_weights(work, w), 0.0
+    rooted, loss = fill_factors(work, w), 0.0
     for start in range(0, len(rows), TILE):
         tile = rows[start : start + TILE]
         forward_tile(work, w, tile, rooted, squares is None)  # squares need each row's own gradient
-        backward_tile(work, len(tile), rooted, scale, out, squares)
+        backward_tile(work, w, len(tile), rooted, scale, out, squares)
         for r in range(len(tile)):
             loss += work.losses[r]
-    move_sums(work, False, scale, out)
-    if squares is not None:
-        move_sums(work, True, scale, squares)
     return loss
 
 
 @kernel
 def accumulate(work: Workspace, w: np.ndarray, rows: np.ndarray, scale: float, out: np.ndarray) -> float:
     """Add `scale` times the rows' gradients to `out`, and return the sum of their losses."""
-    if len(rows) >= _ROWS_WORTH_PACKING:
+    if len(rows) >= _ROWS_WORTH_A_TILE:
         return _by_tiles(work, w, rows, scale, out, None)
     loss = 0.0
     for row in rows:
@@ -57,7 +54,7 @@ def accumulate_moments(
 @kernel
 def row_losses(work: Workspace, w: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
     """Always by tiles, so that a row gets the very same score alone and in company."""
-    rooted = pack_weights(work, w)
+    rooted = fill_factors(work, w)
     for start in range(0, len(rows), TILE):
         tile = rows[start : start + TILE]
         forward_tile(work, w, tile, rooted, True)

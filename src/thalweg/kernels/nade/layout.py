@@ -9,7 +9,6 @@ from thalweg.kernels.jit import inline
 from thalweg.kernels.views import aligned_zeros, padded_size
 
 TILE = 64  # rows at a time: one bit of a word each
-WEIGHT_TABLES = 3  # V, and the factors that step a row's state forward and back
 STATE_GAP = 272  # elements between a tile's state arrays, so that they do not share cache sets
 
 
@@ -75,8 +74,8 @@ class Workspace(NamedTuple):
     shape: Shape
     bits: np.ndarray  # the data, shared between threads
     masks: np.ndarray  # per column, a bit for each row of the tile
-    weights: np.ndarray  # (slab, table, D + 1, lanes); the last row of a table is for c
-    sums: np.ndarray  # (4, slab, D + 1, lanes): gradients of V and of W and c, then their squares
+    factors: np.ndarray  # (slab, D + 1, lanes): what a 1 in each column does to a state; last, the first state
+    history: np.ndarray  # a single row's hidden values after each of its ones, and their rates of change
     states: np.ndarray  # (slab, TILE, lanes): each row's hidden state after the last column
     scratch: np.ndarray
     logits: np.ndarray  # (D, TILE); the backward pass finds the errors p - x here
@@ -90,15 +89,15 @@ class Workspace(NamedTuple):
 
 
 def new_workspace(shape: Shape, bits: np.ndarray, dtype: DTypeLike) -> Workspace:
-    """Pages that a job never touches, such as the sums when scoring, cost no memory."""
+    """Pages that a job never touches, such as the history when scoring, cost no memory."""
     lanes, units = padded_size(1, dtype), padded_size(shape.hidden, dtype)
     slabs = units // lanes
     return Workspace(
         shape,
         bits,
         masks=np.zeros(64 * bits.shape[1], np.uint64),
-        weights=aligned_zeros((slabs, WEIGHT_TABLES, shape.columns + 1, lanes), dtype),
-        sums=aligned_zeros((4, slabs, shape.columns + 1, lanes), dtype),
+        factors=aligned_zeros((slabs, shape.columns + 1, lanes), dtype),
+        history=aligned_zeros((2 * shape.columns, units), dtype),
         states=aligned_zeros((slabs, TILE, lanes), dtype),
         scratch=aligned_zeros(max(4 * (TILE * lanes + STATE_GAP), TILE * (units + lanes)), dtype),
         logits=aligned_zeros((shape.columns + lanes, TILE), dtype),

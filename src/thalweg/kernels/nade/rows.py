@@ -16,8 +16,8 @@ from thalweg.kernels.views import View, padded, span, width, zero
 
 @inline
 def hidden_after(work: Workspace, ones: int) -> View:
-    """Room for h as it stands after so many ones. The tiles' tables are idle here, so it borrows them."""
-    return padded(work.weights, ones * len(work.weights) * width(work.weights))
+    """Room for h as it stands after so many ones."""
+    return padded(work.history, ones * work.history.shape[1])
 
 
 @inline
@@ -35,7 +35,7 @@ def forward_row(work: Workspace, w: np.ndarray, row: int) -> tuple[float, int]:
     D, H, logits = shape.columns, shape.hidden, work.by_row[0]
     inputs, ones, arriving = padded(work.scratch, 0), -1, c_start(shape)
     hidden = hidden_after(work, 0)
-    for s in range(len(work.weights)):
+    for s in range(len(work.factors)):
         inputs[s] = 0.0
     clear_rows(work.by_row, 1)
     for d in range(D):
@@ -60,7 +60,7 @@ def forward_row(work: Workspace, w: np.ndarray, row: int) -> tuple[float, int]:
 @routine
 def backward_row(work: Workspace, w: np.ndarray, ones: int, scale: float, out: np.ndarray) -> None:
     shape, errors = work.shape, work.by_row[0]
-    D, H, slabs = shape.columns, shape.hidden, len(work.weights)
+    D, H, slabs = shape.columns, shape.hidden, len(work.factors)
     d_hidden, d_input = padded(work.scratch, 0), padded(work.scratch, slabs * width(w))
     for s in range(slabs):
         d_hidden[s], d_input[s] = 0.0, 0.0

@@ -5,18 +5,16 @@ import numpy as np
 from thalweg.kernels.functions import sigmoid
 from thalweg.kernels.jit import inline, kernel
 from thalweg.kernels.nade.direct import add_direct, clear_rows
-from thalweg.kernels.nade.layout import TILE, Workspace
+from thalweg.kernels.nade.layout import TILE, Workspace, v_start
 from thalweg.kernels.nade.slabs import (
-    FORWARD,
-    OUTPUT,
     add_logits,
-    pack_weights,
+    factors_of,
+    fill_factors,
     start_logits,
     start_rows,
     step_rows,
-    table,
 )
-from thalweg.kernels.views import padded, width
+from thalweg.kernels.views import padded, span, width
 
 
 @inline
@@ -40,7 +38,7 @@ def sample(
     out: np.ndarray,
 ) -> None:
     """Fill out[start:stop] with draws. The model's column d, inverted if flips[d], goes to column order[d]."""
-    rooted, D, slabs, lanes = pack_weights(work, w), work.shape.columns, len(work.weights), width(w)
+    rooted, D, slabs, lanes = fill_factors(work, w), work.shape.columns, len(work.factors), width(w)
     for first in range(start, stop, TILE):
         count = min(TILE, stop - first)
         for s in range(slabs):
@@ -52,8 +50,14 @@ def sample(
             start_logits(work, w, d, count)
             for s in range(slabs):
                 hidden, states = padded(work.scratch, s * TILE * lanes), padded(work.states, s * TILE * lanes)
-                step_rows(states, hidden, mask, table(work.weights, s, FORWARD)[max(0, d - 1)], rooted)
-                add_logits(hidden, count, table(work.weights, s, OUTPUT)[d], work.logits, d * TILE)
+                step_rows(states, hidden, mask, factors_of(work, s)[max(0, d - 1)], rooted)
+                add_logits(
+                    hidden,
+                    count,
+                    span(w, v_start(work.shape, d), work.shape.hidden)[s],
+                    work.logits,
+                    d * TILE,
+                )
             chances = padded(work.logits, d * TILE)
             for i in range(TILE // lanes):
                 chances[i] = sigmoid(chances[i])

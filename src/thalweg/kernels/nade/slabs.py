@@ -1,4 +1,4 @@
-"""Weights rearranged for tiles of rows, and the hidden state that those rows carry.
+"""The hidden state that the rows of a tile carry, a slab of units at a time.
 
 A state is exp(-a / 8), so a 1 in the data multiplies it by a factor computed once per call, and the sigmoid
 costs three squarings and a division instead of an exponential. The eighth root keeps |a| < 690 within the range
@@ -10,43 +10,48 @@ import numpy as np
 from thalweg.kernels.bits import pop_lowest
 from thalweg.kernels.functions import exp, sigmoid
 from thalweg.kernels.jit import inline, routine
-from thalweg.kernels.nade.layout import TILE, Workspace, b_start, c_start, v_start, w_start
+from thalweg.kernels.machine import prefetch
+from thalweg.kernels.nade.layout import TILE, Workspace, b_start, c_start, w_start
 from thalweg.kernels.vector import Vector, if_less, total
 from thalweg.kernels.views import DOTS, View, add_dots, padded, span, width
 
 _LARGEST_ROOTED = 690.0
-OUTPUT, FORWARD, BACKWARD = 0, 1, 2  # the tables of a slab
+_COLUMNS_AHEAD = 4
 
 
 @inline
-def table(array: np.ndarray, first: int, second: int) -> View:
-    return padded(array, (first * array.shape[1] + second) * array.shape[2] * array.shape[3])
+def factors_of(work: Workspace, s: int) -> View:
+    return padded(work.factors, s * work.factors.shape[1] * width(work.factors))
+
+
+@inline
+def slab_of(work: Workspace, flat: np.ndarray, start: int, s: int, direction: int) -> View:
+    """One slab of a column's weights, as `view[0]`. The processor does not foresee such strides, so fetch ahead."""
+    first, lanes = start + s * width(flat), width(flat)
+    for offset in range(0, lanes + 1, 64 // flat.itemsize):
+        prefetch(flat, first + direction * _COLUMNS_AHEAD * work.shape.hidden + offset)
+    return span(flat, first, work.shape.hidden - s * lanes)
 
 
 @routine
-def pack_weights(work: Workspace, w: np.ndarray) -> bool:
-    """Fill `work.weights`, and say whether states are rooted."""
-    shape, weights = work.shape, work.weights
-    slabs, D, H = len(weights), shape.columns, shape.hidden
-    reachable = padded(work.scratch, 0)
-    for s in range(slabs):
-        reachable[s] = 0.0
-    for d in range(D + 1):
-        W = span(w, w_start(shape, d) if d < D else c_start(shape), H)
-        for s in range(slabs):
-            reachable[s] += abs(W[s])
-    rooted = True
-    for s in range(slabs):
-        rooted &= total(if_less(reachable[s], _LARGEST_ROOTED, 0.0, 1.0)) == 0
-    for d in range(D + 1):
-        W = span(w, w_start(shape, d) if d < D else c_start(shape), H)
-        V = span(w, v_start(shape, min(d, D - 1)), H)
-        for s in range(slabs):
-            factor = exp(W[s] * -0.125) if rooted else W[s]
-            table(weights, s, OUTPUT)[d] = V[s]
-            table(weights, s, FORWARD)[d] = factor
-            table(weights, s, BACKWARD)[d] = 1.0 / factor if rooted else -factor
-    return rooted
+def fill_factors(work: Workspace, w: np.ndarray) -> bool:
+    """Says whether states are rooted."""
+    shape, reachable = work.shape, padded(work.scratch, 0)
+    for rooted in (True, False):
+        for s in range(len(work.factors)):
+            reachable[s] = 0.0
+        for d in range(shape.columns + 1):
+            W = span(w, w_start(shape, d) if d < shape.columns else c_start(shape), shape.hidden)
+            for s in range(len(W)):
+                weights = W[s]
+                reachable[s] += abs(weights)
+                factors_of(work, s)[d] = exp(weights * -0.125) if rooted else weights
+        too_far = 0.0
+        for s in range(len(work.factors)):
+            too_far += total(if_less(reachable[s], _LARGEST_ROOTED, 0.0, 1.0))
+        if not too_far:
+            return True
+    return False
 
 
 @inline
@@ -69,7 +74,7 @@ def step_row(states: View, hidden: View, r: int, factor: Vector, rooted: bool) -
 def start_rows(work: Workspace, s: int, hidden: View, count: int, rooted: bool) -> View:
     """Put a slab's rows in the state before the first column, and return their states."""
     states = padded(work.states, s * TILE * width(work.states))
-    first = table(work.weights, s, FORWARD)[work.shape.columns]
+    first = factors_of(work, s)[work.shape.columns]
     first_hidden = activation(first, rooted)
     for r in range(count + -count % DOTS):
         states[r], hidden[r] = first, first_hidden

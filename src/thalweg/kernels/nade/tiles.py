@@ -15,31 +15,28 @@ from thalweg.kernels.nade.direct import add_direct, add_direct_gradient, clear_r
 from thalweg.kernels.nade.layout import STATE_GAP, TILE, Workspace, b_start, c_start, v_start, w_start
 from thalweg.kernels.nade.prefixes import arrange, first_slots, inherit_logits, live_before, pool_errors
 from thalweg.kernels.nade.slabs import (
-    BACKWARD,
-    FORWARD,
-    OUTPUT,
     activation,
     add_logits,
+    factors_of,
+    slab_of,
     start_logits,
     start_rows,
     step_row,
     step_rows,
-    table,
 )
 from thalweg.kernels.vector import from_bits, if_less, total
 from thalweg.kernels.views import padded, span, width, zero
 
 _COLUMNS_PER_LOG = 112  # a product of this many factors of at most 2 fits in float32
-_V, _W, _V_SQUARED, _W_SQUARED = range(4)  # the tables of sums
 
 
 @inline
-def _forward_slab(work: Workspace, s: int, rooted: bool) -> None:
+def _forward_slab(work: Workspace, w: np.ndarray, s: int, rooted: bool) -> None:
     hidden, live = padded(work.scratch, 0), live_before(work, 0)
     states = start_rows(work, s, hidden, live, rooted)
-    V, factors = table(work.weights, s, OUTPUT), table(work.weights, s, FORWARD)
+    factors = factors_of(work, s)
     for d in range(work.shape.columns):
-        add_logits(hidden, live, V[d], work.logits, d * TILE)
+        add_logits(hidden, live, slab_of(work, w, v_start(work.shape, d), s, 1)[0], work.logits, d * TILE)
         while work.births[np.uint64(live)] == d:
             states[live], hidden[live] = states[work.parents[live]], hidden[work.parents[live]]
             live += 1
@@ -78,15 +75,23 @@ def forward_tile(work: Workspace, w: np.ndarray, rows: np.ndarray, rooted: bool,
             add_direct(work.shape, w, d, work.masks[d], work.by_row)
     for d in range(work.shape.columns):
         start_logits(work, w, d, count)
-    for s in range(len(work.weights)):
+    for s in range(len(work.factors)):
         # As a constant, the flag frees the hot loops of the other form's branch and registers.
-        _forward_slab(work, s, True) if rooted else _forward_slab(work, s, False)
+        _forward_slab(work, w, s, True) if rooted else _forward_slab(work, w, s, False)
     inherit_logits(work, count)
     _losses_and_errors(work, count)
 
 
 @inline
-def _backward_slab(work: Workspace, s: int, rooted: bool, squares: np.ndarray | None) -> None:
+def _backward_slab(
+    work: Workspace,
+    w: np.ndarray,
+    s: int,
+    rooted: bool,
+    scale: float,
+    out: np.ndarray,
+    squares: np.ndarray | None,
+) -> None:
     """Undo the forward steps, so that no activation has to be stored."""
     D, stride = work.shape.columns, TILE * width(work.scratch) + STATE_GAP
     hidden, states = padded(work.scratch, 0), padded(work.scratch, stride)
@@ -97,14 +102,15 @@ def _backward_slab(work: Workspace, s: int, rooted: bool, squares: np.ndarray | 
     for r in range(live):
         states[r], hidden[r] = last_states[r], activation(last_states[r], rooted)
         d_hidden[r], d_input[r] = 0.0, 0.0
-    V, factors = table(work.weights, s, OUTPUT), table(work.weights, s, BACKWARD)
-    dV, dW = table(work.sums, _V, s), table(work.sums, _W, s)
+    factors = factors_of(work, s)
     for step in range(D + 1):
         # After the columns comes c, which acts as the weight of a first column of ones.
         d = D - 1 - step if step < D else D
         mask = work.masks[d] & first_slots(live) if step < D else first_slots(live)
+        start = w_start(work.shape, d) if step < D else c_start(work.shape)
+        dW = slab_of(work, out, start, s, -1)
         if mask:
-            factor, plain, squared = factors[d], dW[d], zero(dW)
+            factor, plain, squared = 1.0 / factors[d] if rooted else -factors[d], zero(dW), zero(dW)
             while mask:
                 r, mask = pop_lowest(mask)
                 h = hidden[r]
@@ -114,15 +120,16 @@ def _backward_slab(work: Workspace, s: int, rooted: bool, squares: np.ndarray | 
                 if squares is not None:
                     squared += later * later
                 step_row(states, hidden, r, factor, rooted)
-            dW[d] = plain
+            dW[0] += scale * plain
             if squares is not None:
-                table(work.sums, _W_SQUARED, s)[d] += squared
+                slab_of(work, squares, start, s, -1)[0] += scale * squared
         while work.births[np.uint64(live - 1)] == d:
             live -= 1
             d_hidden[work.parents[live]] += d_hidden[live]
             d_input[work.parents[live]] += d_input[live]
         if step < D:
-            v, plain, squared, errors = V[d], dV[d], zero(dV), work.logits[d]
+            start = v_start(work.shape, d)
+            v, plain, squared, errors = slab_of(work, w, start, s, -1)[0], zero(dW), zero(dW), work.logits[d]
             for r in range(live):
                 error = errors[np.uint64(r)]
                 term = error * hidden[r]
@@ -130,16 +137,21 @@ def _backward_slab(work: Workspace, s: int, rooted: bool, squares: np.ndarray | 
                 if squares is not None:
                     squared += term * term
                 d_hidden[r] += error * v
-            dV[d] = plain
+            slab_of(work, out, start, s, -1)[0] += scale * plain
             if squares is not None:
-                table(work.sums, _V_SQUARED, s)[d] += squared
+                slab_of(work, squares, start, s, -1)[0] += scale * squared
 
 
 @routine
 def backward_tile(
-    work: Workspace, count: int, rooted: bool, scale: float, out: np.ndarray, squares: np.ndarray | None
+    work: Workspace,
+    w: np.ndarray,
+    count: int,
+    rooted: bool,
+    scale: float,
+    out: np.ndarray,
+    squares: np.ndarray | None,
 ) -> None:
-    """Add the gradients of b and U to `out`, and those of the hidden layer to `work.sums`."""
     shape = work.shape
     for d in range(shape.columns):
         errors = span(work.logits, d * TILE, count)
@@ -153,20 +165,8 @@ def backward_tile(
                 work.by_row[r, d] = work.logits[d, r]
         add_direct_gradient(shape, work.masks, work.by_row, scale, out, squares)
     pool_errors(work, count)
-    for s in range(len(work.weights)):
-        _backward_slab(work, s, True, squares) if rooted else _backward_slab(work, s, False, squares)
-
-
-@routine
-def move_sums(work: Workspace, of_squares: bool, scale: float, out: np.ndarray) -> None:
-    """Add the hidden layer's sums to a flat vector, and leave them zero for the next call."""
-    shape, D = work.shape, work.shape.columns
-    of_V, of_W = (_V_SQUARED, _W_SQUARED) if of_squares else (_V, _W)
-    for row in range(2 * D + 1):
-        kind, d = (of_V, row - D - 1) if row > D else (of_W, row)
-        start = v_start(shape, d) if row > D else w_start(shape, d) if row < D else c_start(shape)
-        target = span(out, start, shape.hidden)
-        for s in range(len(target)):
-            sums = table(work.sums, kind, s)
-            target[s] += scale * sums[d]
-            sums[d] = 0.0
+    for s in range(len(work.factors)):
+        if rooted:
+            _backward_slab(work, w, s, True, scale, out, squares)
+        else:
+            _backward_slab(work, w, s, False, scale, out, squares)

@@ -1,0 +1,112 @@
+"""Changes of variables that make the curvature even, and L-BFGS in them."""
+
+from dataclasses import dataclass
+from types import SimpleNamespace as Memory
+
+import numpy as np
+
+from thalweg.errors import InputError
+from thalweg.kernels.algebra import moved
+from thalweg.kernels.threads import single_threaded_blas
+from thalweg.methods.descent import Descent, steepest
+from thalweg.methods.line_search import strong_wolfe
+from thalweg.methods.quasi_newton import CurvaturePairs
+from thalweg.problem import Point, Problem
+from thalweg.protocols import HasHessian, IsLinear, Objective
+
+MIX = [0.0]
+TUNE = {"fall": 0.1, "memory": 20, "rows": 4, "least": 1500}
+
+
+class Diagonal:
+    """With curvature R'R, `whiten` is R^-T, for gradients, and `unwhiten` is R^-1, for steps. Here R is diagonal."""
+
+    def __init__(self, diagonal: np.ndarray) -> None:
+        diagonal = np.abs(diagonal)
+        self.factors = np.where(diagonal > 1e-12 * diagonal.max(), diagonal, diagonal.mean() or 1.0) ** -0.5
+
+    def whiten(self, gradient: np.ndarray) -> np.ndarray:
+        return gradient * self.factors
+
+    def unwhiten(self, step: np.ndarray) -> np.ndarray:
+        return step * self.factors
+
+
+class Cholesky:
+    """Likewise for a matrix plus `damping` times its diagonal, the damping raised until that is positive definite."""
+
+    def __init__(self, matrix: np.ndarray, damping: float) -> None:
+        from scipy.linalg.lapack import dpotrf
+
+        self._factors = Diagonal(np.diag(matrix)).factors.astype(np.float64)  # so that features' units do not matter
+        while True:
+            scaled = matrix * self._factors
+            scaled *= self._factors[:, None]
+            scaled.flat[:: len(matrix) + 1] += damping + 100 * np.finfo(matrix.dtype).eps
+            with single_threaded_blas():
+                self._upper, failed = dpotrf(scaled.T, overwrite_a=True, clean=False)
+            if not failed or damping > 1e10:
+                break
+            damping = max(10 * damping, 1e-6)
+        self.damping = damping
+
+    def _solve(self, v: np.ndarray, transposed: bool) -> np.ndarray:
+        from scipy.linalg.blas import dtrsv
+
+        return dtrsv(self._upper, v, trans=transposed)
+
+    def whiten(self, gradient: np.ndarray) -> np.ndarray:
+        return self._solve(gradient * self._factors, True).astype(gradient.dtype)
+
+    def unwhiten(self, step: np.ndarray) -> np.ndarray:
+        return (self._solve(step, False) * self._factors).astype(step.dtype)
+
+
+@dataclass(frozen=True, kw_only=True)
+class WhitenedLBFGS(Descent):
+    """L-BFGS that starts from a linear model's curvature: the Hessian of a sample of rows or, if that is too large
+    to factor, the diagonal of all. It is renewed while the objective falls fast, and again if progress is slow.
+    """
+
+    def check(self, objective: Objective) -> None:
+        if not isinstance(objective, IsLinear) or objective.penalty.has_l1:
+            raise InputError("WhitenedLBFGS needs a linear model without an L1 penalty. Use 'lbfgs'.")
+
+    def remember(self, problem: Problem, point: Point) -> Memory:
+        return Memory(basis=None, pairs=None, value=np.inf, age=0, wait=0, renewals=0, doublings=0)
+
+    def _renew(self, problem: Problem, point: Point, memory: Memory, doublings: int) -> None:
+        objective, size = problem.objective, len(point.x)
+        assert isinstance(objective, IsLinear) and isinstance(objective, HasHessian)  # noqa: PT018
+        sample = problem.sample(max(TUNE["least"], TUNE["rows"] * size) << doublings, problem.rng(memory.renewals))
+        # In passes: building the matrix, and factoring it.
+        cost = (objective.hessian_cost * sample.n_rows / 8 + size**3 / 20 / objective.row_cost) / problem.n_rows
+        if cost < 40 and size <= 3000:
+            matrix, metric = sample.hessian(point), problem.precondition(np.ones(size))
+            # A rare feature may be missing from the sample, so count each as if seen in one more row.
+            one_row = np.sum(np.diag(matrix) * metric) / max(1, objective.entries_per_row * objective.outputs)
+            matrix.flat[:: size + 1] += (1 / sample.n_rows - 1 / problem.n_rows) * one_row / metric
+            memory.basis, memory.wait = Cholesky(matrix, 0.0), cost / 2
+        else:
+            diagonal = problem.diagonal(point)
+            memory.basis, memory.wait = Diagonal(diagonal + MIX[0] * diagonal.mean()), 3
+        memory.pairs = CurvaturePairs(TUNE["memory"], point.x, None, objective.threads)
+        memory.value, memory.age, memory.renewals, memory.doublings = (
+            point.value,
+            0,
+            memory.renewals + 1,
+            doublings,
+        )
+
+    def next_point(self, problem: Problem, point: Point, memory: Memory) -> Point | None:
+        slow = memory.age >= (15 + 4 * memory.wait) * (1 + memory.doublings)
+        if slow or (memory.age >= memory.wait and point.value < (1 - TUNE["fall"]) * memory.value) or not memory.basis:
+            self._renew(problem, point, memory, memory.doublings + slow)
+        gradient = memory.basis.whiten(point.gradient)
+        direction = memory.pairs.direction(gradient) if memory.pairs else -gradient
+        if found := strong_wolfe(problem, point, memory.basis.unwhiten(direction), 1.0, flatness=0.9):
+            memory.pairs.add(found[1] * direction, moved(memory.basis.whiten(found[0].gradient), -1, gradient))
+        else:
+            found, memory.basis = strong_wolfe(problem, point, *steepest(problem, point), flatness=0.9), None
+        memory.age += 1
+        return found and found[0]
