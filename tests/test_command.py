@@ -47,9 +47,7 @@ def test_fit_score_and_sample_agree_with_python(command, model):
     np.testing.assert_allclose(
         [float(row["log_prob"]) for row in table(command("score", "m", "test.npy")[1])], expected, atol=1e-6
     )
-    samples = [
-        list(map(int, row.values())) for row in table(command("sample", "m", "-n", 20, "--seed", 1)[1])
-    ]
+    samples = [list(map(int, row.values())) for row in table(command("sample", "m", "-n", 20, "--seed", 1)[1])]
     np.testing.assert_array_equal(samples, tw.load("m").sample(20, random_state=1))
     assert sorted(path.name for path in Path().iterdir()) == ["data.csv", "m", "test.npy"]
 
@@ -107,7 +105,9 @@ def test_the_listings(command):
 
 
 def test_help_imports_nothing_heavy_and_score_needs_no_scikit_learn(fitted, python):
-    script = "import sys, thalweg.cli as c; c.app({}, standalone_mode=False); print([m for m in {} if m in sys.modules])"
+    script = (
+        "import sys, thalweg.cli as c; c.app({}, standalone_mode=False); print([m for m in {} if m in sys.modules])"
+    )
     assert python(script.format(["--help"], ["numpy", "numba", "sklearn"])).endswith("[]\n")
     assert python(script.format(["score", "m", "data.csv"], ["sklearn"])).endswith("[]\n")
 

@@ -66,10 +66,12 @@ def test_other_shapes_and_containers(tmp_path):
         ("0,1,1\n0,,1\n", "line 2, column 2: an empty cell"),
         ("0,1,\n0,1,1\n0,1,1\n", "line 1, column 3: an empty cell"),
         (",1,1\n0,1,1\n0,1,1\n", "line 1, column 1: an empty cell"),
-        ("0,1,1\n0,1\n1,1,1\n", "line 2: 2 cells, where the other rows have 3"),
-        ("0,1,1\n1,1,1\n0,1\n", "line 3: 2 cells"),
-        ("0,1,1\n" * 99 + "0,1,1,0\n", "line 100: 4 cells"),
+        ("0,1,1\n0,1\n1,1,1\n", "line 2: 2 cell.*other rows have 3"),
+        ("0,1,1\n1,1,1\n0,1\n", "line 3: 2 cell"),
+        ("0,1,1\n" * 99 + "0,1,1,0\n", "line 100: 4 cell"),
         ("a,b\n0,1,1\n", "header has 2 names"),
+        ("a,b,c\nNA,?,x\n1,0,1\n", "line 2, column 1: 'NA'"),
+        ("a\nNA\n1\n", "line 2, column 1: 'NA'"),
         ("a,a\n0,1\n", "column 2: the header repeats the name 'a'"),
         ("a,b\nx,y\nx,y\n", "line 2, column 1: 'x'"),
         ("1,000;0\n0;1\n", "'1,000'"),
@@ -174,8 +176,12 @@ def test_a_write_keeps_links_and_permissions(tmp_path):
     assert ((tmp_path / "real").read_text(), (tmp_path / "real").stat().st_mode & 0o777) == ("new", 0o600)
 
 
-@pytest.mark.parametrize("path", sorted((Path(__file__).parent / "fixtures").glob("*.safetensors")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path", sorted((Path(__file__).parent / "fixtures").glob("*.safetensors")), ids=lambda path: path.stem
+)
 def test_models_of_every_format_version_still_open(path):
     model, expected = tw.load(path), json.loads((path.parent / "expected.json").read_text())[path.stem]
-    outputs = next(getattr(model, name) for name in ("score_samples", "decision_function", "predict") if hasattr(model, name))
+    outputs = next(
+        getattr(model, name) for name in ("score_samples", "decision_function", "predict") if hasattr(model, name)
+    )
     np.testing.assert_allclose(outputs(np.eye(4)), expected, atol=1e-5)

@@ -327,11 +327,13 @@ def test_sgd_qn():
 
 def test_vsgd_on_a_noisy_parabola_of_known_curvature():
     centres, curvature = np.random.default_rng(0).normal(3, 1, (300, 2)), np.array([0.5, 8.0])
+
     def fun(w, rows):
         return (
             np.mean((w - centres[rows]) ** 2 @ curvature) / 2,
             curvature * (w - centres[rows].mean(0)),
         )
+
     objective, w, mean, square, span = (
         tw.objectives.from_function(fun, np.zeros(2), 300),
         np.zeros(2),

@@ -65,6 +65,10 @@ class Objective(ABC):
         """A factor for each coordinate's step that evens out their curvatures, if they are far from even."""
         return None
 
+    def use_metric(self, metric: np.ndarray | None) -> None:
+        """Take this for `metric`, as a run that began on other rows goes on with its own."""
+        return
+
     def value(self, w: ArrayLike, rows: ArrayLike | None = None) -> float:
         """The mean loss over `rows` (default: all), plus the penalty."""
         w = self.checked_point(w)

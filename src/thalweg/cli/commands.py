@@ -82,7 +82,7 @@ def fit(
 
     if output is None:
         output = Path(f"{Path(data).stem}.safetensors")
-        if output.exists():
+        if output.exists() and not Path(f"{output}.checkpoint").exists():  # else this resumes the fit that made it
             raise InputError(f"{output} exists; to replace it, name it with -o")
     check_output(output, data, valid, test)
     splits = read_data(data)

@@ -53,10 +53,13 @@ class BitRows:
     def matched(self, columns: int, names: tuple[str, ...] | None, source: str = "X") -> "BitRows":
         """These rows with a model's columns: by name if both have names, otherwise by position."""
         if names and self.names and names != self.names:
-            positions = {name: i for i, name in enumerate(self.names)}
+            known = set(names)
+            by_case = {name.casefold(): name for name in names}  # another letter case will do, if it is clear
+            own = [name if name in known else by_case.get(name.casefold(), name) for name in self.names]
+            positions = {name: i for i, name in enumerate(own if len(set(own)) == len(own) else self.names)}
             if missing := [name for name in names if name not in positions]:
                 raise InputError(f"{source} lacks the model's column {missing[0]!r}")
-            if extra := sorted(set(self.names) - set(names)):
+            if extra := sorted(set(positions) - known):
                 raise InputError(f"{source} has a column {extra[0]!r}, which the model does not know")
             return self.recoded(np.array([positions[name] for name in names]))
         if self.columns != columns:

@@ -23,6 +23,7 @@ FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")  # a spreadsheet would run a c
 _OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _SEPARATORS = "\t;|,"
 _WORDS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
+_MISSING = ("na", "n/a", "null", "none")
 _LINES_TO_JUDGE_BY = 41
 _LONGEST_LINE = 32 * MOST_COLUMNS
 _CELLS_AT_ONCE = 1 << 22
@@ -71,7 +72,7 @@ def _trimmed(cells: list[str]) -> tuple[int, list[str]]:
 
 def _is_word(cell: str) -> bool:
     """Neither a value nor a mangled number."""
-    if _bit(cell) is not None or _number(cell) is not None:
+    if _bit(cell) is not None or _number(cell) is not None or cell.lower() in _MISSING:
         return False
     return any(map(str.isalpha, cell)) or (len(cell) > 2 and not any(map(str.isdigit, cell)))
 
@@ -128,6 +129,8 @@ def _parse(path: Path, lines: Iterator[Line]) -> BitRows:
     if first is None and len(head) == 1:
         raise InputError(f"{path} has no rows of zeros and ones, only line {head[0][0]}")
     first = 1 if first is None else first
+    while first > 1 and 1 < usual_width == len(trimmed[first - 1][1]) == len(trimmed[first - 2][1]):
+        first -= 1  # of two lines that look like headers, the second is a faulty row
     # Columns that are empty throughout are a spreadsheet's margins; any other empty cell is a fault.
     margin = min(start for start, _ in trimmed[first:])
     widths = statistics.multimode(start + len(cells) - margin for start, cells in trimmed[first:])
@@ -146,7 +149,7 @@ def _digits(path: Path, number: int, line: str, dialect: _Dialect, margin: int, 
         return line[::2]
     cells = dialect.cells(line)
     if len(cells) < margin + width or any(cell.strip() for cell in cells[:margin] + cells[margin + width :]):
-        raise InputError(f"{path}, line {number}: {len(_trimmed(cells)[1])} cells, where the other rows have {width}")
+        raise InputError(f"{path}, line {number}: {len(_trimmed(cells)[1])} cell(s), where the other rows have {width}")
     bits = list(map(_bit, cells[margin : margin + width]))
     if None in bits:
         column = margin + bits.index(None)

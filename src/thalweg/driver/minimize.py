@@ -16,7 +16,7 @@ from thalweg.errors import InputError, check_count, check_range
 from thalweg.methods.base import Method, State
 from thalweg.methods.catalogue import name_of, resolve
 from thalweg.objectives.function import as_objective
-from thalweg.problem import Meter, Problem
+from thalweg.problem import Meter, Point, Problem
 from thalweg.protocols import Objective
 from thalweg.result import Iterate, Result, Status, Stop
 from thalweg.stopping import Rule
@@ -31,6 +31,8 @@ class Run:
     method: Method
     seed: int
     x0: np.ndarray
+    layout: tuple[Any, ...]  # of the objective, which the state's arrays depend on
+    n_rows: int | None
     state: State | None = None
     meter: Meter = field(default_factory=Meter)
     history: History = field(default_factory=History)
@@ -128,13 +130,27 @@ def _new_run(objective: Objective, method: str | Method, x0: ArrayLike | None, s
     start = objective.checked_point(objective.initial_point(seed) if x0 is None else x0).copy()
     if not np.isfinite(start).all():
         raise InputError("x0 must be finite")
-    return Run(resolve(method).for_objective(objective), seed, start)
+    return Run(resolve(method).for_objective(objective), seed, start, _layout(objective), objective.n_rows)
+
+
+def _layout(objective: Objective) -> tuple[Any, ...]:
+    return type(objective).__name__, objective.n_parameters, objective.dtype.name, getattr(objective, "outputs", None)
+
+
+def _is_true(answer: Any) -> bool:
+    return isinstance(answer, bool | np.bool_) and bool(answer)
+
+
+def _same(value: float, point: Point) -> bool:
+    return math.isclose(value, point.value, rel_tol=math.sqrt(np.finfo(point.x.dtype).eps), abs_tol=1e-12)
 
 
 def _resumed(result: Result, objective: Objective) -> Run:
-    if (result.x.size, result.x.dtype) != (objective.n_parameters, objective.dtype):
-        raise InputError("resume needs a result from an objective of the same size and dtype")
     run = result.state
+    point = run.state and run.state.point
+    other_rows = run.n_rows != objective.n_rows and not (run.method.streams and run.state and not run.state.position)
+    if run.layout != _layout(objective) or other_rows or (point and not _same(objective.value(point.x), point)):
+        raise InputError("resume needs the objective that the result came from; for another, pass x0=result.x")
     return replace(run, state=copy.deepcopy(run.state), meter=copy.deepcopy(run.meter), history=run.history.copy())
 
 
@@ -172,7 +188,7 @@ def _iterate(
         finally:
             run.meter.stop_clock()
         iterate = monitor.observe(run.state, run.meter)
-        if callback is not None and callback(iterate) is True:
+        if callback is not None and _is_true(callback(iterate)):
             raise Stop(Status.STOPPED)
         monitor.judge(run.state)
         for rule in rules:

@@ -92,7 +92,8 @@ class Monitor:
         if state.finished is not None:
             raise state.finished
         if state.stalled:
-            rounding = math.sqrt(np.finfo(self.objective.dtype).eps) * min(1e4, max(1.0, first_norm))
+            epsilon = float(np.finfo(self.objective.dtype).eps)
+            rounding = max(epsilon**0.5 * min(epsilon**-0.25 / 5, max(1.0, first_norm)), 1e-12 * first_norm)
             if self.tol is None and norm is not None and norm <= rounding:
                 raise Stop(Status.CONVERGED, f"The gradient is as small as {self.objective.dtype} allows.")
             raise Stop(Status.STALLED)

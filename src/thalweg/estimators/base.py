@@ -17,6 +17,7 @@ from thalweg.driver import minimize
 from thalweg.errors import InputError, check_range
 from thalweg.estimators.settings import decode_all, encode_all
 from thalweg.methods import Method
+from thalweg.problem import Meter, Problem
 from thalweg.protocols import Objective
 from thalweg.result import Result, Status
 
@@ -45,7 +46,8 @@ def held_out_rows(n_rows: int, fraction: float | None, seed: int) -> tuple[np.nd
 
 def one_more_pass(objective: Objective, method: Method, x: np.ndarray | None, last: Result | None, seed: int) -> Result:
     """An iteration on new rows. A method whose state outlives its rows keeps it, as if never stopped."""
-    if last is not None and last.state.method.streams:
+    if last is not None and last.state.method.streams and last.state.method == method:
+        method.carry_over(Problem(objective, Meter(), seed), last.state.state)
         result = minimize(objective, max_iterations=1, resume=last)
     else:
         result = minimize(objective, method, x, max_iterations=1, seed=seed)

@@ -6,14 +6,25 @@ from typing import Any
 import numpy as np
 
 from thalweg import objectives
-from thalweg.estimators.supervised import Classifier, Regressor, SupervisedEstimator
+from thalweg.estimators.supervised import Classifier, Regressor, SupervisedEstimator, spread_of
 from thalweg.methods import Method
+
+_FAR = 10  # standard deviations from zero
+_ROWS_TO_FIND_OFFSETS = 1000
 
 
 class _Linear(SupervisedEstimator):
     l1: float
     intercept: bool
     n_jobs: int | None
+
+    def _scaling(self, X: Any, sample_weight: np.ndarray | None) -> np.ndarray | None:
+        """Centre a feature such as a date, whose offset would use up the digits. The intercept makes up for it."""
+        if not (self.intercept and isinstance(X, np.ndarray)):
+            return None
+        centres, scales = spread_of(X[:_ROWS_TO_FIND_OFFSETS].astype(np.float64), None)
+        far = np.abs(centres) > _FAR * scales
+        return np.array([centres * far, np.ones(len(far))]) if far.any() else None
 
     def _objective(self, X: Any, y: np.ndarray, **options: Any) -> objectives.Linear:
         l2 = (0.0 if self.l1 else 1 / self._total_weight) if self.l2 is None else self.l2
@@ -25,6 +36,8 @@ class _Linear(SupervisedEstimator):
     def _table(self) -> np.ndarray:
         """A row per output: its weights, then its intercept."""
         table = np.hstack([w.reshape(self.n_features_in_ + self.intercept, -1) for w in self.weights_]).T
+        if self._x_scaling is not None:
+            table = np.column_stack([table[:, :-1], table[:, -1] - table[:, :-1] @ self._x_scaling[0]])
         return table if self.intercept else np.pad(table, ((0, 0), (0, 1)))
 
 

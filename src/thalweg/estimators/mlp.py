@@ -5,23 +5,16 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.preprocessing import StandardScaler
 
 from thalweg import objectives
 from thalweg.driver import minimize
-from thalweg.estimators.supervised import Classifier, Regressor, SupervisedEstimator
+from thalweg.estimators.supervised import Classifier, Regressor, SupervisedEstimator, spread_of
 from thalweg.methods import Method
 from thalweg.objectives.supervised import Supervised
 from thalweg.result import Iterate, Result
 
 _EPOCHS_WITHOUT_GAIN = 10
 _LEAST_GAIN = 1e-4
-
-
-def _spread_of(values: np.ndarray, sample_weight: np.ndarray | None) -> np.ndarray:
-    """Each column's centre and scale."""
-    scaler = StandardScaler().fit(values, sample_weight=sample_weight)
-    return np.array([scaler.mean_, scaler.scale_])
 
 
 class _MLP(SupervisedEstimator):
@@ -32,15 +25,8 @@ class _MLP(SupervisedEstimator):
     dtype: Any
     n_jobs: int | None
 
-    def _learn_features(self, X: Any, sample_weight: np.ndarray | None) -> None:
-        self.__dict__.pop("_x_scaling", None)
-        if self.standardize and isinstance(X, np.ndarray):
-            self._x_scaling = _spread_of(X, sample_weight)
-
-    def _inputs(self, X: Any) -> Any:
-        if not hasattr(self, "_x_scaling"):
-            return X
-        return (X - self._x_scaling[0]) / self._x_scaling[1] if isinstance(X, np.ndarray) else self._inputs(X.toarray())
+    def _scaling(self, X: Any, sample_weight: np.ndarray | None) -> np.ndarray | None:
+        return spread_of(X, sample_weight) if self.standardize else None
 
     def _objective(self, X: Any, y: np.ndarray, **options: Any) -> objectives.MLP:
         l2 = 0.1 / self._total_weight if self.l2 is None else self.l2
@@ -80,7 +66,7 @@ class MLPClassifier(Classifier, _MLP):
     l1, l2 : float
         Add l1 |w|_1 + l2 / 2 |w|^2 to the mean loss. By default l2 is 0.1 / rows.
     standardize : bool
-        Centre and scale dense features by their training statistics, so that their units do not matter.
+        Scale features, and centre dense ones, by their training statistics, so that units do not matter.
     method, max_passes, tol
         See `thalweg.minimize`. With no budget, tolerance or validation rows, training stops after 200 iterations
         or when the loss levels off.
@@ -119,4 +105,4 @@ class MLPRegressor(Regressor, _MLP):
     def _learn_targets(self, y: np.ndarray, sample_weight: np.ndarray | None, classes: Any) -> None:
         super()._learn_targets(y, sample_weight, classes)
         if self.standardize:
-            self._y_scaling = _spread_of(y[:, None], sample_weight)
+            self._y_scaling = spread_of(y[:, None], sample_weight)

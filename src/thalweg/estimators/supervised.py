@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import expit, softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.preprocessing import MaxAbsScaler, StandardScaler
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
@@ -26,6 +27,16 @@ from thalweg.objectives.supervised import Supervised
 from thalweg.result import Result, Status
 
 _ARRAYS: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
+_FEWEST_ROWS_FOR_A_PENALTY, _USUAL_STREAM = 100, 10_000.0
+
+
+def spread_of(values: Any, sample_weight: np.ndarray | None) -> np.ndarray:
+    """Each column's centre and scale. A sparse matrix must stay sparse, so it is scaled by its largest entries."""
+    if not isinstance(values, np.ndarray):
+        counted = values if sample_weight is None else values[sample_weight > 0]
+        return np.array([np.zeros(values.shape[1]), MaxAbsScaler().fit(counted).scale_])
+    scaler = StandardScaler().fit(values, sample_weight=sample_weight)
+    return np.array([scaler.mean_, scaler.scale_])
 
 
 class SupervisedEstimator(Estimator):
@@ -54,11 +65,17 @@ class SupervisedEstimator(Estimator):
     def _problems(self, y: np.ndarray) -> list[tuple[np.ndarray, dict[str, Any]]]:
         """The targets and the loss of each objective to minimise."""
 
-    def _learn_features(self, X: Any, sample_weight: np.ndarray | None) -> None:
-        return
+    @abstractmethod
+    def _scaling(self, X: Any, sample_weight: np.ndarray | None) -> np.ndarray | None:
+        """Each feature's centre and scale, if features are to be changed."""
 
     def _inputs(self, X: Any) -> Any:
-        return X
+        if self._x_scaling is None:
+            return X
+        centres, scales = self._x_scaling
+        if isinstance(X, np.ndarray) or centres.any():
+            return ((X if isinstance(X, np.ndarray) else X.toarray()) - centres) / scales
+        return X.multiply(1 / scales)
 
     def _objectives(self, X: Any, y: np.ndarray, sample_weight: np.ndarray | None) -> list[Supervised]:
         X = self._inputs(X)
@@ -71,7 +88,7 @@ class SupervisedEstimator(Estimator):
             as_row_weights(sample_weight, len(y), np.dtype(np.float64))
         if first:
             self._learn_targets(y, sample_weight, classes)
-            self._learn_features(X, sample_weight)
+            self._x_scaling: np.ndarray | None = self._scaling(X, sample_weight)
             self._total_weight = float(len(y) if sample_weight is None else sample_weight.sum())
         return self._objectives(X, y, sample_weight)
 
@@ -84,7 +101,10 @@ class SupervisedEstimator(Estimator):
         if X_val is not None or y_val is not None:
             X_val, y_val = validate_data(self, X_val, y_val, reset=False, **_ARRAYS)
             held_out = self._objectives(X_val, y_val, None)
-        results = [self._minimize(problem, valid, seed) for problem, valid in zip(problems, held_out, strict=True)]
+        results: list[Result] = []
+        for problem, valid in zip(problems, held_out, strict=True):
+            halted = any(result.status is Status.INTERRUPTED for result in results)
+            results.append(minimize(problem, max_passes=0) if halted else self._minimize(problem, valid, seed))
         for result in results:
             if result.status is Status.DIVERGED:
                 raise InputError(f"Training with {result.method} diverged. {result.message}")
@@ -104,6 +124,11 @@ class SupervisedEstimator(Estimator):
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> Self:
         first, method = not hasattr(self, "weights_"), resolve(self.method)
         problems, seed = self._prepare(X, y, sample_weight, classes, first), seed_from(self.random_state)
+        if (
+            first and self._total_weight < _FEWEST_ROWS_FOR_A_PENALTY
+        ):  # the start of a stream says nothing of its length
+            self._total_weight = _USUAL_STREAM
+            problems = self._prepare(X, y, sample_weight, classes, first=False)
         starts = [None] * len(problems) if first else self.weights_
         lasts, method = (
             vars(self).get("_online") or [None] * len(problems),
@@ -138,7 +163,9 @@ class SupervisedEstimator(Estimator):
                 "values": encode(self.classes_.tolist()),
                 "dtype": self.classes_.dtype.kind == "O" or self.classes_.dtype.str,
             }
-        scalings = {name: getattr(self, name) for name in ("_x_scaling", "_y_scaling") if hasattr(self, name)}
+        scalings = {
+            name: getattr(self, name) for name in ("_x_scaling", "_y_scaling") if getattr(self, name, None) is not None
+        }
         return storage.Stored(description, {"weights": self.weights_} | {name[1:]: t for name, t in scalings.items()})
 
     def _restore(self, stored: storage.Stored) -> None:
@@ -153,6 +180,7 @@ class SupervisedEstimator(Estimator):
         if "classes" in about:
             dtype = about["classes"]["dtype"]
             self.classes_ = np.array(about["classes"]["values"], object if dtype is True else dtype)
+        self._x_scaling = None
         for name, size in [("x_scaling", self.n_features_in_), ("y_scaling", 1)]:
             if name in stored.tensors:
                 setattr(self, f"_{name}", require_floats(stored.tensors[name], (2, size), name))

@@ -33,6 +33,12 @@ def pop_lowest(word: np.uint64) -> tuple[int, np.uint64]:
 
 
 @inline
+def first_bits(count: int) -> np.uint64:
+    """A word whose lowest 1 to 64 bits are set."""
+    return ~np.uint64(0) >> np.uint64(64 - count)
+
+
+@inline
 def bits_from(words: np.ndarray, position: int) -> np.uint64:
     """The bits of a packed row from `position` to the end of their word."""
     return words[position >> 6] >> np.uint64(position & 63)

@@ -183,7 +183,11 @@ def row_derivative(model: Model, rows: np.ndarray) -> float:
     """
     if model.loss == MULTINOMIAL:
         return _softmax_losses(model, rows)
-    _, first, _ = scalar_loss(model.loss, np.float64(model.scores[0]), np.float64(model.targets[rows[0]]))
+    score, target = np.float64(model.scores[0]), np.float64(model.targets[rows[0]])
+    if model.loss == LOGISTIC:
+        first = -target / (1 + math.exp(target * score))  # the compiler would not drop the loss's logarithm
+    else:
+        first = scalar_loss(model.loss, score, target)[1]
     model.scores[0] = first * (model.weights[rows[0]] if len(model.weights) else 1.0)
     return 0.0
 

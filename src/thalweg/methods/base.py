@@ -39,6 +39,10 @@ class Method(ABC):
         """Refuse, before any work, an objective that this method cannot handle."""
         return
 
+    def carry_over(self, problem: Problem, state: Any) -> None:
+        """Prepare the state of a method that `streams` for other rows."""
+        return
+
     def default_iterations(self, objective: Objective) -> int:
         return 10_000
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from types import SimpleNamespace as Memory
 from typing import NamedTuple
@@ -139,7 +140,7 @@ class NewtonCG(Descent):
         enough = min(0.5, (math.sqrt(dot(point.slope, point.slope)) / memory.first_norm) ** 0.5)
         precondition: Product = problem.precondition
         if size == problem.n_rows and (diagonal := problem.diagonal(point)) is not None:
-            precondition = (Diagonal(diagonal).factors ** 2).__mul__
+            precondition = partial(np.multiply, Diagonal(diagonal).factors ** 2)
         solver = conjugate_gradients(_restricted(product, free_coordinates(problem, point)), point.slope, precondition)
         best = None
         for best in islice(solver, self.cg_steps):
@@ -195,7 +196,7 @@ class HessianFree(Descent):
         kept: list[Approximation] = []
         models, keep_at, found = [], 1.0, None
         for i, found in enumerate(
-            islice(conjugate_gradients(product, point.slope, scaling.__mul__, guess), self.cg_steps), 1
+            islice(conjugate_gradients(product, point.slope, partial(np.multiply, scaling), guess), self.cg_steps), 1
         ):
             models.append(found.model)
             if i >= keep_at:

@@ -184,6 +184,9 @@ class Adam(Sweep):
     def default_step(self, problem: Problem, x: np.ndarray, batch_size: int) -> float:
         return 0.02 * problem.objective.weight_scale
 
+    def carry_over(self, problem: Problem, state: SweepState) -> None:
+        state.position, state.epoch_loss = 0, 0.0  # its step does not depend on the rows' curvature
+
     def default_metric(self, problem: Problem) -> np.ndarray | None:
         metric = problem.metric()
         return None if metric is None else np.sqrt(metric)  # dividing by sqrt(v) does the other half

@@ -127,6 +127,12 @@ class Sweep(Method):
             metric=np.empty(0, x.dtype) if metric is None else metric,
         )
 
+    def carry_over(self, problem: Problem, state: SweepState) -> None:
+        state.position, state.epoch_loss = 0, 0.0
+        problem.objective.use_metric(state.metric if len(state.metric) else None)
+        if self.step is None and problem.objective.smoothness(state.batch_size):  # these rows may be steeper
+            state.step = min(state.step, self.default_step(problem, state.w, state.batch_size))
+
     def advance(self, problem: Problem, state: SweepState) -> None:
         problem.meter.require(min(state.batch_size, problem.n_rows - state.position) * self.gradients_per_row)
         order = self.row_order(problem, state)

@@ -14,8 +14,10 @@ from thalweg.methods.quasi_newton import CurvaturePairs
 from thalweg.problem import Point, Problem
 from thalweg.protocols import HasHessian, IsLinear, Objective
 
-MIX = [0.0]
-TUNE = {"fall": 0.1, "memory": 20, "rows": 4, "least": 1500}
+_MEMORY = 20
+_FALL_WORTH_RENEWAL = 0.15  # of the objective
+_LEAST_ROWS, _ROWS_PER_WEIGHT = 2500, 4
+_DIAGONAL_FLOOR = 30  # times its mean: the diagonal tames the commonest features, and misleads about rare ones
 
 
 class Diagonal:
@@ -23,7 +25,7 @@ class Diagonal:
 
     def __init__(self, diagonal: np.ndarray) -> None:
         diagonal = np.abs(diagonal)
-        self.factors = np.where(diagonal > 1e-12 * diagonal.max(), diagonal, diagonal.mean() or 1.0) ** -0.5
+        self.factors = np.where(diagonal > 1e-30, diagonal, diagonal.mean() or 1.0) ** -0.5
 
     def whiten(self, gradient: np.ndarray) -> np.ndarray:
         return gradient * self.factors
@@ -77,20 +79,25 @@ class WhitenedLBFGS(Descent):
 
     def _renew(self, problem: Problem, point: Point, memory: Memory, doublings: int) -> None:
         objective, size = problem.objective, len(point.x)
-        assert isinstance(objective, IsLinear) and isinstance(objective, HasHessian)  # noqa: PT018
-        sample = problem.sample(max(TUNE["least"], TUNE["rows"] * size) << doublings, problem.rng(memory.renewals))
+        assert isinstance(objective, IsLinear)
+        assert isinstance(objective, HasHessian)
+        sample = problem.sample(max(_LEAST_ROWS, _ROWS_PER_WEIGHT * size) << doublings, problem.rng(memory.renewals))
         # In passes: building the matrix, and factoring it.
         cost = (objective.hessian_cost * sample.n_rows / 8 + size**3 / 20 / objective.row_cost) / problem.n_rows
-        if cost < 40 and size <= 3000:
+        diagonal = None if cost < 40 and size <= 3000 else problem.diagonal(point)
+        if diagonal is None:
             matrix, metric = sample.hessian(point), problem.precondition(np.ones(size))
             # A rare feature may be missing from the sample, so count each as if seen in one more row.
             one_row = np.sum(np.diag(matrix) * metric) / max(1, objective.entries_per_row * objective.outputs)
             matrix.flat[:: size + 1] += (1 / sample.n_rows - 1 / problem.n_rows) * one_row / metric
             memory.basis, memory.wait = Cholesky(matrix, 0.0), cost / 2
         else:
-            diagonal = problem.diagonal(point)
-            memory.basis, memory.wait = Diagonal(diagonal + MIX[0] * diagonal.mean()), 3
-        memory.pairs = CurvaturePairs(TUNE["memory"], point.x, None, objective.threads)
+            metric = problem.precondition(np.ones_like(diagonal))
+            memory.basis, memory.wait = (
+                Diagonal(diagonal + _DIAGONAL_FLOOR * float(np.mean(diagonal * metric)) / metric),
+                3,
+            )
+        memory.pairs = CurvaturePairs(_MEMORY, point.x, None, objective.threads)
         memory.value, memory.age, memory.renewals, memory.doublings = (
             point.value,
             0,
@@ -100,7 +107,11 @@ class WhitenedLBFGS(Descent):
 
     def next_point(self, problem: Problem, point: Point, memory: Memory) -> Point | None:
         slow = memory.age >= (15 + 4 * memory.wait) * (1 + memory.doublings)
-        if slow or (memory.age >= memory.wait and point.value < (1 - TUNE["fall"]) * memory.value) or not memory.basis:
+        if (
+            slow
+            or (memory.age >= memory.wait and point.value < (1 - _FALL_WORTH_RENEWAL) * memory.value)
+            or not memory.basis
+        ):
             self._renew(problem, point, memory, memory.doublings + slow)
         gradient = memory.basis.whiten(point.gradient)
         direction = memory.pairs.direction(gradient) if memory.pairs else -gradient

@@ -17,9 +17,8 @@ from thalweg.protocols import CoordinateGroup, CurvatureKind, Product, Rows
 
 _LARGEST_CURVATURE = {"square": 1.0, "hinge": 1.0, "squared_hinge": 2.0, "logistic": 0.25, "multinomial": 0.5}
 _UNEVEN = 20  # a ratio between the sizes of features
-_ROWS_TO_JUDGE_UNITS = 1000
+_FEWEST_ROWS_TO_JUDGE, _ROWS_TO_JUDGE_UNITS = 10, 1000
 _ENTRIES_WORTH_BLAS = 40
-NEGLIGIBLE = [1e-10]
 
 
 class Linear(Supervised):
@@ -90,20 +89,8 @@ class Linear(Supervised):
 
     def curvature(self, w: np.ndarray, rows: Rows, kind: CurvatureKind) -> Product:
         """The Hessian is its own Gauss-Newton part."""
-        second, share = self._second_derivatives(w, rows), 1.0
-        if self.outputs == 1:  # rows far from the boundary add nothing that rounding would not swallow
-            chosen = np.arange(self.n_rows) if rows is None else rows
-            bends = second[chosen, 0]
-            if (active := chosen[bends > NEGLIGIBLE[0] * bends.max()]).size:
-                rows, share = active, len(active) / len(chosen)
-
-        def product(v: np.ndarray) -> np.ndarray:
-            def add(model: linear.Model, rows: np.ndarray, scale: float, out: np.ndarray) -> float:
-                return linear.add_products(model, second, v, rows, scale * share, out)
-
-            return self.average(rows, 1, add)[1][0]
-
-        return product
+        second = self._second_derivatives(w, rows)
+        return lambda v: self.average(rows, 1, lambda model, *rest: linear.add_products(model, second, v, *rest))[1][0]
 
     def diagonal(self, w: np.ndarray, rows: Rows) -> np.ndarray:
         return self.average(rows, 1, lambda model, *rest: linear.add_diagonal(model, w, *rest))[1][0]
@@ -151,11 +138,14 @@ class Linear(Supervised):
         """Only for features in very different units; a feature that is merely rare is left alone."""
         return self._metric
 
+    def use_metric(self, metric: np.ndarray | None) -> None:
+        self._metric = metric
+
     @cached_property
     def _metric(self) -> np.ndarray | None:
         model, rows = self.contexts(1)[0], np.arange(0, self.n_rows, 1 + self.n_rows // _ROWS_TO_JUDGE_UNITS)
         metric = self._inverse_squares(model, rows)
-        if metric.max() < _UNEVEN**2 * metric.min():
+        if self.n_rows < _FEWEST_ROWS_TO_JUDGE or metric.max() < _UNEVEN**2 * metric.min():
             return None
         return np.repeat(self._inverse_squares(model, np.arange(self.n_rows)), self.outputs).astype(self.dtype)
 

@@ -6,14 +6,9 @@ numbered in order of birth, so the live ones at any column are the first few.
 
 import numpy as np
 
-from thalweg.kernels.bits import ONE, gather_columns, pop_lowest
+from thalweg.kernels.bits import ONE, first_bits, gather_columns, pop_lowest
 from thalweg.kernels.jit import inline, routine
-from thalweg.kernels.nade.layout import TILE, Workspace
-
-
-@inline
-def first_slots(count: int) -> np.uint64:
-    return ~np.uint64(0) >> np.uint64(TILE - count)
+from thalweg.kernels.nade.layout import Workspace
 
 
 @inline
@@ -32,7 +27,7 @@ def arrange(work: Workspace, rows: np.ndarray, share: bool) -> None:
         for slot in range(count):
             _add_slot(work, slot, ONE << np.uint64(slot), slot, -1)
         return
-    _add_slot(work, 0, first_slots(count), 0, -1)
+    _add_slot(work, 0, first_bits(count), 0, -1)
     used, crowded = 1, ONE  # the slots that stand for more than one row
     for d in range(D):
         waiting = crowded if work.masks[d] else np.uint64(0)

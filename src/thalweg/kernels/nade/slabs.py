@@ -7,13 +7,13 @@ of float32. When the weights could carry it further, the state is `a` itself (`r
 
 import numpy as np
 
-from thalweg.kernels.bits import pop_lowest
+from thalweg.kernels.bits import first_bits, pop_lowest
 from thalweg.kernels.functions import exp, sigmoid
 from thalweg.kernels.jit import inline, routine
-from thalweg.kernels.machine import prefetch
+from thalweg.kernels.machine import fetch_vector
 from thalweg.kernels.nade.layout import TILE, Workspace, b_start, c_start, w_start
-from thalweg.kernels.vector import Vector, if_less, total
-from thalweg.kernels.views import DOTS, View, add_dots, padded, span, width
+from thalweg.kernels.vector import Vector, from_bits, if_less, total
+from thalweg.kernels.views import DOTS, View, add_dots, padded, span, width, zero
 
 _LARGEST_ROOTED = 690.0
 _COLUMNS_AHEAD = 4
@@ -26,11 +26,20 @@ def factors_of(work: Workspace, s: int) -> View:
 
 @inline
 def slab_of(work: Workspace, flat: np.ndarray, start: int, s: int, direction: int) -> View:
-    """One slab of a column's weights, as `view[0]`. The processor does not foresee such strides, so fetch ahead."""
-    first, lanes = start + s * width(flat), width(flat)
-    for offset in range(0, lanes + 1, 64 // flat.itemsize):
-        prefetch(flat, first + direction * _COLUMNS_AHEAD * work.shape.hidden + offset)
-    return span(flat, first, work.shape.hidden - s * lanes)
+    """One slab of a column's weights, as `view[0]`; the last runs on into other weights, so mask it by `units_of`.
+
+    The processor does not foresee such strides, so this fetches ahead.
+    """
+    first = start + s * width(flat)
+    fetch_vector(flat, first + direction * _COLUMNS_AHEAD * work.shape.hidden)
+    return span(flat, first, len(flat) - first)
+
+
+@inline
+def units_of(work: Workspace, s: int) -> Vector:
+    """1 in the lanes of a slab that are real hidden units, and 0 in its padding."""
+    real = min(width(work.factors), work.shape.hidden - s * width(work.factors))
+    return from_bits(zero(factors_of(work, s)), first_bits(real))
 
 
 @routine

@@ -8,17 +8,18 @@ import math
 
 import numpy as np
 
-from thalweg.kernels.bits import pop_lowest
+from thalweg.kernels.bits import first_bits, pop_lowest
 from thalweg.kernels.functions import exp
 from thalweg.kernels.jit import inline, routine
 from thalweg.kernels.nade.direct import add_direct, add_direct_gradient, clear_rows
 from thalweg.kernels.nade.layout import STATE_GAP, TILE, Workspace, b_start, c_start, v_start, w_start
-from thalweg.kernels.nade.prefixes import arrange, first_slots, inherit_logits, live_before, pool_errors
+from thalweg.kernels.nade.prefixes import arrange, inherit_logits, live_before, pool_errors
 from thalweg.kernels.nade.slabs import (
     activation,
     add_logits,
     factors_of,
     slab_of,
+    units_of,
     start_logits,
     start_rows,
     step_row,
@@ -34,13 +35,13 @@ _COLUMNS_PER_LOG = 112  # a product of this many factors of at most 2 fits in fl
 def _forward_slab(work: Workspace, w: np.ndarray, s: int, rooted: bool) -> None:
     hidden, live = padded(work.scratch, 0), live_before(work, 0)
     states = start_rows(work, s, hidden, live, rooted)
-    factors = factors_of(work, s)
+    factors, units = factors_of(work, s), units_of(work, s)
     for d in range(work.shape.columns):
-        add_logits(hidden, live, slab_of(work, w, v_start(work.shape, d), s, 1)[0], work.logits, d * TILE)
+        add_logits(hidden, live, slab_of(work, w, v_start(work.shape, d), s, 1)[0] * units, work.logits, d * TILE)
         while work.births[np.uint64(live)] == d:
             states[live], hidden[live] = states[work.parents[live]], hidden[work.parents[live]]
             live += 1
-        step_rows(states, hidden, work.masks[d] & first_slots(live), factors[d], rooted)
+        step_rows(states, hidden, work.masks[d] & first_bits(live), factors[d], rooted)
 
 
 @routine
@@ -102,11 +103,11 @@ def _backward_slab(
     for r in range(live):
         states[r], hidden[r] = last_states[r], activation(last_states[r], rooted)
         d_hidden[r], d_input[r] = 0.0, 0.0
-    factors = factors_of(work, s)
+    factors, units = factors_of(work, s), units_of(work, s)
     for step in range(D + 1):
         # After the columns comes c, which acts as the weight of a first column of ones.
         d = D - 1 - step if step < D else D
-        mask = work.masks[d] & first_slots(live) if step < D else first_slots(live)
+        mask = work.masks[d] & first_bits(live) if step < D else first_bits(live)
         start = w_start(work.shape, d) if step < D else c_start(work.shape)
         dW = slab_of(work, out, start, s, -1)
         if mask:
@@ -120,16 +121,16 @@ def _backward_slab(
                 if squares is not None:
                     squared += later * later
                 step_row(states, hidden, r, factor, rooted)
-            dW[0] += scale * plain
+            dW[0] += scale * units * plain
             if squares is not None:
-                slab_of(work, squares, start, s, -1)[0] += scale * squared
+                slab_of(work, squares, start, s, -1)[0] += scale * units * squared
         while work.births[np.uint64(live - 1)] == d:
             live -= 1
             d_hidden[work.parents[live]] += d_hidden[live]
             d_input[work.parents[live]] += d_input[live]
         if step < D:
             start = v_start(work.shape, d)
-            v, plain, squared, errors = slab_of(work, w, start, s, -1)[0], zero(dW), zero(dW), work.logits[d]
+            v, plain, squared, errors = slab_of(work, w, start, s, -1)[0] * units, zero(dW), zero(dW), work.logits[d]
             for r in range(live):
                 error = errors[np.uint64(r)]
                 term = error * hidden[r]
@@ -137,9 +138,9 @@ def _backward_slab(
                 if squares is not None:
                     squared += term * term
                 d_hidden[r] += error * v
-            slab_of(work, out, start, s, -1)[0] += scale * plain
+            slab_of(work, out, start, s, -1)[0] += scale * units * plain
             if squares is not None:
-                slab_of(work, squares, start, s, -1)[0] += scale * squared
+                slab_of(work, squares, start, s, -1)[0] += scale * units * squared
 
 
 @routine
