@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression, SGDClassifier
 import thalweg as tw
 
 SETS = ("a9a", "ijcnn1", "reuters", "news20", "mnist")
-_HOPELESS = 2  # times the best peer so far
+_HOPELESS = 1.5  # times the best peer so far
 
 
 def load(name):
@@ -33,7 +33,7 @@ def solvers(X, y):
 
     def scikit(solver):
         return lambda tol: (
-            LogisticRegression(solver=solver, fit_intercept=False, tol=tol, max_iter=300 if "sag" in solver else 3000)
+            LogisticRegression(solver=solver, fit_intercept=False, tol=tol, max_iter=50 if "sag" in solver else 3000)
             .fit(X, y)
             .coef_[0]
         )
@@ -54,23 +54,23 @@ def solvers(X, y):
             "verbose": False,
         }
         return lambda tol: (
-            Classifier(solver=solver, tol=tol, max_iter=500, duality_gap_interval=3, **options)
+            Classifier(solver=solver, tol=tol, max_iter=200, duality_gap_interval=3, **options)
             .fit(X, y)
             .get_weights()
             .ravel()
         )
 
-    names = ["newton-cholesky"] * (X.shape[1] < 2000) + ["lbfgs", "newton-cg", "liblinear", "sag"]
+    names = ["newton-cholesky"] * (X.shape[1] < 2000) + ["lbfgs", "newton-cg", "sag"]
     return (
         {f"scikit-learn {name}": scikit(name) for name in names}
-        | {f"cyanure {name}": cyanure(name) for name in ("auto", "qning-miso", "catalyst-miso")}
+        | {f"cyanure {name}": cyanure(name) for name in ("auto", "catalyst-miso")}
         | {"LIBLINEAR primal": liblinear(0), "LIBLINEAR dual": liblinear(7)}
     )
 
 
 def time_to_target(solve, reaches, limit):
     """At the loosest tolerance that reaches the target."""
-    for tol in 10 ** -np.arange(1, 10, 0.5):
+    for tol in 10 ** -np.arange(1.5, 10, 0.5):
         seconds, w = timed(lambda: solve(tol))
         if reaches(w):
             return seconds if seconds > limit else best_time(lambda: solve(tol), 0.3, 10, 0.1)
@@ -85,7 +85,7 @@ def logistic(sets):
     for name in sets:
         X, y = load(name)
         objective = tw.objectives.Linear(X, y, l2=1 / len(y))
-        best = tw.minimize(objective, tol=1e-9).fun
+        best = tw.minimize(objective, tol=1e-8).fun
 
         def reaches(w, objective=objective, best=best):
             return objective.value(w) <= best * (1 + 1e-6)
@@ -94,11 +94,11 @@ def logistic(sets):
             lambda tol: tw.minimize(tw.objectives.Linear(X, y, l2=1 / len(y)), tol=tol).x, reaches, np.inf
         )
         times = {}
-        for peer, solve in solvers(X, y).items():
+        for peer, solve in reversed(solvers(X, y).items()):
             with warnings.catch_warnings(action="ignore"):
-                times[peer] = time_to_target(solve, reaches, min([8 * ours, *(_HOPELESS * t for t in times.values())]))
+                times[peer] = time_to_target(solve, reaches, min([6 * ours, *(_HOPELESS * t for t in times.values())]))
         peer = min(times, key=times.get)
-        ratios.append(min(times[peer], 8 * ours) / ours)
+        ratios.append(min(times[peer], 6 * ours) / ours)
         row(name, 1e3 * ours, peer, 1e3 * times[peer], ratios[-1])
     row("geometric mean", "", "", "", geometric_mean(ratios))
 

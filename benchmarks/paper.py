@@ -18,7 +18,8 @@ PUBLISHED = {
     "web": (28.39, 0.20),
     "binarized_mnist": (88.86, None),
 }
-STEPS = (0.05, 0.005)
+STEPS = (0.05, 0.015, 0.005, 0.0015)
+_STEPS_FOR_MANY_ROWS = (0.05, 0.005)  # to save time, from 10,000 rows on
 
 
 def run(sets=REAL_SETS):
@@ -37,13 +38,14 @@ def run(sets=REAL_SETS):
                 objective, method, validation=valid, patience=5, max_passes=min(500, 2e6 / objective.n_rows)
             )
 
-        with ThreadPoolExecutor(len(STEPS)) as pool:
-            step, best = min(zip(STEPS, pool.map(fit, STEPS), strict=True), key=lambda pair: pair[1].validation)
+        steps = STEPS if len(train) < 10_000 else _STEPS_FOR_MANY_ROWS
+        with ThreadPoolExecutor(2) as pool:
+            step, best = min(zip(steps, pool.map(fit, steps), strict=True), key=lambda pair: pair[1].validation)
         row(
             name,
             step,
             best.n_iterations,
             best.seconds,
             f"{objective.on(test).value(best.x):.2f}",
-            PUBLISHED[name][0],
+            f"{PUBLISHED[name][0]:.2f}",
         )

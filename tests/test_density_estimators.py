@@ -74,6 +74,7 @@ def test_every_container_scores_alike_and_frames_match_by_name(model):
     for X in (
         reordered,
         reordered.astype({NAMES[0]: bool}),
+        reordered.rename(columns=str.upper),
         sparse.coo_array(TEST),
         TEST.astype(bool),
         np.asfortranarray(TEST, float),
@@ -249,7 +250,8 @@ def test_a_fit_that_died_resumes_from_its_checkpoints(tmp_path, monkeypatch):
 
 
 def test_a_time_limit_ends_the_search_with_a_working_model():
-    model = tw.NADE(effort="thorough", max_seconds=1e-3).fit(TRAIN)
+    model = tw.NADE(effort="thorough", hidden=90, patience=np.int64(3), max_seconds=1e-3).fit(TRAIN)
+    assert model.report_["networks"][0]["hidden"] == 90
     assert model.report_["status"] == "max_seconds"
     assert np.exp(model.score_samples(all_rows(10))).sum() == pytest.approx(1, abs=1e-5)
 

@@ -135,7 +135,7 @@ def test_stopping_rules_end_a_run_early(rule):
 def test_the_other_ways_to_stop():
     assert tw.minimize(logistic(), "sgd", max_seconds=0).status == "max_seconds"
     assert tw.minimize(logistic(), "sgd", max_passes=2.5).passes == 2.5
-    assert tw.minimize(logistic(), "sgd", callback=lambda at: at.record.iteration == 3).n_iterations == 3
+    assert tw.minimize(logistic(), "sgd", callback=lambda at: np.int64(at.record.iteration) == 3).n_iterations == 3
     assert tw.minimize(logistic(), "sgd", tol=0.05).status == "converged"
     halt = threading.Event()
     assert tw.minimize(logistic(), "sgd", interrupt=halt, callback=lambda _: halt.set()).status == "interrupted"
@@ -205,3 +205,10 @@ def test_multistart_chooses_on_validation():
 def test_refusals_name_the_cause(call, message):
     with pytest.raises(tw.InputError, match=message):
         call()
+
+
+@pytest.mark.parametrize(("name", "rows", "flip"), [("saga", 50, False), ("lbfgs", 300, True)])
+def test_resuming_on_another_objective_is_refused(name, rows, flip):
+    (X, y), first = labelled(), tw.minimize(logistic(), name, max_iterations=2)
+    with pytest.raises(tw.InputError, match="resume needs"):
+        tw.minimize(tw.objectives.Linear(X[:rows], y[:rows] ^ flip, l2=0.02, intercept=True), resume=first)

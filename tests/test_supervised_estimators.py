@@ -87,3 +87,30 @@ def test_ten_partial_fits_equal_one_run_of_ten(estimator, method, storage):
 def test_validation_rows_stop_the_fit():
     X, y = labelled(seed=1)
     assert tw.MLPClassifier(random_state=0).fit(*labelled(), X_val=X, y_val=y).report_["status"] == "early_stopped"
+
+
+@pytest.mark.parametrize(("dtype", "spread", "offset"), [("float64", 1e6, 1.7e9), ("float32", 300, 20240000)])
+def test_a_feature_such_as_a_date(dtype, spread, offset):
+    X, _ = labelled()
+    raw, y = (X * [spread, 1, 1, 1, 1] + [offset, 0, 0, 0, 0]).astype(dtype), X[:, 0] + X[:, 1] / 10
+    model = tw.LinearRegressor().fit(raw, y)
+    assert model.score(raw, y) > 0.999
+    np.testing.assert_allclose(raw @ model.coef_ + model.intercept_, model.predict(raw), atol=1e-6)
+    assert tw.LinearClassifier().fit(raw, y > 0).score(raw, y > 0) > 0.97
+    result = tw.minimize(tw.objectives.Linear(raw, y, "square", intercept=True))
+    assert result.fun < 1e-4 or (dtype == "float32" and not result.success)
+
+
+@pytest.mark.parametrize("method", ["sgd", "asgd"])
+def test_a_stream_of_single_rows_that_starts_with_the_smallest(method):
+    X, _ = labelled()
+    X, model = X[np.argsort(np.abs(X).sum(axis=1))], tw.LinearRegressor(method=method, random_state=0)
+    for row in [*X, *X[::-1]]:
+        model.partial_fit([row], [row @ np.arange(5)])
+    assert model.score(X, X @ np.arange(5)) > 0.99
+
+
+def test_a_perceptron_scales_sparse_features_too():
+    X, _ = labelled()
+    raw = sparse.csr_array(1000 * X)
+    assert tw.MLPRegressor(random_state=0).fit(raw, X[:, 0]).score(raw, X[:, 0]) > 0.95

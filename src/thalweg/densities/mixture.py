@@ -36,7 +36,7 @@ class Mixture(Density):
             np.log(self.shares) + zeros.sum(0),
             -1e30,
         )
-        cost = table.shape[1] * (3 + D / 20)
+        cost = table.shape[1] * (3 + D / 6)
         team, log_probs = team_size(threads, len(rows) * cost), np.empty(len(rows))
         totals = np.zeros((team, D + 1 if count else 0, K))
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from thalweg.kernels.algebra import largest
+from thalweg.kernels.algebra import dot, largest
 from thalweg.methods.base import State
 from thalweg.problem import Meter
 from thalweg.protocols import Objective
@@ -46,8 +46,9 @@ class Monitor:
 
     def observe(self, state: State, meter: Meter) -> Iterate:
         """Record the state's point, unless it is not finite."""
-        x, history = state.x.copy(), self.history
-        if not math.isfinite(largest(x)):
+        settled = state.point is not None and state.point.x is state.x  # a point's arrays never change
+        x, history = state.x.view() if settled else state.x.copy(), self.history
+        if not math.isfinite(dot(state.x, state.x)) and not math.isfinite(largest(x)):
             raise Stop(Status.DIVERGED)
         value, norm = self._measure(state, x)
         if not math.isfinite(value + (norm or 0.0)):

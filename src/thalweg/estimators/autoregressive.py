@@ -18,6 +18,7 @@ from thalweg.methods import Adam, Auto, Method
 from thalweg.methods.catalogue import name_of, resolve
 from thalweg.objectives.compiled import check_size
 from thalweg.protocols import float_type
+from thalweg.result import Status
 from thalweg.search.checkpoints import Checkpoints
 from thalweg.search.nade import EFFORTS, Wishes, direct_reach, fit_nade
 from thalweg.search.networks import Trainer
@@ -53,6 +54,7 @@ class _AutoregressiveEstimator(ValidatedEstimator):
         if order not in (None, *KINDS) and sorted(order or ()) != list(range(columns)):
             raise InputError(f"order must be one of {', '.join(KINDS)}, or a permutation of the {columns} columns")
         common = {"l1": self.l1, "l2": self.l2, "max_passes": self.max_passes, "refit": self.refit}
+        common["timed"] = self.max_seconds is not None
         wishes = Wishes(self.effort, order=order, **common, **self._structure(columns))  # type: ignore[arg-type]
         check_size(f"{columns:,} columns with these settings", Shape(columns, wishes.hidden or 0, wishes.reach).size)
         return wishes
@@ -75,7 +77,7 @@ class _AutoregressiveEstimator(ValidatedEstimator):
         fitted = fit_nade(
             Trainer(train, valid, session, seed, float_type(self.dtype).name, method, self.patience), wishes
         )
-        session.checkpoints.flush() if session.halt.is_set() else session.checkpoints.discard()
+        session.checkpoints.flush() if session.halted_by is Status.INTERRUPTED else session.checkpoints.discard()
         self.__dict__.pop("_online", None)
         report = {"method": name_of(method) if method else "adam", **fitted.chosen}
         return fitted.density, fitted.best.status, fitted.best.trace, report

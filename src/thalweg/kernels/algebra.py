@@ -10,6 +10,7 @@ from thalweg.kernels.threads import meet, share
 from thalweg.kernels.vector import if_less, total
 from thalweg.kernels.views import span, width, zero
 
+_BLOCK = 1 << 15
 _VECTORS_PER_SUM = 64  # partial sums move to float64 this often, so float32 loses nothing to long vectors
 
 
@@ -40,6 +41,20 @@ def moved(x: np.ndarray, scale: float, direction: np.ndarray) -> np.ndarray:
 
 
 @kernel
+def store_pair(
+    x: np.ndarray, old_x: np.ndarray, g: np.ndarray, old_g: np.ndarray, step: np.ndarray, change: np.ndarray
+) -> tuple[float, float, float]:
+    """Store s = x - old_x and y = g - old_g, and return s.s, s.y and y.y, all in one pass."""
+    n, ss, sy, yy = len(x), 0.0, 0.0, 0.0
+    steps, changes = span(step, 0, n), span(change, 0, n)
+    for i in range(len(steps)):
+        s, y = span(x, 0, n)[i] - span(old_x, 0, n)[i], span(g, 0, n)[i] - span(old_g, 0, n)[i]
+        steps[i], changes[i] = s, y
+        ss, sy, yy = ss + total(s * s), sy + total(s * y), yy + total(y * y)
+    return ss, sy, yy
+
+
+@kernel
 def to_variance(mean: np.ndarray, square: np.ndarray, correction: float) -> None:
     """Turn mean squares into variances, in place."""
     means, squares = span(mean, 0, len(mean)), span(square, 0, len(mean))
@@ -49,7 +64,9 @@ def to_variance(mean: np.ndarray, square: np.ndarray, correction: float) -> None
 
 
 def largest(x: np.ndarray) -> float:
-    """The maximum norm."""
+    """The maximum norm; NaN if any entry is. By blocks, so that the second look finds them in cache."""
+    if len(x) > _BLOCK:
+        return float(np.max([largest(x[start : start + _BLOCK]) for start in range(0, len(x), _BLOCK)]))
     return float(np.maximum(x.max(), -x.min()))
 
 

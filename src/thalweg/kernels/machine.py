@@ -4,13 +4,12 @@ import platform
 import sys
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
-from thalweg.kernels.jit import inline, kernel
-from thalweg.kernels.vector import INT32, VECTOR_BYTES, call_llvm
+from thalweg.kernels.jit import kernel
+from thalweg.kernels.vector import INT32, call_llvm
 
 _INT64 = ir.IntType(64)
 _IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
@@ -45,20 +44,11 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
     """Start to load array.flat[index]. An index out of range is harmless."""
 
     def lower(context: Any, builder: Any, *call: Any) -> Any:
-        arguments = [
-            builder.bitcast(_element(context, builder, *call), cgutils.voidptr_t),
-            *map(INT32, (0, 3, 1)),
-        ]
-        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), arguments)
+        address = builder.bitcast(_element(context, builder, *call), cgutils.voidptr_t)
+        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), [address, *map(INT32, (0, 3, 1))])
         return context.get_dummy_value()
 
     return types.none(array, types.int64), lower
-
-
-@inline
-def fetch_vector(array: np.ndarray, start: int) -> None:
-    for offset in range(0, VECTOR_BYTES, 64):
-        prefetch(array, start + offset // array.itemsize)
 
 
 @intrinsic

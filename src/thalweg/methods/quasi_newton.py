@@ -1,11 +1,12 @@
 """L-BFGS."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from thalweg.errors import check_count
-from thalweg.kernels.algebra import dot, moved, two_loop
+from thalweg.kernels.algebra import dot, store_pair, two_loop
 from thalweg.kernels.threads import new_barrier, run_team, team_size
 from thalweg.methods.descent import Descent, steepest
 from thalweg.methods.line_search import strong_wolfe
@@ -16,8 +17,8 @@ class CurvaturePairs:
     """The last few steps s and changes of gradient y, standing for an inverse Hessian."""
 
     def __init__(self, capacity: int, like: np.ndarray, metric: np.ndarray | None, threads: int) -> None:
-        self._steps, self._changes = np.zeros((2, capacity, len(like)), like.dtype)
-        self._curvatures = np.zeros(capacity)
+        self._steps, self._changes = np.zeros((2, capacity + 1, len(like)), like.dtype)  # one is a spare
+        self._curvatures = np.zeros(capacity + 1)
         self._newest_first: list[int] = []
         self._scale, self._metric, self._threads = 1.0, metric, threads
 
@@ -32,19 +33,21 @@ class CurvaturePairs:
         self._newest_first = []
 
     def add(self, step: np.ndarray, change: np.ndarray) -> None:
+        origin = np.zeros_like(step)
+        self.add_between(step, origin, change, origin)
+
+    def add_between(self, x: np.ndarray, old_x: np.ndarray, gradient: np.ndarray, old_gradient: np.ndarray) -> None:
         """Keep the pair, unless its curvature is not clearly positive."""
-        curvature, change_squared = (
-            dot(step, change),
-            dot(change, change if self._metric is None else change * self._metric),
+        slot = next(slot for slot in range(len(self._steps)) if slot not in self._newest_first)
+        change = self._changes[slot]
+        step_squared, curvature, change_squared = store_pair(
+            x, old_x, gradient, old_gradient, self._steps[slot], change
         )
-        if not 0 < 1e-10 * change_squared < np.inf or not 0 < curvature < np.inf:
-            return
-        if self._metric is None and curvature**2 <= 1e-16 * change_squared * dot(step, step):
-            return
-        slot = self._newest_first.pop() if len(self) == len(self._steps) else len(self)
-        self._steps[slot], self._changes[slot], self._curvatures[slot] = step, change, curvature
-        self._newest_first.insert(0, slot)
-        self._scale = curvature / change_squared
+        if self._metric is not None:  # the angle between s and y means little in uneven units
+            step_squared, change_squared = 0.0, dot(change, change * self._metric)
+        if 0 < change_squared < np.inf and 1e-8 * math.sqrt(step_squared * change_squared) < curvature < np.inf:
+            self._curvatures[slot], self._scale = curvature, curvature / change_squared
+            self._newest_first = [slot, *self._newest_first][: len(self._steps) - 1]
 
     def direction(self, gradient: np.ndarray) -> np.ndarray:
         """Minus the inverse Hessian times the gradient. Needs at least one pair."""
@@ -82,5 +85,5 @@ class LBFGS(Descent):
         if found is None:
             return None
         new = found[0]
-        memory.add(moved(new.x, -1, point.x), moved(new.gradient, -1, point.gradient))
+        memory.add_between(new.x, point.x, new.gradient, point.gradient)
         return new

@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from thalweg.errors import check_count, check_range
-from thalweg.kernels.algebra import dot, moved
+from thalweg.kernels.algebra import dot
 from thalweg.methods.base import batch_rows, check_rows, check_step, rows_from
 from thalweg.methods.descent import steepest
 from thalweg.methods.line_search import step_along
@@ -141,7 +141,7 @@ class MultiBatchLBFGS(_Batched):
             if new.value <= tail.value - step * dot(direction, point.slope):
                 break
             step /= 2
-        memory.pairs.add(moved(new.x, -1, state.x), moved(new.gradient, -1, tail.gradient))
+        memory.pairs.add_between(new.x, state.x, new.gradient, tail.gradient)
         state.x, memory.head = new.x, new
         return point, size - shared
 

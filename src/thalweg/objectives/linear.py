@@ -145,7 +145,15 @@ class Linear(Supervised):
     def _metric(self) -> np.ndarray | None:
         model, rows = self.contexts(1)[0], np.arange(0, self.n_rows, 1 + self.n_rows // _ROWS_TO_JUDGE_UNITS)
         metric = self._inverse_squares(model, rows)
-        if self.n_rows < _FEWEST_ROWS_TO_JUDGE or metric.max() < _UNEVEN**2 * metric.min():
+        # Word counts and the like vary widely in one unit, so sparse features must stand far out from the usual.
+        uneven = (
+            np.median(metric) > 25 * _UNEVEN**2 * metric.min()
+            if self.is_sparse
+            else metric.max() > _UNEVEN**2 * metric.min()
+        )
+        if self.is_sparse and self.intercept:
+            uneven |= metric[-1] > _UNEVEN**2 * np.median(metric)
+        if self.n_rows < _FEWEST_ROWS_TO_JUDGE or not uneven:
             return None
         return np.repeat(self._inverse_squares(model, np.arange(self.n_rows)), self.outputs).astype(self.dtype)
 

@@ -52,6 +52,7 @@ class Wishes:
     networks: int | None
     max_passes: float | None
     refit: bool
+    timed: bool
 
 
 class Fitted(NamedTuple):
@@ -160,7 +161,8 @@ class _Search:
             single = replace(self.full, hidden=self.largest if hidden is None else hidden)
             others = wishes.order or "random"
             return [replace(single, number=i, order=others if i else single.order) for i in range(wishes.networks or 1)]
-        pilot_hidden = _PILOT_HIDDEN if hidden is None else min(hidden, _PILOT_HIDDEN)
+        # If time may run out, any pilot may become the model, so it must be of the size asked for.
+        pilot_hidden = _PILOT_HIDDEN if hidden is None else hidden if wishes.timed else min(hidden, _PILOT_HIDDEN)
         pilot = self.climb(replace(self.full, hidden=pilot_hidden, passes=self.pilot_passes))
         kinds = [k for k in KINDS if k != "learned" or self.trainer.train.columns <= MOST_COLUMNS_TO_LEARN]
         orders = [pilot] if wishes.order else [replace(pilot, order=kind, number=i) for i, kind in enumerate(kinds)]

@@ -17,6 +17,7 @@ from thalweg.search.orders import column_order
 from thalweg.search.session import Session
 
 _WORTHWHILE = 1e-4  # a relative gain in validation loss that is worth waiting for
+_ROWS_TO_JUDGE_REFIT = 5000
 _REFIT_PASSES, _REFIT_STEP = 0.3, 0.6  # of the first run's; longer starts to overfit the old rows
 
 
@@ -77,7 +78,7 @@ class Trainer:
             self.seed,
             self.dtype,
             repr(self.method),
-            self.patience,
+            str(self.patience),
         ]
         return storage.digest(facts, {"train": self.train.bits, "valid": self.valid.bits})
 
@@ -113,7 +114,9 @@ class Trainer:
         )
         objective = self._objective(recipe, rows, trained.network.order, threads)
         w, _, status, _ = self._run(recipe, objective, trained.network.w if recipe.passes else None, None)
-        return trained.network if status is Status.DIVERGED else replace(trained.network, w=w)
+        some = np.arange(0, len(rows), 1 + len(rows) // _ROWS_TO_JUDGE_REFIT)
+        worse = status is Status.DIVERGED or objective.value(w, some) > objective.value(trained.network.w, some)
+        return trained.network if worse else replace(trained.network, w=w)
 
     def _run(
         self, recipe: Recipe, objective: objectives.NADE, start: np.ndarray | None, valid: BitRows | None

@@ -10,7 +10,7 @@ import numpy as np
 from thalweg.kernels.bits import first_bits, pop_lowest
 from thalweg.kernels.functions import exp, sigmoid
 from thalweg.kernels.jit import inline, routine
-from thalweg.kernels.machine import fetch_vector
+from thalweg.kernels.machine import prefetch
 from thalweg.kernels.nade.layout import TILE, Workspace, b_start, c_start, w_start
 from thalweg.kernels.vector import Vector, from_bits, if_less, total
 from thalweg.kernels.views import DOTS, View, add_dots, padded, span, width, zero
@@ -31,7 +31,8 @@ def slab_of(work: Workspace, flat: np.ndarray, start: int, s: int, direction: in
     The processor does not foresee such strides, so this fetches ahead.
     """
     first = start + s * width(flat)
-    fetch_vector(flat, first + direction * _COLUMNS_AHEAD * work.shape.hidden)
+    for offset in range(0, width(flat) + 1, 64 // flat.itemsize):  # unaligned, it touches one line more
+        prefetch(flat, first + direction * _COLUMNS_AHEAD * work.shape.hidden + offset)
     return span(flat, first, len(flat) - first)
 
 

@@ -19,11 +19,11 @@ from thalweg.kernels.nade.slabs import (
     add_logits,
     factors_of,
     slab_of,
-    units_of,
     start_logits,
     start_rows,
     step_row,
     step_rows,
+    units_of,
 )
 from thalweg.kernels.vector import from_bits, if_less, total
 from thalweg.kernels.views import padded, span, width, zero
@@ -130,7 +130,12 @@ def _backward_slab(
             d_input[work.parents[live]] += d_input[live]
         if step < D:
             start = v_start(work.shape, d)
-            v, plain, squared, errors = slab_of(work, w, start, s, -1)[0] * units, zero(dW), zero(dW), work.logits[d]
+            v, plain, squared, errors = (
+                slab_of(work, w, start, s, -1)[0] * units,
+                zero(dW),
+                zero(dW),
+                work.logits[d],
+            )
             for r in range(live):
                 error = errors[np.uint64(r)]
                 term = error * hidden[r]
