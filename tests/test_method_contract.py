@@ -16,6 +16,8 @@ NOISY = {name for name, entry in CATALOGUE.items() if entry.family in ("stochast
 
 
 def tolerance(name):
+    if name == "sgd-mean-update":  # it swings about the minimum, dying down only as t ** -0.25
+        return 1e-2
     return 3e-3 if name in NOISY else 1e-9
 
 

@@ -195,8 +195,10 @@ def test_newton_solves_with_the_hessian_and_newton_cg_approaches_it():
     np.testing.assert_allclose(iterates(objective, methods.Newton(step=1.0), 1)[-1], step, atol=1e-10)
     damped = np.linalg.solve(X.T @ X / 4 / 300 + 0.52 * np.eye(5), X.T @ (y - 0.5) / 300)
     np.testing.assert_allclose(iterates(objective, methods.HessianFree(damping=0.5), 1)[-1], damped, atol=1e-3)
-    g = X.T @ (0.5 - y) / 300  # a single step of conjugate gradients goes to the minimum along the gradient
-    cauchy = -g * (g @ g) / (g @ (X.T @ X / 4 / 300 + 0.02 * np.eye(5)) @ g)
+    g = X.T @ (0.5 - y) / 300  # a single step of conjugate gradients goes to the minimum along the scaled gradient
+    hessian = X.T @ X / 4 / 300 + 0.02 * np.eye(5)
+    scaled = g / np.diag(hessian)
+    cauchy = -scaled * (g @ scaled) / (scaled @ hessian @ scaled)
     np.testing.assert_allclose(iterates(objective, methods.NewtonCG(sample=1.0, cg_steps=1), 1)[-1], cauchy, atol=1e-12)
 
 

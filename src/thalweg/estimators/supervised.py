@@ -22,12 +22,24 @@ from thalweg.errors import InputError
 from thalweg.estimators.base import Estimator, log, one_more_pass, seed_from
 from thalweg.estimators.settings import encode
 from thalweg.methods import Adam, Auto, Method
+from thalweg.methods.auto import FEWEST_ROWS_FOR_ADAM
 from thalweg.methods.catalogue import resolve
 from thalweg.objectives.supervised import Supervised
 from thalweg.result import Result, Status
 
 _ARRAYS: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
+_MOST_CELLS_TO_MERGE = 100_000
 _FEWEST_ROWS_FOR_A_PENALTY, _USUAL_STREAM = 100, 10_000.0
+
+
+def _merged(X: Any, y: np.ndarray, sample_weight: np.ndarray | None) -> tuple[Any, np.ndarray, np.ndarray]:
+    """Distinct rows in a fixed order, with their weights. A batch method then gives the very same model however
+    the rows were ordered or repeated, where rounding would otherwise send a network to another minimum."""
+    weights = np.ones(len(y)) if sample_weight is None else sample_weight
+    table = np.column_stack([X if isinstance(X, np.ndarray) else X.toarray(), np.unique(y, return_inverse=True)[1]])
+    _, firsts, groups = np.unique(table, axis=0, return_index=True, return_inverse=True)
+    totals = np.bincount(groups.ravel(), weights)
+    return X[firsts[totals > 0]], y[firsts[totals > 0]], totals[totals > 0]
 
 
 def spread_of(values: Any, sample_weight: np.ndarray | None) -> np.ndarray:
@@ -81,12 +93,19 @@ class SupervisedEstimator(Estimator):
         X = self._inputs(X)
         return [self._objective(X, t, sample_weight=sample_weight, **options) for t, options in self._problems(y)]
 
-    def _prepare(self, X: Any, y: Any, sample_weight: Any, classes: Any, first: bool) -> list[Supervised]:
+    def _prepare(
+        self, X: Any, y: Any, sample_weight: Any, classes: Any, first: bool, merge: bool = False
+    ) -> list[Supervised]:
         X, y = validate_data(self, X, y, reset=first, y_numeric=isinstance(self, RegressorMixin), **_ARRAYS)
         if sample_weight is not None:
             sample_weight = check_array(sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
             as_row_weights(sample_weight, len(y), np.dtype(np.float64))
         if first:
+            if merge and isinstance(self, ClassifierMixin):
+                check_classification_targets(y)
+                classes = np.unique(y)  # with any whose rows all weigh nothing
+            if merge and X.shape[0] < FEWEST_ROWS_FOR_ADAM and X.shape[0] * X.shape[1] <= _MOST_CELLS_TO_MERGE:
+                X, y, sample_weight = _merged(X, y, sample_weight)
             self._learn_targets(y, sample_weight, classes)
             self._x_scaling: np.ndarray | None = self._scaling(X, sample_weight)
             self._total_weight = float(len(y) if sample_weight is None else sample_weight.sum())
@@ -96,7 +115,10 @@ class SupervisedEstimator(Estimator):
         """Minimise the loss or, given `X_val` and `y_val`, stop when theirs no longer falls."""
         for learned in ("weights_", "_online"):
             self.__dict__.pop(learned, None)
-        problems, seed = self._prepare(X, y, sample_weight, None, first=True), seed_from(self.random_state)
+        problems, seed = (
+            self._prepare(X, y, sample_weight, None, first=True, merge=isinstance(resolve(self.method), Auto)),
+            seed_from(self.random_state),
+        )
         held_out: Sequence[Supervised | None] = [None] * len(problems)
         if X_val is not None or y_val is not None:
             X_val, y_val = validate_data(self, X_val, y_val, reset=False, **_ARRAYS)

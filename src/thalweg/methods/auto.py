@@ -13,13 +13,15 @@ from thalweg.methods.whitening import WhitenedLBFGS
 from thalweg.problem import Problem
 from thalweg.protocols import IsLinear, Objective
 
+FEWEST_ROWS_FOR_ADAM = 1000
+
 
 @dataclass(frozen=True, kw_only=True)
 class Auto(Method):
     """Picks a method from the objective's structure and size; `result.method` says which."""
 
     def for_objective(self, objective: Objective) -> Method:
-        if objective.is_network and (objective.n_rows or 1) >= 1000:
+        if objective.is_network and (objective.n_rows or 1) >= FEWEST_ROWS_FOR_ADAM:
             return Adam()
         if objective.has_kinks:
             return LBFGS(memory=40)

@@ -90,19 +90,21 @@ class Newton(Descent):
         return 400
 
     def remember(self, problem: Problem, point: Point) -> Memory:
-        return Memory(damping=0.0)
+        return Memory(damping=1e-3 if problem.objective.is_network else 0.0)
 
     def next_point(self, problem: Problem, point: Point, memory: Memory) -> Point | None:
         matrix, free = problem.hessian(point), free_coordinates(problem, point)
         chosen = slice(None) if free is None else free
-        factor = Cholesky(matrix[chosen][:, chosen], memory.damping)
+        metric = problem.precondition(np.ones(len(matrix)))
+        matrix.flat[:: len(matrix) + 1] += memory.damping * np.mean(np.abs(np.diag(matrix)) * metric) / metric
+        factor = Cholesky(matrix[chosen][:, chosen])
         direction = np.zeros_like(point.x)
         direction[chosen] = -factor.unwhiten(factor.whiten(point.slope[chosen]))
         if self.step:
             return problem.evaluate(step_along(problem, point, self.step, direction))
         if (found := _line_search(problem, point, direction)) is None:
             return None
-        memory.damping = factor.damping / 10 if found[1] == 1 else max(10 * factor.damping, 1e-4)
+        memory.damping = memory.damping / 10 if found[1] == 1 else max(10 * memory.damping, 1e-4)
         return found[0]
 
 

@@ -67,13 +67,14 @@ class LBFGS(Descent):
     Under an L1 penalty it is OWL-QN (Andrew and Gao 2007), and gives exact zeros.
     """
 
-    memory: int = 10
+    memory: int | None = None  # 30 pairs, or 10 past 300,000 parameters, where they cost more than they save
 
     def __post_init__(self) -> None:
-        check_count("memory", self.memory)
+        if self.memory is not None:
+            check_count("memory", self.memory)
 
     def remember(self, problem: Problem, point: Point) -> CurvaturePairs:
-        return CurvaturePairs.for_problem(self.memory, point.x, problem)
+        return CurvaturePairs.for_problem(self.memory or (30 if len(point.x) <= 300_000 else 10), point.x, problem)
 
     def next_point(self, problem: Problem, point: Point, memory: CurvaturePairs) -> Point | None:
         found = None

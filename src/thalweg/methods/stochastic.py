@@ -136,7 +136,8 @@ class MeanUpdateSGD(MeanGradientSGD):
         return [1 / counts, (state.step_total + np.cumsum(steps)) / counts / np.maximum(steps, 1e-20)]
 
     def default_step(self, problem: Problem, x: np.ndarray, batch_size: int) -> float:
-        return super().default_step(problem, x, batch_size) / (2 if problem.objective.is_network else 16)
+        noisy = batch_size < problem.n_rows and not problem.objective.is_network
+        return super().default_step(problem, x, batch_size) / (10 if noisy else 1)  # its noise never dies down
 
     def default_schedule(self, hold: float) -> Schedule:
         return Constant()  # a falling step would take away its only friction, and it would swing for ever

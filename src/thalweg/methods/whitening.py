@@ -35,12 +35,13 @@ class Diagonal:
 
 
 class Cholesky:
-    """Likewise for a matrix plus `damping` times its diagonal, the damping raised until that is positive definite."""
+    """Likewise for a whole matrix, with as much of its diagonal added as makes it positive definite."""
 
-    def __init__(self, matrix: np.ndarray, damping: float) -> None:
+    def __init__(self, matrix: np.ndarray) -> None:
         from scipy.linalg.lapack import dpotrf
 
         self._factors = Diagonal(np.diag(matrix)).factors.astype(np.float64)  # so that features' units do not matter
+        damping = 0.0
         while True:
             scaled = matrix * self._factors
             scaled *= self._factors[:, None]
@@ -50,7 +51,6 @@ class Cholesky:
             if not failed or damping > 1e10:
                 break
             damping = max(10 * damping, 1e-6)
-        self.damping = damping
 
     def _solve(self, v: np.ndarray, transposed: bool) -> np.ndarray:
         from scipy.linalg.blas import dtrsv
@@ -90,7 +90,7 @@ class WhitenedLBFGS(Descent):
             # A rare feature may be missing from the sample, so count each as if seen in one more row.
             one_row = np.sum(np.diag(matrix) * metric) / max(1, objective.entries_per_row * objective.outputs)
             matrix.flat[:: size + 1] += (1 / sample.n_rows - 1 / problem.n_rows) * one_row / metric
-            memory.basis, memory.wait = Cholesky(matrix, 0.0), cost / 2
+            memory.basis, memory.wait = Cholesky(matrix), cost / 2
         else:
             metric = problem.precondition(np.ones_like(diagonal))
             memory.basis, memory.wait = (

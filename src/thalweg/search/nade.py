@@ -132,7 +132,7 @@ class _Search:
         passes = max(20, min(self.effort.most_rows / n, max(300, 3000 / trainer.batches)))
         passes = wishes.max_passes or (passes if trainer.method is None else max(passes, 400))
         order = wishes.order or "file"
-        self.full = Recipe(0, wishes.reach, l2=wishes.l2 * n, order=order, passes=passes, **_FIRST_GUESS)
+        self.full = Recipe(0, wishes.reach, l2=wishes.l2 * n, order=order, passes=float(passes), **_FIRST_GUESS)
         if wishes.l1 is not None:
             self.full = replace(self.full, l1=wishes.l1 * n, direct_l1=wishes.l1 * n)
         self.pilot_passes = passes if trainer.method else min(passes, max(4, _PILOT_CELLS / (n * D)))
