@@ -21,13 +21,6 @@ def run(sets=REAL_SETS):
     header("Data", "Independent", "Mixture", "Published", "FVSBN", "Published")
     for name in sets:
         train, valid, test = tw.datasets.load(name)
-        models = [
-            tw.IndependentBernoulli(),
-            tw.BernoulliMixture(random_state=0),
-            tw.FVSBN(refit=False, random_state=0),
-        ]
+        models = [tw.IndependentBernoulli(), tw.BernoulliMixture(random_state=0), tw.FVSBN(refit=False, random_state=0)]
         independent, mixture, fvsbn = (-model.fit(train, X_val=valid).score(test) for model in models)
-        row(
-            name,
-            *(f"{loss:.2f}" for loss in (independent, mixture, PUBLISHED[name][0], fvsbn, PUBLISHED[name][1])),
-        )
+        row(name, *(f"{loss:.2f}" for loss in (independent, mixture, PUBLISHED[name][0], fvsbn, PUBLISHED[name][1])))

@@ -36,8 +36,7 @@ def header(*names):
 
 def row(*cells):
     print(
-        "| " + " | ".join(number(cell) if isinstance(cell, float) else str(cell) for cell in cells) + " |",
-        flush=True,
+        "| " + " | ".join(number(cell) if isinstance(cell, float) else str(cell) for cell in cells) + " |", flush=True
     )
 
 

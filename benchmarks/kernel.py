@@ -65,11 +65,7 @@ def measure(X, hidden):
         "gradient": jax_rates(lambda x: peers.jax_loss_and_grad(parameters, x), batch, sizes, D * hidden, threads),
         "score": jax_rates(lambda x: peers.jax_log_prob(parameters, x), batch, sizes[1:], D * hidden, threads),
         "sample": jax_rates(
-            lambda size: peers.jax_sample(parameters, jax.random.key(0), size),
-            int,
-            sizes[1:],
-            D * hidden,
-            threads,
+            lambda size: peers.jax_sample(parameters, jax.random.key(0), size), int, sizes[1:], D * hidden, threads
         ),
     }
     size = min(n, 400 if hidden > 100 else 2000)

@@ -84,9 +84,7 @@ def lbfgs(data):
 
     def ours(target):
         tw.minimize(
-            tw.objectives.from_torch(torch_network((128, 128)), loss, X, y),
-            "lbfgs",
-            stop=[tw.stopping.Target(target)],
+            tw.objectives.from_torch(torch_network((128, 128)), loss, X, y), "lbfgs", stop=[tw.stopping.Target(target)]
         )
 
     def theirs(target, memory):
@@ -111,10 +109,7 @@ def lbfgs(data):
 
     ours(3)
     for target in (0.1, 0.001):
-        mine, other = (
-            timed(lambda: ours(target))[0],
-            min(timed(lambda: theirs(target, m))[0] for m in (10, 100)),
-        )
+        mine, other = (timed(lambda: ours(target))[0], min(timed(lambda: theirs(target, m))[0] for m in (10, 100)))
         row(target, mine, other, other / mine)
 
 

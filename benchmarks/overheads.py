@@ -59,10 +59,7 @@ def command():
         np.savetxt(Path(folder, "small.csv"), tw.datasets.load("digits")[2], "%d", ",")
 
         def thalweg(line):
-            program, environment = (
-                Path(sys.executable).with_name("thalweg"),
-                os.environ | {"THALWEG_CACHE": folder},
-            )
+            program, environment = (Path(sys.executable).with_name("thalweg"), os.environ | {"THALWEG_CACHE": folder})
             subprocess.run([program, *line.split()], cwd=folder, env=environment, capture_output=True, check=True)
 
         cold, warm = (timed(lambda: thalweg("fit small.csv -o m --effort quick"))[0] for _ in range(2))

@@ -25,10 +25,7 @@ def seconds_per_pass(objective, method, passes):
     tw.minimize(objective, method, max_passes=min(passes, 2) if passes > 1 else 0.01)
     marks = []
     tw.minimize(
-        objective,
-        method,
-        max_passes=passes,
-        callback=lambda at: marks.append((at.record.passes, time.perf_counter())),
+        objective, method, max_passes=passes, callback=lambda at: marks.append((at.record.passes, time.perf_counter()))
     )
     return (marks[-1][1] - marks[0][1]) / (marks[-1][0] - marks[0][0])
 
@@ -70,13 +67,7 @@ def em(sets):
             means = objective.density(w).means.T.astype(np.float32)
             rival = GeneralMixtureModel([Bernoulli(m.copy(), check_data=False) for m in means], check_data=False)
             mix = StepMix(
-                components,
-                measurement="binary",
-                max_iter=1,
-                n_init=1,
-                verbose=0,
-                progress_bar=0,
-                random_state=0,
+                components, measurement="binary", max_iter=1, n_init=1, verbose=0, progress_bar=0, random_state=0
             )
             with warnings.catch_warnings(action="ignore"):
                 mix.fit(floats)

@@ -132,15 +132,7 @@ def our_time_to(target, train, valid, test):
 
 def run(sets=REAL_SETS):
     tw.NADE(max_passes=1).fit(np.eye(30))
-    header(
-        "Data",
-        "To the target: thalweg",
-        "JAX NADE",
-        "PyTorch MADE",
-        "Ratio",
-        "Whole fit: thalweg",
-        "JAX NADE",
-    )
+    header("Data", "To the target: thalweg", "JAX NADE", "PyTorch MADE", "Ratio", "Whole fit: thalweg", "JAX NADE")
     ratios = []
     for name in sets:
         (train, valid, test), target = tw.datasets.load(name), PUBLISHED[name][0]

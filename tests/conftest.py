@@ -37,11 +37,7 @@ def python():
 
     def run(script, **environment):
         done = subprocess.run(
-            [sys.executable, "-c", script],
-            env=os.environ | environment,
-            capture_output=True,
-            text=True,
-            timeout=300,
+            [sys.executable, "-c", script], env=os.environ | environment, capture_output=True, text=True, timeout=300
         )
         assert done.returncode == 0, done.stderr
         return done.stdout

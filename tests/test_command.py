@@ -40,10 +40,7 @@ def test_fit_score_and_sample_agree_with_python(command, model):
     limit = [] if model == "independent" else ["--max-passes", 3]
     status, out, _ = command("fit", "data.csv", "-o", "m", "--test", "test.npy", "--model", model, *limit)
     expected = tw.load("m").score_samples(X[:50])
-    assert (status, table(out)[-1]) == (
-        0,
-        {"split": "test", "rows": "50", "log_prob": f"{expected.mean():.4f}"},
-    )
+    assert (status, table(out)[-1]) == (0, {"split": "test", "rows": "50", "log_prob": f"{expected.mean():.4f}"})
     np.testing.assert_allclose(
         [float(row["log_prob"]) for row in table(command("score", "m", "test.npy")[1])], expected, atol=1e-6
     )
@@ -126,30 +123,14 @@ def test_it_runs_with_nowhere_to_cache_and_says_that_it_compiles(fitted):
 def test_ctrl_c_saves_the_best_model_and_a_killed_fit_resumes(command, how):
     rows = clustered_bits(6000, 300)
     np.save("big.npy", rows)
-    arguments = [
-        "fit",
-        "big.npy",
-        "-o",
-        "m",
-        "--effort",
-        "quick",
-        "--method",
-        "sgd",
-        "--no-refit",
-        "--max-passes",
-        "3",
-    ]
+    arguments = ["fit", "big.npy", "-o", "m", "--effort", "quick", "--method", "sgd", "--no-refit", "--max-passes", "3"]
     script = """
 import signal, thalweg.cli, thalweg.search.checkpoints
 signal.signal(signal.SIGINT, signal.default_int_handler)
 thalweg.search.checkpoints.SECONDS_BETWEEN_SAVES = 0
 thalweg.cli.main()
 """
-    process = subprocess.Popen(
-        [sys.executable, "-c", script, *arguments],
-        stderr=subprocess.PIPE,
-        text=True,
-    )
+    process = subprocess.Popen([sys.executable, "-c", script, *arguments], stderr=subprocess.PIPE, text=True)
 
     def passes_kept():
         return max(

@@ -29,10 +29,7 @@ def test_linear_convergence(name):
 def test_sgd_with_a_one_over_k_step_converges_as_one_over_k():
     objective = tw.objectives.Linear(*labelled(200, 10), l2=0.1)
     method = SGD(step=0.2, schedule=schedules.InverseTime(0.5), order="replacement")
-    gap, epochs = (
-        np.mean([gaps(objective, method, 128, seed) for seed in range(12)], axis=0),
-        np.arange(8, 129),
-    )
+    gap, epochs = (np.mean([gaps(objective, method, 128, seed) for seed in range(12)], axis=0), np.arange(8, 129))
     assert np.polyfit(np.log(epochs), np.log(gap[epochs]), 1)[0] == pytest.approx(-1, abs=0.15)
 
 

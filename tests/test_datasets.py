@@ -76,8 +76,7 @@ def test_text_files_are_downloaded_once(served, tmp_path):
 def test_a_wrong_download_is_refused_and_fetched_again(served, tmp_path):
     def publish(size):
         np.savez(
-            tmp_path / "all.npz",
-            **{f"{split}_data": np.eye(size, dtype="f") for split in ("train", "valid", "test")},
+            tmp_path / "all.npz", **{f"{split}_data": np.eye(size, dtype="f") for split in ("train", "valid", "test")}
         )
 
     publish(3)

@@ -53,11 +53,7 @@ def test_models_learn_the_clusters(model):
 def test_saved_and_pickled_models_are_the_same(model, tmp_path):
     model.save(tmp_path / "m")
     for other in (tw.load(tmp_path / "m"), pickle.loads(pickle.dumps(model))):
-        assert (type(other), other.get_params(), other.report_) == (
-            type(model),
-            model.get_params(),
-            model.report_,
-        )
+        assert (type(other), other.get_params(), other.report_) == (type(model), model.get_params(), model.report_)
         np.testing.assert_array_equal(other.score_samples(TEST), model.score_samples(TEST))
         np.testing.assert_array_equal(other.sample(50, random_state=1), model.sample(50, random_state=1))
         assert not np.array_equal(other.sample(50), other.sample(50))
@@ -159,12 +155,7 @@ def test_the_reported_validation_score_is_that_of_the_model_before_its_refit():
 
 @pytest.mark.parametrize(
     "method",
-    [
-        "lbfgs",
-        "sgd",
-        "cd-newton",
-        tw.methods.SGD(step=0.3, batch_size=16, schedule=tw.methods.schedules.Cosine(90)),
-    ],
+    ["lbfgs", "sgd", "cd-newton", tw.methods.SGD(step=0.3, batch_size=16, schedule=tw.methods.schedules.Cosine(90))],
 )
 def test_any_method_and_its_settings_survive_saving(method, tmp_path):
     model = quick(method=method).fit(TRAIN)
@@ -224,11 +215,7 @@ def test_a_single_row_fits():
 
 def test_a_fit_that_died_resumes_from_its_checkpoints(tmp_path, monkeypatch):
     monkeypatch.setattr(checkpoints, "SECONDS_BETWEEN_SAVES", 0)
-    model, runs, real = (
-        tw.NADE(checkpoint=tmp_path / "kept", n_jobs=1, random_state=0),
-        [],
-        networks.Session.minimize,
-    )
+    model, runs, real = (tw.NADE(checkpoint=tmp_path / "kept", n_jobs=1, random_state=0), [], networks.Session.minimize)
 
     def counted(*arguments, **options):
         runs.append(arguments)

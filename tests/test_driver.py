@@ -8,17 +8,7 @@ from scipy.optimize import rosen, rosen_der
 import thalweg as tw
 from thalweg import methods, stopping
 
-SEARCHERS = [
-    "gd",
-    "gd-bolddriver",
-    "cg",
-    "barzilai-borwein",
-    "lbfgs",
-    "newton",
-    "newton-cg",
-    "cd",
-    "cd-newton",
-]
+SEARCHERS = ["gd", "gd-bolddriver", "cg", "barzilai-borwein", "lbfgs", "newton", "newton-cg", "cd", "cd-newton"]
 
 
 def rosenbrock(w):
@@ -76,8 +66,7 @@ def test_a_noisy_loss_keeps_a_good_finite_point():
 
 
 @pytest.mark.parametrize(
-    "method",
-    [methods.GradientDescent(step=50.0), methods.SGD(step=50.0), methods.SGD(step=50.0, batch_size=8)],
+    "method", [methods.GradientDescent(step=50.0), methods.SGD(step=50.0), methods.SGD(step=50.0, batch_size=8)]
 )
 @pytest.mark.parametrize("loss", ["square", "logistic"])
 def test_a_step_that_diverges(method, loss):
@@ -100,12 +89,7 @@ def test_early_stopping_returns_the_best_weights_and_counts_misses_in_a_row(name
     result = tw.minimize(
         logistic(), name, validation=lambda w: next(curve), patience=3, callback=lambda at: seen.append(at.x)
     )
-    assert (result.status, result.success, result.n_iterations, result.validation) == (
-        "early_stopped",
-        True,
-        7,
-        3,
-    )
+    assert (result.status, result.success, result.n_iterations, result.validation) == ("early_stopped", True, 7, 3)
     np.testing.assert_array_equal(result.x, seen[4])
     assert result.fun == pytest.approx(logistic().value(seen[4]))
 
@@ -118,13 +102,7 @@ def test_validation_as_data_or_as_an_objective_has_no_penalty():
 
 
 @pytest.mark.parametrize(
-    "rule",
-    [
-        stopping.ValueChange(),
-        stopping.ValidationChange(),
-        stopping.ParameterChange(1e-2),
-        stopping.Target(0.5),
-    ],
+    "rule", [stopping.ValueChange(), stopping.ValidationChange(), stopping.ParameterChange(1e-2), stopping.Target(0.5)]
 )
 def test_stopping_rules_end_a_run_early(rule):
     free, ruled = (tw.minimize(logistic(), "gd", validation=logistic(), stop=rules) for rules in ([], [rule]))
@@ -192,10 +170,7 @@ def test_multistart_chooses_on_validation():
         (lambda: tw.minimize(as_function(logistic()), validation=np.eye(3)), "cannot take other data"),
         (lambda: methods.SGD(momentum=1.0), "momentum"),
         (lambda: methods.SGD(batch_size=0), "batch_size"),
-        (
-            lambda: tw.minimize(tw.objectives.NADE(np.eye(123), 500), "newton"),
-            r"123,623 parameters.* GB.*newton-cg",
-        ),
+        (lambda: tw.minimize(tw.objectives.NADE(np.eye(123), 500), "newton"), r"123,623 parameters.* GB.*newton-cg"),
         (
             lambda: tw.minimize(tw.objectives.NADE(np.zeros((50_000, 784), bool), 500), "sag"),
             r"1,563 gradients.*4\.91 GB",

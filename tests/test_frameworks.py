@@ -75,8 +75,7 @@ def test_torch_and_the_built_in_mlp_agree(torch, kind):
     assert relative_error(theirs.value_and_grad(for_torch(w))[1], for_torch(ours.value_and_grad(w)[1])) < 1e-12
     assert (
         relative_error(
-            theirs.curvature(for_torch(w), None, kind)(for_torch(v)),
-            for_torch(ours.curvature(w, None, kind)(v)),
+            theirs.curvature(for_torch(w), None, kind)(for_torch(v)), for_torch(ours.curvature(w, None, kind)(v))
         )
         < 1e-12
     )

@@ -83,11 +83,9 @@ def test_compiled_equals_uncompiled(name):
     compiled = small_nade()
     plain = as_function(compiled)
     plain.smoothness, plain.weight_scale, plain.is_network = compiled.smoothness, compiled.weight_scale, True
-    plain.curvature, plain.moments, plain.coordinate_groups = (
-        compiled.curvature,
-        compiled.moments,
-        compiled.coordinate_groups,
-    )
+    plain.curvature = compiled.curvature
+    plain.moments = compiled.moments
+    plain.coordinate_groups = compiled.coordinate_groups
     first, second = (tw.minimize(objective, name, max_iterations=3) for objective in (compiled, plain))
     np.testing.assert_allclose(first.x, second.x, atol=1e-7)
 
@@ -137,11 +135,7 @@ def test_a_nan_gives_the_status_diverged(name, good_calls):
 def test_inputs_are_left_unchanged(name):
     (X, y), x0, seen = labelled(), np.full(5, 0.1), []
     tw.minimize(
-        tw.objectives.Linear(X, y),
-        name,
-        x0,
-        max_iterations=3,
-        callback=lambda at: seen.append((at.x, at.x.copy())),
+        tw.objectives.Linear(X, y), name, x0, max_iterations=3, callback=lambda at: seen.append((at.x, at.x.copy()))
     )
     np.testing.assert_equal((X, y, x0), (*labelled(), np.full(5, 0.1)))
     for handed_out, as_it_was in seen:

@@ -33,12 +33,7 @@ def batches(size, epochs, n=300):
     [
         (methods.SGD(step=0.05, order="given"), 1, "SGD", {"lr": 0.05}),
         (methods.SGD(step=0.01, momentum=0.9, order="given"), 1, "SGD", {"lr": 0.01, "momentum": 0.9}),
-        (
-            methods.SGD(step=0.1, momentum=0.5, batch_size=32, order="given"),
-            32,
-            "SGD",
-            {"lr": 0.1, "momentum": 0.5},
-        ),
+        (methods.SGD(step=0.1, momentum=0.5, batch_size=32, order="given"), 32, "SGD", {"lr": 0.1, "momentum": 0.5}),
         (methods.Adam(step=0.01, batch_size=32, order="given"), 32, "Adam", {"lr": 0.01}),
         (
             methods.Adam(step=0.01, weight_decay=0.1, batch_size=32, order="given"),
@@ -56,10 +51,7 @@ def test_rules_match_pytorch(method, size, name, options, make):
     torch = pytest.importorskip("torch")
     objective, epochs = make(), 8 if size == 300 else 2
     w = torch.tensor(objective.initial_point(0) + 0.01)
-    found, optimiser = (
-        iterates(objective, method, epochs, w.numpy())[-1],
-        getattr(torch.optim, name)([w], **options),
-    )
+    found, optimiser = (iterates(objective, method, epochs, w.numpy())[-1], getattr(torch.optim, name)([w], **options))
     for rows in batches(size, epochs):
         w.grad = torch.tensor(gradient_of(objective)(w.numpy(), rows))
         optimiser.step()
@@ -179,11 +171,9 @@ def test_lbfgs_directions_are_those_of_scipys_inverse_hessian_and_steps_meet_wol
     path = iterates(objective, methods.LBFGS(memory=4), 8)
     gradients = np.array([gradient_of(objective)(w) for w in path])
     for k in range(1, 8):
-        s, y, step = (
-            np.diff(path[: k + 1], axis=0)[-4:],
-            np.diff(gradients[: k + 1], axis=0)[-4:],
-            path[k + 1] - path[k],
-        )
+        s = np.diff(path[: k + 1], axis=0)[-4:]
+        y = np.diff(gradients[: k + 1], axis=0)[-4:]
+        step = path[k + 1] - path[k]
         inverse = LbfgsInvHessProduct(s, y * (s[-1] @ y[-1]) / (y[-1] @ y[-1]))
         assert cosine(step, -inverse.matvec(gradients[k])) == pytest.approx(1, abs=1e-9)
         assert abs(gradients[k + 1] @ step) <= 0.9 * abs(gradients[k] @ step)
@@ -331,18 +321,9 @@ def test_vsgd_on_a_noisy_parabola_of_known_curvature():
     centres, curvature = np.random.default_rng(0).normal(3, 1, (300, 2)), np.array([0.5, 8.0])
 
     def fun(w, rows):
-        return (
-            np.mean((w - centres[rows]) ** 2 @ curvature) / 2,
-            curvature * (w - centres[rows].mean(0)),
-        )
+        return (np.mean((w - centres[rows]) ** 2 @ curvature) / 2, curvature * (w - centres[rows].mean(0)))
 
-    objective, w, mean, square, span = (
-        tw.objectives.from_function(fun, np.zeros(2), 300),
-        np.zeros(2),
-        0,
-        0,
-        1,
-    )
+    objective, w, mean, square, span = (tw.objectives.from_function(fun, np.zeros(2), 300), np.zeros(2), 0, 0, 1)
     problem, state = first_steps(objective, methods.VSGD(batch_size=5), 40)
     for k in range(40):
         g = fun(w, problem.stream(5 * k, 5))[1]
@@ -353,8 +334,7 @@ def test_vsgd_on_a_noisy_parabola_of_known_curvature():
 
 
 @pytest.mark.parametrize(
-    "make",
-    [lambda: sparse_problem("logistic"), lambda: tw.objectives.NADE(clustered_bits(99, 9), 5, n_jobs=1)],
+    "make", [lambda: sparse_problem("logistic"), lambda: tw.objectives.NADE(clustered_bits(99, 9), 5, n_jobs=1)]
 )
 def test_hogwild_on_one_thread_is_sgd(make):
     np.testing.assert_array_equal(iterates(make(), "hogwild", 3), iterates(make(), "sgd", 3))
@@ -362,10 +342,7 @@ def test_hogwild_on_one_thread_is_sgd(make):
 
 @pytest.mark.parametrize("l2", [0.0, 0.01])
 def test_hogwild_on_threads_gets_as_far_as_sgd(l2):
-    for objective in (
-        logistic(l2=l2, n_jobs=3),
-        tw.objectives.NADE(clustered_bits(500, 9), 5, l2=l2, n_jobs=3),
-    ):
+    for objective in (logistic(l2=l2, n_jobs=3), tw.objectives.NADE(clustered_bits(500, 9), 5, l2=l2, n_jobs=3)):
         racing, serial = (tw.minimize(objective, name, max_passes=60).fun for name in ("hogwild", "sgd"))
         assert racing == pytest.approx(serial, rel=0.02)
 
@@ -375,10 +352,7 @@ def test_owlqn_has_liblinears_optimum_and_its_zeros():
     peer = LogisticRegression(l1_ratio=1, C=0.08, solver="liblinear", fit_intercept=False, tol=1e-10, max_iter=10_000)
     if "penalty" in peer.get_params() and peer.penalty == "l2":  # how older releases ask for L1
         peer.set_params(penalty="l1", l1_ratio=None)
-    expected, found = (
-        peer.fit(X, y).coef_[0],
-        tw.minimize(tw.objectives.Linear(X, y, l1=1 / (0.08 * 400)), "owlqn").x,
-    )
+    expected, found = (peer.fit(X, y).coef_[0], tw.minimize(tw.objectives.Linear(X, y, l1=1 / (0.08 * 400)), "owlqn").x)
     assert 3 < np.sum(expected == 0) < 27
     np.testing.assert_array_equal(found == 0, expected == 0)
     np.testing.assert_allclose(found, expected, atol=1e-5)

@@ -65,11 +65,7 @@ def test_the_hessian_of_wide_rows(storage):
 
 @pytest.mark.parametrize(
     ("loss", "activation", "storage"),
-    [
-        ("multinomial", "relu", np.asarray),
-        ("logistic", "tanh", sparse.csr_array),
-        ("square", "sigmoid", np.asarray),
-    ],
+    [("multinomial", "relu", np.asarray), ("logistic", "tanh", sparse.csr_array), ("square", "sigmoid", np.asarray)],
 )
 def test_mlp_matches_its_formula(loss, activation, storage):
     X, y, weights = data_for(loss)
@@ -98,8 +94,7 @@ def test_sparse_indices_may_be_wide_unsorted_and_repeated():
     rows = [np.tile(np.arange(a, b)[::-1], 2) for a, b in zip(clean.indptr, clean.indptr[1:], strict=False)]
     picks = np.concatenate(rows)
     messy = sparse.csr_array(
-        (clean.data[picks] / 2, clean.indices[picks].astype(np.int64), 2 * clean.indptr.astype(np.int64)),
-        X.shape,
+        (clean.data[picks] / 2, clean.indices[picks].astype(np.int64), 2 * clean.indptr.astype(np.int64)), X.shape
     )
     results = [tw.minimize(tw.objectives.Linear(matrix, y, l2=0.01)).x for matrix in (X, clean, messy)]
     np.testing.assert_allclose(results[1:], [results[0]] * 2, atol=1e-9)
@@ -119,10 +114,7 @@ def test_a_weight_of_100_equals_100_copies():
     ("change", "message"),
     [
         (lambda X, y: (np.where(np.arange(5) == 3, np.nan, X), y), "nan at row 0, column 3"),
-        (
-            lambda X, y: (sparse.csr_array(np.where(np.arange(5) == 3, np.inf, X)), y),
-            "inf at row 0, column 3",
-        ),
+        (lambda X, y: (sparse.csr_array(np.where(np.arange(5) == 3, np.inf, X)), y), "inf at row 0, column 3"),
         (lambda X, y: (X, y[1:]), "one value for each of the 300 rows"),
         (lambda X, y: (X, np.arange(300) % 3), "multinomial"),
         (lambda X, y: (X[:, 0], y), "at least one row and one column"),

@@ -10,12 +10,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import thalweg as tw
 
-ESTIMATORS = [
-    tw.LinearClassifier(),
-    tw.LinearRegressor(),
-    tw.MLPClassifier(hidden=8),
-    tw.MLPRegressor(hidden=8),
-]
+ESTIMATORS = [tw.LinearClassifier(), tw.LinearRegressor(), tw.MLPClassifier(hidden=8), tw.MLPRegressor(hidden=8)]
 
 
 @parametrize_with_checks(ESTIMATORS)
@@ -26,10 +21,7 @@ def test_scikit_learns_checks(estimator, check):
 @pytest.mark.parametrize("load", [load_breast_cancer, load_wine])
 def test_logistic_regression_on_raw_units_equals_scikit_learns(load):
     X, y = load(return_X_y=True)
-    ours, theirs = (
-        tw.LinearClassifier().fit(X, y),
-        LogisticRegression(solver="newton-cholesky", tol=1e-12).fit(X, y),
-    )
+    ours, theirs = (tw.LinearClassifier().fit(X, y), LogisticRegression(solver="newton-cholesky", tol=1e-12).fit(X, y))
     assert ours.report_["status"] == "converged"
     np.testing.assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-4)
     np.testing.assert_allclose(ours.coef_, theirs.coef_, atol=1e-3)

@@ -99,12 +99,7 @@ def fit(
         "refit": refit,
     }
     asked |= {"max_passes": max_passes, "max_seconds": max_seconds, "plain": plain or None}
-    implied = {
-        "random_state": seed,
-        "n_jobs": jobs,
-        "verbose": not quiet,
-        "checkpoint": f"{output}.checkpoint",
-    }
+    implied = {"random_state": seed, "n_jobs": jobs, "verbose": not quiet, "checkpoint": f"{output}.checkpoint"}
     estimator = _estimator(model, {name: value for name, value in asked.items() if value is not None}, implied)
     estimator.fit(train, X_val=splits.get("valid")).save(output)
     log.setLevel(logging.WARNING if quiet else logging.INFO)
@@ -114,10 +109,7 @@ def fit(
     scores: dict[str, float] = {split: estimator.score(splits[split]) for split in ("train", "test") if split in splits}
     if "valid" in splits:  # after a refit, the honest figure is the one from before it
         scores["valid"] = estimator.report_.get("validation_log_prob") or estimator.score(splits["valid"])
-    print_table(
-        ["split", "rows", "log_prob"],
-        [(s, len(splits[s]), f"{scores[s]:.4f}") for s in SPLITS if s in scores],
-    )
+    print_table(["split", "rows", "log_prob"], [(s, len(splits[s]), f"{scores[s]:.4f}") for s in SPLITS if s in scores])
 
 
 def _estimator(model: str, asked: dict[str, Any], implied: dict[str, Any]) -> Any:
@@ -189,8 +181,7 @@ def methods() -> None:
     from thalweg.methods import CATALOGUE
 
     print_table(
-        ["name", "family", "summary"],
-        [(name, entry.family, entry.summary) for name, entry in CATALOGUE.items()],
+        ["name", "family", "summary"], [(name, entry.family, entry.summary) for name, entry in CATALOGUE.items()]
     )
 
 

@@ -20,18 +20,9 @@ SOURCES = {
         (5000, 1414, 26147),
         "census records (UCI; Platt 1998)",
         (
-            (
-                _TEXTS + "adult/adult.train.data",
-                "5590ab772dd51ed1b29bb972d2b416a58aee902b88be2f89b8c77f28f3e3db77",
-            ),
-            (
-                _TEXTS + "adult/adult.valid.data",
-                "dbd7472c04c648e988264b90b76dc086294958ef4b395ee916090b2b82146e59",
-            ),
-            (
-                _TEXTS + "adult/adult.test.data",
-                "169b5ea932df510bd09dd199013c897aef9a1b5325688380697c85494d7bb14f",
-            ),
+            (_TEXTS + "adult/adult.train.data", "5590ab772dd51ed1b29bb972d2b416a58aee902b88be2f89b8c77f28f3e3db77"),
+            (_TEXTS + "adult/adult.valid.data", "dbd7472c04c648e988264b90b76dc086294958ef4b395ee916090b2b82146e59"),
+            (_TEXTS + "adult/adult.test.data", "169b5ea932df510bd09dd199013c897aef9a1b5325688380697c85494d7bb14f"),
         ),
     ),
     "connect4": Source(
@@ -80,18 +71,9 @@ SOURCES = {
         (400, 100, 1240),
         "words in conference papers (Roweis)",
         (
-            (
-                _TEXTS + "nips/nips.train.data",
-                "4d744cb1f2c725405bff6ef6878df06eafbbc2a91f0510e0f3d8a508b05ec7bb",
-            ),
-            (
-                _TEXTS + "nips/nips.valid.data",
-                "b06acd8e6a701d63d4e58b5076c11c59bcd0343fb9b1fbb5997459d3e6b8ca96",
-            ),
-            (
-                _TEXTS + "nips/nips.test.data",
-                "48711bdaffbd43aa439679785e19d9cc80c64a157fa84eadc5dce60ee4edf7bc",
-            ),
+            (_TEXTS + "nips/nips.train.data", "4d744cb1f2c725405bff6ef6878df06eafbbc2a91f0510e0f3d8a508b05ec7bb"),
+            (_TEXTS + "nips/nips.valid.data", "b06acd8e6a701d63d4e58b5076c11c59bcd0343fb9b1fbb5997459d3e6b8ca96"),
+            (_TEXTS + "nips/nips.test.data", "48711bdaffbd43aa439679785e19d9cc80c64a157fa84eadc5dce60ee4edf7bc"),
         ),
     ),
     "ocr_letters": Source(
@@ -119,10 +101,7 @@ SOURCES = {
         "words in news stories (Lewis et al. 2004)",
         (
             (_TEXTS + "rcv1/rcv1.train.data", None),
-            (
-                _TEXTS + "rcv1/rcv1.valid.data",
-                "d3a9c4b4d67fac28fcdf979acbc471b6ed688fce0c1cd7949379dd291021312e",
-            ),
+            (_TEXTS + "rcv1/rcv1.valid.data", "d3a9c4b4d67fac28fcdf979acbc471b6ed688fce0c1cd7949379dd291021312e"),
             (_TEXTS + "rcv1/rcv1.test.data", None),
         ),
     ),
@@ -151,18 +130,9 @@ SOURCES = {
         (16181, 2157, 3236),
         "disability survey (Lowd and Davis 2010)",
         (
-            (
-                _TEXTS + "nltcs/nltcs.train.data",
-                "e547a7aedad1dd2f7177030881ab1b92c7e24ae5464c71a0f1f89daecaf52b30",
-            ),
-            (
-                _TEXTS + "nltcs/nltcs.valid.data",
-                "93bbbf5c6febdc9bc6e5b5bfab636f4dc0685ab2896d24b23dd267794c3bfcf6",
-            ),
-            (
-                _TEXTS + "nltcs/nltcs.test.data",
-                "f9ffa6b74b27dc03bee3203d157ee31079e80b13be40d0c0093d635c25aed523",
-            ),
+            (_TEXTS + "nltcs/nltcs.train.data", "e547a7aedad1dd2f7177030881ab1b92c7e24ae5464c71a0f1f89daecaf52b30"),
+            (_TEXTS + "nltcs/nltcs.valid.data", "93bbbf5c6febdc9bc6e5b5bfab636f4dc0685ab2896d24b23dd267794c3bfcf6"),
+            (_TEXTS + "nltcs/nltcs.test.data", "f9ffa6b74b27dc03bee3203d157ee31079e80b13be40d0c0093d635c25aed523"),
         ),
     ),
     "plants": Source(
@@ -170,18 +140,9 @@ SOURCES = {
         (17412, 2321, 3482),
         "plants by region (Lowd and Davis 2010)",
         (
-            (
-                _TEXTS + "plants/plants.train.data",
-                "1fb1219ff94068d12a563f9e81f8889a1885f41e867884cff608669300c6848f",
-            ),
-            (
-                _TEXTS + "plants/plants.valid.data",
-                "47834ed318b2d74f48e4b083226ef47fd446d41986012ceae19d230574821b34",
-            ),
-            (
-                _TEXTS + "plants/plants.test.data",
-                "95f53c033cd1d86467aec2610dc5bfe014534206c2da4919f73bcab246ab8755",
-            ),
+            (_TEXTS + "plants/plants.train.data", "1fb1219ff94068d12a563f9e81f8889a1885f41e867884cff608669300c6848f"),
+            (_TEXTS + "plants/plants.valid.data", "47834ed318b2d74f48e4b083226ef47fd446d41986012ceae19d230574821b34"),
+            (_TEXTS + "plants/plants.test.data", "95f53c033cd1d86467aec2610dc5bfe014534206c2da4919f73bcab246ab8755"),
         ),
     ),
     "jester": Source(
@@ -189,18 +150,9 @@ SOURCES = {
         (9000, 1000, 4116),
         "joke ratings (Lowd and Davis 2010)",
         (
-            (
-                _TEXTS + "jester/jester.train.data",
-                "dd93578c3359d5b234bb278bf0901c5215d83b910f7d51d7c91951a0a4c244cd",
-            ),
-            (
-                _TEXTS + "jester/jester.valid.data",
-                "91df833941e189265345898d3f63211560c2456df599f34beee8e95381ee7524",
-            ),
-            (
-                _TEXTS + "jester/jester.test.data",
-                "346044fb561cf18f284f7e9d5896178b03048991b6ebb6f7482885fccbc16082",
-            ),
+            (_TEXTS + "jester/jester.train.data", "dd93578c3359d5b234bb278bf0901c5215d83b910f7d51d7c91951a0a4c244cd"),
+            (_TEXTS + "jester/jester.valid.data", "91df833941e189265345898d3f63211560c2456df599f34beee8e95381ee7524"),
+            (_TEXTS + "jester/jester.test.data", "346044fb561cf18f284f7e9d5896178b03048991b6ebb6f7482885fccbc16082"),
         ),
     ),
     "rcv1_small": Source(

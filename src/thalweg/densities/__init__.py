@@ -16,12 +16,8 @@ def from_stored(stored: Stored) -> tuple[Density, tuple[str, ...] | None]:
     """A model file's density, and the names of its columns if it has any."""
     if "density" not in stored.description:
         raise InputError(f"a {stored.description['model']} is not a density model; open it with thalweg.load")
-    density, names = (
-        KINDS[stored.description["density"]].from_tensors(stored.tensors),
-        stored.description["names"],
-    )
+    density, names = (KINDS[stored.description["density"]].from_tensors(stored.tensors), stored.description["names"])
     require(
-        names is None or len(set(map(str, names))) == len(names) == density.columns,
-        "the names do not fit the columns",
+        names is None or len(set(map(str, names))) == len(names) == density.columns, "the names do not fit the columns"
     )
     return density, names and tuple(map(str, names))

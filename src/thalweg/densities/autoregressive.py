@@ -71,10 +71,7 @@ class Autoregressive(Density):
     def sample(self, count: int, rng: np.random.Generator, threads: int) -> np.ndarray:
         if len(self.networks) == 1:
             return self.networks[0].sample(count, rng, threads)
-        out, chosen = (
-            np.empty((count, self.columns), np.uint8),
-            rng.choice(len(self.shares), count, p=self.shares),
-        )
+        out, chosen = (np.empty((count, self.columns), np.uint8), rng.choice(len(self.shares), count, p=self.shares))
         for number, network in enumerate(self.networks):
             out[chosen == number] = network.sample(int(np.sum(chosen == number)), rng, threads)
         return out
@@ -82,11 +79,7 @@ class Autoregressive(Density):
     def tensors(self) -> dict[str, np.ndarray]:
         tensors = {"shares": self.shares}
         for number, network in enumerate(self.networks):
-            parts = {
-                "shape": np.array(network.shape, np.int64),
-                "order": network.order,
-                "flips": network.flips,
-            }
+            parts = {"shape": np.array(network.shape, np.int64), "order": network.order, "flips": network.flips}
             tensors |= {f"{number}.{name}": part for name, part in (parts | network.shape.split(network.w)).items()}
         return tensors
 
@@ -95,16 +88,10 @@ class Autoregressive(Density):
         shares, networks = require_shares(tensors["shares"]), []
         for number in range(len(shares)):
             shape = Shape(*map(int, tensors[f"{number}.shape"]))
-            order, flips = (
-                tensors[f"{number}.order"].astype(np.int64),
-                tensors[f"{number}.flips"].astype(bool),
-            )
+            order, flips = (tensors[f"{number}.order"].astype(np.int64), tensors[f"{number}.flips"].astype(bool))
             require(shape.hidden >= 0 and 0 <= shape.reach < shape.columns, "a network's shape is impossible")
             require(order.shape == flips.shape == (shape.columns,), "a column order has the wrong length")
-            require(
-                np.array_equal(np.sort(order), np.arange(shape.columns)),
-                "a column order is not a permutation",
-            )
+            require(np.array_equal(np.sort(order), np.arange(shape.columns)), "a column order is not a permutation")
             w = np.concatenate([tensors[f"{number}.{name}"].ravel() for name in "WVUbc"])
             networks.append(Network(shape, require_floats(w, (shape.size,), "a network's weights"), order, flips))
         require(len({network.shape.columns for network in networks}) == 1, "the networks differ in width")

@@ -39,10 +39,7 @@ def require(condition: object, complaint: str) -> None:
 
 
 def require_floats(array: np.ndarray, shape: tuple[int, ...], name: str) -> np.ndarray:
-    require(
-        array.shape == shape and array.dtype in (np.float32, np.float64),
-        f"{name} has the wrong shape or type",
-    )
+    require(array.shape == shape and array.dtype in (np.float32, np.float64), f"{name} has the wrong shape or type")
     require(np.isfinite(array).all(), f"{name} is not finite")
     return array
 

@@ -31,11 +31,9 @@ class Mixture(Density):
         """The rows' log-probabilities and, if `count`, each component's expected ones by column and, last, its rows."""
         D, K = self.means.shape
         table, zeros = aligned_zeros((D + 1, padded_size(K, dtype)), dtype), np.log1p(-self.means)
-        table[:D, :K], table[D, :K], table[D, K:] = (
-            np.log(self.means) - zeros,
-            np.log(self.shares) + zeros.sum(0),
-            -1e30,
-        )
+        table[:D, :K] = np.log(self.means) - zeros
+        table[D, :K] = np.log(self.shares) + zeros.sum(0)
+        table[D, K:] = -1e30
         cost = table.shape[1] * (3 + D / 6)
         team, log_probs = team_size(threads, len(rows) * cost), np.empty(len(rows))
         totals = np.zeros((team, D + 1 if count else 0, K))
@@ -50,10 +48,7 @@ class Mixture(Density):
         return log_probs, totals.sum(axis=0)
 
     def sample(self, count: int, rng: np.random.Generator, threads: int) -> np.ndarray:
-        out, chosen = (
-            np.empty((count, self.columns), np.uint8),
-            rng.choice(len(self.shares), count, p=self.shares),
-        )
+        out, chosen = (np.empty((count, self.columns), np.uint8), rng.choice(len(self.shares), count, p=self.shares))
         for block in blocks(count, self.columns):
             out[block] = rng.random(out[block].shape) < self.means.T[chosen[block]]
         return out
@@ -66,7 +61,6 @@ class Mixture(Density):
         shares, means = require_shares(tensors["shares"]), tensors["means"]
         require_floats(means, (*means.shape[:1], len(shares)), "means")
         require(
-            means.ndim == 2 and means.size and means.min() > 0 and means.max() < 1,
-            "the means are not probabilities",
+            means.ndim == 2 and means.size and means.min() > 0 and means.max() < 1, "the means are not probabilities"
         )
         return cls(means, shares)

@@ -52,10 +52,8 @@ class Boltzmann(Density):
 
         def part(rank: int, start: int, stop: int) -> None:
             high = _states(np.arange(start, stop), units - split)
-            high_logits, out = (
-                self.b + np.einsum("ih,hd->id", high, self.W[split:]),
-                np.empty((stop - start, len(low))),
-            )
+            high_logits = self.b + np.einsum("ih,hd->id", high, self.W[split:])
+            out = np.empty((stop - start, len(low)))
             weights[start:stop] = (high @ self.c[split:])[:, None] + low[:size] @ self.c[:split]
             for run in runs:
                 if spreads[run].max() < _LARGEST_LOG / 2:

@@ -69,11 +69,9 @@ class _AutoregressiveEstimator(ValidatedEstimator):
         return super()._seed(rows)
 
     def _fit(self, train: BitRows, valid: BitRows, session: Session, seed: int) -> Fit:
-        wishes, method, session.checkpoints = (
-            self._wishes(train.columns),
-            self._chosen_method(),
-            Checkpoints(self.checkpoint),
-        )
+        wishes = self._wishes(train.columns)
+        method = self._chosen_method()
+        session.checkpoints = Checkpoints(self.checkpoint)
         fitted = fit_nade(
             Trainer(train, valid, session, seed, float_type(self.dtype).name, method, self.patience), wishes
         )
@@ -96,12 +94,7 @@ class _AutoregressiveEstimator(ValidatedEstimator):
             density.networks, vars(self).get("_online") or [None] * len(density.networks), strict=True
         ):
             coded, (_, hidden, reach) = rows.recoded(network.order, network.flips), network.shape
-            options: dict[str, Any] = {
-                "l1": self.l1 or 0.0,
-                "l2": self.l2,
-                "direct": reach,
-                "n_jobs": self.n_jobs,
-            }
+            options: dict[str, Any] = {"l1": self.l1 or 0.0, "l2": self.l2, "direct": reach, "n_jobs": self.n_jobs}
             objective = objectives.NADE(coded, hidden, network.w.dtype, **options)
             results.append(one_more_pass(objective, method, network.w if known else None, last, seed))
         networks = tuple(

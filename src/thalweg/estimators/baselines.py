@@ -59,12 +59,7 @@ class BernoulliMixture(ValidatedEstimator):
             check_range("prior", self.prior, 0)
         components, prior = self.components and int(self.components), self.prior and float(self.prior)
         density, result, chosen = fit_mixture(train, valid, session, seed, components, prior, self.max_passes or 200)
-        return (
-            density,
-            result.status,
-            result.trace,
-            chosen | {"validation_log_prob": -(result.validation or 0.0)},
-        )
+        return (density, result.status, result.trace, chosen | {"validation_log_prob": -(result.validation or 0.0)})
 
 
 @dataclass(eq=False, repr=False)

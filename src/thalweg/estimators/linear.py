@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from thalweg import objectives
-from thalweg.estimators.supervised import Classifier, Regressor, SupervisedEstimator, spread_of
+from thalweg.estimators.supervised import SupervisedEstimator, spread_of
+from thalweg.estimators.tasks import Classifier, Regressor
 from thalweg.methods import Method
 
 _FAR = 10  # standard deviations from zero

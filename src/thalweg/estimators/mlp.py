@@ -8,7 +8,8 @@ import numpy as np
 
 from thalweg import objectives
 from thalweg.driver import minimize
-from thalweg.estimators.supervised import Classifier, Regressor, SupervisedEstimator, spread_of
+from thalweg.estimators.supervised import SupervisedEstimator, spread_of
+from thalweg.estimators.tasks import Classifier, Regressor
 from thalweg.methods import Method
 from thalweg.objectives.supervised import Supervised
 from thalweg.result import Iterate, Result
@@ -30,13 +31,7 @@ class _MLP(SupervisedEstimator):
 
     def _objective(self, X: Any, y: np.ndarray, **options: Any) -> objectives.MLP:
         l2 = 0.1 / self._total_weight if self.l2 is None else self.l2
-        settings = {
-            "activation": self.activation,
-            "l1": self.l1,
-            "l2": l2,
-            "dtype": self.dtype,
-            "n_jobs": self.n_jobs,
-        }
+        settings = {"activation": self.activation, "l1": self.l1, "l2": l2, "dtype": self.dtype, "n_jobs": self.n_jobs}
         return objectives.MLP(X, y, self.hidden, **settings, **options)
 
     def _minimize(self, objective: Supervised, validation: Supervised | None, seed: int) -> Result:

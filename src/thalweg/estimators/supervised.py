@@ -6,16 +6,14 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import expit, softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import MaxAbsScaler, StandardScaler
-from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from thalweg import storage
-from thalweg.data.features import as_row_weights, class_numbers
+from thalweg.data.features import as_row_weights
 from thalweg.densities.base import require, require_floats
 from thalweg.driver import minimize
 from thalweg.errors import InputError
@@ -115,10 +113,8 @@ class SupervisedEstimator(Estimator):
         """Minimise the loss or, given `X_val` and `y_val`, stop when theirs no longer falls."""
         for learned in ("weights_", "_online"):
             self.__dict__.pop(learned, None)
-        problems, seed = (
-            self._prepare(X, y, sample_weight, None, first=True, merge=isinstance(resolve(self.method), Auto)),
-            seed_from(self.random_state),
-        )
+        seed, merge = seed_from(self.random_state), isinstance(resolve(self.method), Auto)
+        problems = self._prepare(X, y, sample_weight, None, first=True, merge=merge)
         held_out: Sequence[Supervised | None] = [None] * len(problems)
         if X_val is not None or y_val is not None:
             X_val, y_val = validate_data(self, X_val, y_val, reset=False, **_ARRAYS)
@@ -146,16 +142,13 @@ class SupervisedEstimator(Estimator):
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> Self:
         first, method = not hasattr(self, "weights_"), resolve(self.method)
         problems, seed = self._prepare(X, y, sample_weight, classes, first), seed_from(self.random_state)
-        if (
-            first and self._total_weight < _FEWEST_ROWS_FOR_A_PENALTY
-        ):  # the start of a stream says nothing of its length
+        # The start of a stream says nothing of its length.
+        if first and self._total_weight < _FEWEST_ROWS_FOR_A_PENALTY:
             self._total_weight = _USUAL_STREAM
             problems = self._prepare(X, y, sample_weight, classes, first=False)
         starts = [None] * len(problems) if first else self.weights_
-        lasts, method = (
-            vars(self).get("_online") or [None] * len(problems),
-            Adam() if isinstance(method, Auto) else method,
-        )
+        lasts = vars(self).get("_online") or [None] * len(problems)
+        method = Adam() if isinstance(method, Auto) else method
         self._online = [
             one_more_pass(p, method, x, last, seed) for p, x, last in zip(problems, starts, lasts, strict=True)
         ]
@@ -194,11 +187,7 @@ class SupervisedEstimator(Estimator):
         about, weights = stored.description, stored.tensors["weights"]
         require(0 < about["columns"] <= weights.size, "the weights do not fit the columns")
         self._set_columns(about["columns"], about["names"])
-        self.report_, self.n_iter_, self._total_weight = (
-            about["report"],
-            about["iterations"],
-            about["total_weight"],
-        )
+        self.report_, self.n_iter_, self._total_weight = (about["report"], about["iterations"], about["total_weight"])
         if "classes" in about:
             dtype = about["classes"]["dtype"]
             self.classes_ = np.array(about["classes"]["values"], object if dtype is True else dtype)
@@ -216,60 +205,3 @@ class SupervisedEstimator(Estimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
-
-
-class Classifier(ClassifierMixin, SupervisedEstimator):
-    loss: str
-
-    def _learn_targets(self, y: np.ndarray, sample_weight: np.ndarray | None, classes: Any) -> None:
-        if self.loss not in ("logistic", "hinge", "squared_hinge"):
-            raise InputError(f"loss must be 'logistic', 'hinge' or 'squared_hinge', not {self.loss!r}")
-        check_classification_targets(y)
-        self.classes_ = np.unique(y if classes is None else classes)
-        if len(self.classes_) < 2:
-            raise InputError(f"y has only one class, {self.classes_.tolist()[0]!r}")
-
-    def _problems(self, y: np.ndarray) -> list[tuple[np.ndarray, dict[str, Any]]]:
-        if len(self.classes_) == 2:
-            return [(y, {"loss": self.loss, "classes": self.classes_})]
-        if self.loss == "logistic":
-            return [(y, {"loss": "multinomial", "classes": self.classes_})]
-        numbers = class_numbers(y, self.classes_)
-        return [(numbers == k, {"loss": self.loss, "classes": [False, True]}) for k in range(len(self.classes_))]
-
-    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        """One pass over these rows, keeping the optimiser's state. The first call needs all the `classes`."""
-        if not hasattr(self, "weights_") and classes is None:
-            raise InputError("classes must be passed on the first call to partial_fit.")
-        if hasattr(self, "weights_") and classes is not None and not np.array_equal(np.unique(classes), self.classes_):
-            raise InputError(f"classes={classes!r} is not the same as on the first call, {self.classes_.tolist()}")
-        return self._partial_fit(X, y, sample_weight, classes)
-
-    def decision_function(self, X: Any) -> np.ndarray:
-        """A score per class or, for two classes, the score of the second."""
-        scores = self._scores(X)
-        return scores[:, 0] if scores.shape[1] == 1 else scores
-
-    def predict(self, X: Any) -> np.ndarray:
-        scores = self.decision_function(X)
-        return self.classes_[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)]
-
-    @available_if(lambda self: self.loss == "logistic")
-    def predict_proba(self, X: Any) -> np.ndarray:
-        scores = self.decision_function(X).astype(np.float64)
-        return expit(np.column_stack([-scores, scores])) if scores.ndim == 1 else softmax(scores, axis=1)
-
-
-class Regressor(RegressorMixin, SupervisedEstimator):
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """One pass over these rows, keeping the optimiser's state."""
-        return self._partial_fit(X, y, sample_weight, None)
-
-    def _learn_targets(self, y: np.ndarray, sample_weight: np.ndarray | None, classes: Any) -> None:
-        self._y_scaling = np.array([[0.0], [1.0]])
-
-    def _problems(self, y: np.ndarray) -> list[tuple[np.ndarray, dict[str, Any]]]:
-        return [((y - self._y_scaling[0]) / self._y_scaling[1], {"loss": "square"})]
-
-    def predict(self, X: Any) -> np.ndarray:
-        return self._scores(X)[:, 0] * self._y_scaling[1] + self._y_scaling[0]

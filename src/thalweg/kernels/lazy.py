@@ -11,15 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from thalweg.kernels.jit import kernel, routine
-from thalweg.kernels.linear import (
-    BLOCK,
-    Model,
-    add_weights,
-    differentiate,
-    fetch_row,
-    row_derivative,
-    row_scores,
-)
+from thalweg.kernels.linear import BLOCK, Model, add_weights, differentiate, fetch_row, row_derivative, row_scores
 from thalweg.kernels.sweep import Plan
 from thalweg.kernels.threads import meet, share
 from thalweg.kernels.vector import if_less

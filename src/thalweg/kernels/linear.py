@@ -8,7 +8,7 @@ import numpy as np
 from thalweg.kernels.functions import exp, softplus_and_sigmoid
 from thalweg.kernels.jit import inline, kernel, routine
 from thalweg.kernels.machine import prefetch
-from thalweg.kernels.matrix import add_row, add_tail, entries, entry, fetch, row_dot
+from thalweg.kernels.matrix import add_row, entries, entry, fetch, row_dot
 from thalweg.kernels.vector import Vector, if_less, total
 from thalweg.kernels.views import padded, span, width, zero
 
@@ -222,119 +222,5 @@ def accumulate_moments(
 
 
 @kernel
-def store_curvatures(model: Model, w: np.ndarray, rows: np.ndarray, second: np.ndarray) -> float:
-    for start in range(0, len(rows), BLOCK):
-        block = rows[start : start + BLOCK]
-        predict(model, w, block, model.scores)
-        differentiate(model, block)
-        for r in range(len(block)):
-            for k in range(model.outputs):
-                second[block[r], k] = model.curvatures[r * model.outputs + k]
-    return 0.0
-
-
-@inline
-def bend_scores(model: Model, row: int, second: np.ndarray, moves: np.ndarray) -> None:
-    """Multiply a change in one row's scores by the loss's Hessian in them, given its stored curvatures."""
-    mean, weight = 0.0, 1.0
-    if model.loss == MULTINOMIAL:  # diag(p) - p p'
-        weight = model.weights[row] if len(model.weights) else 1.0
-        for k in range(model.outputs):
-            mean += second[k] * moves[k]
-    for k in range(model.outputs):
-        moves[k] = weight * second[k] * (moves[k] - mean)
-
-
-@kernel
-def add_products(
-    model: Model, second: np.ndarray, v: np.ndarray, rows: np.ndarray, scale: float, out: np.ndarray
-) -> float:
-    K, moves = model.outputs, model.scores
-    for start in range(0, len(rows), BLOCK):
-        block = rows[start : start + BLOCK]
-        predict(model, v, block, moves)
-        for r in range(len(block)):
-            bend_scores(model, block[r], second[block[r]], moves[r * K :])
-        add_rows(model, block, moves, scale, out, False)
-    return 0.0
-
-
-@kernel
 def all_scores(model: Model, w: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
     predict(model, w, rows, out)
-
-
-@kernel
-def column_terms(
-    model: Model, scores: np.ndarray, rows: np.ndarray, values: np.ndarray, k: int, change: float
-) -> tuple[float, float, float]:
-    """Move one weight in the cached scores; then sum its rows' losses, and their two derivatives in it."""
-    K, loss, first, second = model.outputs, 0.0, 0.0, 0.0
-    for start in range(0, len(rows), BLOCK):
-        block = rows[start : start + BLOCK]
-        for r in range(len(block)):
-            scores[block[r] * K + k] += change * values[start + r]
-            for output in range(K):
-                model.scores[r * K + output] = scores[block[r] * K + output]
-        loss += differentiate(model, block)
-        for r in range(len(block)):
-            curvature = model.curvatures[r * K + k]
-            if model.loss == MULTINOMIAL:
-                curvature *= (1 - curvature) * (model.weights[block[r]] if len(model.weights) else 1.0)
-            first += model.scores[r * K + k] * values[start + r]
-            second += curvature * values[start + r] ** 2
-    return loss, first, second
-
-
-@kernel
-def add_gram(model: Model, second: np.ndarray, rows: np.ndarray, scale: float, out: np.ndarray) -> float:
-    """For one output: add the upper triangle of the Hessian of the weights and the intercept to the square `out`."""
-    size = model.features + model.intercept
-    for row in rows:
-        positions, weight = entries(model.X, row), scale * second[row, 0]
-        for position in positions:
-            j, value = entry(model.X, row, position)
-            target = out[j * size : (j + 1) * size]
-            add_tail(model.X, row, position, weight * value, target)
-            if model.intercept:
-                target[model.features] += weight * value
-        if model.intercept:
-            out[size * size - 1] += weight
-    return 0.0
-
-
-@kernel
-def column_squares(model: Model, rows: np.ndarray, counts: np.ndarray, squares: np.ndarray) -> None:
-    for row in rows:
-        for position in entries(model.X, row):
-            j, value = entry(model.X, row, position)
-            counts[np.uint64(j)] += value != 0
-            squares[np.uint64(j)] += value * value
-
-
-@kernel
-def row_lengths(model: Model, metric: np.ndarray) -> tuple[float, float]:
-    """The largest and the mean of the rows' weighted squared lengths."""
-    longest, mean, n = 0.0, 0.0, len(model.targets)
-    for row in range(n):
-        length = metric[model.features] if model.intercept else 0.0
-        for position in entries(model.X, row):
-            j, value = entry(model.X, row, position)
-            length += metric[np.uint64(j)] * value * value
-        length *= model.weights[row] if len(model.weights) else 1.0
-        longest, mean = max(longest, length), mean + length / n
-    return longest, mean
-
-
-@kernel
-def add_diagonal(model: Model, w: np.ndarray, rows: np.ndarray, scale: float, out: np.ndarray) -> float:
-    """Add the diagonal of the rows' Hessians."""
-    for start in range(0, len(rows), BLOCK):
-        block = rows[start : start + BLOCK]
-        predict(model, w, block, model.scores)
-        differentiate(model, block)
-        for k in range(len(block) * model.outputs if model.loss == MULTINOMIAL else 0):
-            weight = model.weights[block[k // model.outputs]] if len(model.weights) else 1.0
-            model.curvatures[k] *= weight * (1 - model.curvatures[k])
-        add_rows(model, block, model.curvatures, scale, out, True)
-    return 0.0

@@ -13,12 +13,7 @@ from thalweg.kernels.views import padded, width, zero
 
 @kernel
 def expectation(
-    bits: np.ndarray,
-    table: np.ndarray,
-    ones: np.ndarray,
-    scores: np.ndarray,
-    log_probs: np.ndarray,
-    counts: np.ndarray,
+    bits: np.ndarray, table: np.ndarray, ones: np.ndarray, scores: np.ndarray, log_probs: np.ndarray, counts: np.ndarray
 ) -> None:
     """Each row's log-probability; and, unless `counts` is empty, add the rows' responsibilities to it.
 

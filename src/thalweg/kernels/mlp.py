@@ -8,7 +8,8 @@ import numpy as np
 from thalweg.kernels.blas import multiply
 from thalweg.kernels.functions import sigmoid
 from thalweg.kernels.jit import inline, kernel, routine
-from thalweg.kernels.linear import Model, bend_scores, differentiate
+from thalweg.kernels.linear import Model, differentiate
+from thalweg.kernels.linear_curvature import bend_scores
 from thalweg.kernels.matrix import add_row
 from thalweg.kernels.vector import Vector, filled, if_less
 from thalweg.kernels.views import padded, span, width, zero
@@ -193,17 +194,7 @@ def _forward_rates(net: Network, w: np.ndarray, v: np.ndarray, count: int) -> No
             below, above = _level(net, net.value_rates, layer), _level(net, net.value_rates, layer + 1)
             weights = w[net.weight_starts[layer] :]
             multiply(
-                net.gemm,
-                count,
-                net.sizes[layer],
-                net.sizes[layer + 1],
-                1.0,
-                below,
-                False,
-                weights,
-                False,
-                1.0,
-                above,
+                net.gemm, count, net.sizes[layer], net.sizes[layer + 1], 1.0, below, False, weights, False, 1.0, above
             )
         if layer + 1 < last:
             _times_slopes(net, layer + 1, count, net.value_rates)

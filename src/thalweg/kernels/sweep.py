@@ -52,18 +52,12 @@ def update_for(rule: Rule) -> Callable[..., None]:
     def update(buffers: Buffers, plan: Plan, k: int, rank: int) -> None:
         w, gradients, team = buffers.w, buffers.gradients, len(buffers.gradients)
         low, high = share(len(w), rank, team, width(w))
-        constants, second_start = (
-            plan.constants[k],
-            len(w) * (plan.second_slots[k] if len(plan.second_slots) else 1),
-        )
+        constants, second_start = (plan.constants[k], len(w) * (plan.second_slots[k] if len(plan.second_slots) else 1))
         for block in buffers.penalty:
             start, l1, l2 = max(low, int(block[0])), block[2], block[3]
             size = max(0, min(high, int(block[1])) - start)
             weights, average = span(w, start, size), span(buffers.average, start, size)
-            firsts, seconds = (
-                span(buffers.slots, start, size),
-                span(buffers.slots, second_start + start, size),
-            )
+            firsts, seconds = (span(buffers.slots, start, size), span(buffers.slots, second_start + start, size))
             for i in range(len(weights)):
                 x = weights[i]
                 gradient, step = l2 * x, filled(x, plan.steps[k])

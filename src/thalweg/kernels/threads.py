@@ -17,13 +17,7 @@ import numpy as np
 
 from thalweg.errors import InputError
 from thalweg.kernels.jit import inline
-from thalweg.kernels.machine import (
-    atomic_add,
-    atomic_read,
-    flush_denormals,
-    set_float_mode,
-    yield_processor,
-)
+from thalweg.kernels.machine import atomic_add, atomic_read, flush_denormals, set_float_mode, yield_processor
 
 Value = TypeVar("Value")
 

@@ -10,16 +10,7 @@ from numba.core.types.misc import CPointer
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numpy.typing import DTypeLike
 
-from thalweg.kernels.vector import (
-    INT32,
-    REGISTERS,
-    VECTOR_BYTES,
-    VectorType,
-    call_llvm,
-    registers_of,
-    shuffle,
-    splat,
-)
+from thalweg.kernels.vector import INT32, REGISTERS, VECTOR_BYTES, VectorType, call_llvm, registers_of, shuffle, splat
 
 View = Any  # a `_ViewType` value; it exists only inside compiled code
 DOTS = 8  # independent sums that `add_dots` keeps in flight: enough to hide the latency of a multiply-add

@@ -112,11 +112,7 @@ class _Coordinates(Method):
         slope = slope + l2 * old
         if not np.isfinite(largest(slope)):
             raise Stop(Status.DIVERGED)
-        steps, new, loss_change = (
-            self.step_sizes(state.steps[group.indices], curvature + l2),
-            old,
-            np.zeros(len(old)),
-        )
+        steps, new, loss_change = (self.step_sizes(state.steps[group.indices], curvature + l2), old, np.zeros(len(old)))
         grow = np.zeros(len(old), bool)
         for halvings in range(_MOST_HALVINGS + 1):
             target = old - steps * slope

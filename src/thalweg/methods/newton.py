@@ -80,10 +80,8 @@ class Newton(Descent):
         check_count("max_bytes", self.max_bytes)
 
     def check(self, objective: Objective) -> None:
-        what, size = (
-            f"Solving with the Hessian of {objective.n_parameters:,} parameters",
-            24 * objective.n_parameters**2,
-        )
+        what = f"Solving with the Hessian of {objective.n_parameters:,} parameters"
+        size = 24 * objective.n_parameters**2
         check_memory(what, size, self.max_bytes, "Use 'newton-cg', which never forms it.")
 
     def default_iterations(self, objective: Objective) -> int:

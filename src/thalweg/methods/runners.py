@@ -94,11 +94,7 @@ def _lazy(objective: IsLinear, kind: int, buffers: Buffers, racers: int, table: 
     def run(plan: Plan) -> float:
         barrier = new_barrier()
         return sum(
-            run_team(
-                lambda rank: lazy.lazy_sweep(models[rank], arrays, plan, racers, barrier, rank),
-                racers,
-                barrier,
-            )
+            run_team(lambda rank: lazy.lazy_sweep(models[rank], arrays, plan, racers, barrier, rank), racers, barrier)
         )
 
     return Runner(run, _updates_within(2 * objective.row_cost + (len(w) / period if l1 else 0)))

@@ -121,21 +121,14 @@ class MultiBatchLBFGS(_Batched):
         shared = max(1, int(self.overlap * size))
         rows = problem.stream(state.steps * (size - shared), size)
         first, middle, last = (problem.on(part) for part in np.split(rows, [shared, size - shared]))
-        head, body, tail = (
-            memory.head or first.evaluate(state.x),
-            middle.evaluate(state.x),
-            last.evaluate(state.x),
-        )
+        head, body, tail = (memory.head or first.evaluate(state.x), middle.evaluate(state.x), last.evaluate(state.x))
         gradient = body.gradient + shared / size * (head.gradient + tail.gradient - 2 * body.gradient)
         value = body.value + shared / size * (head.value + tail.value - 2 * body.value)
         point = Point(state.x, value, gradient, problem.objective.penalty.slope(state.x, gradient))
         passes = (state.steps + 1) * (size - shared) / problem.n_rows
         direction, step = steepest(problem, point)
         if memory.pairs:
-            direction, step = (
-                memory.pairs.direction(point.slope),
-                self.step * min(1, self.hold / passes),
-            )
+            direction, step = (memory.pairs.direction(point.slope), self.step * min(1, self.hold / passes))
         for _ in range(30):
             new = last.evaluate(step_along(problem, point, step, direction))
             if new.value <= tail.value - step * dot(direction, point.slope):

@@ -93,17 +93,10 @@ class WhitenedLBFGS(Descent):
             memory.basis, memory.wait = Cholesky(matrix), cost / 2
         else:
             metric = problem.precondition(np.ones_like(diagonal))
-            memory.basis, memory.wait = (
-                Diagonal(diagonal + _DIAGONAL_FLOOR * float(np.mean(diagonal * metric)) / metric),
-                3,
-            )
+            memory.basis = Diagonal(diagonal + _DIAGONAL_FLOOR * float(np.mean(diagonal * metric)) / metric)
+            memory.wait = 3
         memory.pairs = CurvaturePairs(_MEMORY, point.x, None, objective.threads)
-        memory.value, memory.age, memory.renewals, memory.doublings = (
-            point.value,
-            0,
-            memory.renewals + 1,
-            doublings,
-        )
+        memory.value, memory.age, memory.renewals, memory.doublings = (point.value, 0, memory.renewals + 1, doublings)
 
     def next_point(self, problem: Problem, point: Point, memory: Memory) -> Point | None:
         slow = memory.age >= (15 + 4 * memory.wait) * (1 + memory.doublings)

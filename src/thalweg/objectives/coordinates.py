@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from thalweg.kernels import linear
+from thalweg.kernels import linear, linear_curvature
 from thalweg.kernels.nade import coordinates as nade
 from thalweg.kernels.nade.layout import Shape, b_start, c_start, u_size, u_start, v_start, w_start
 from thalweg.kernels.views import padded_size
@@ -24,7 +24,7 @@ class _LinearWeight:
 
     def _terms(self, change: float) -> np.ndarray:
         output = self.indices[0] % self.model.outputs
-        sums = linear.column_terms(self.model, self.scores, self.rows, self.values, output, change)
+        sums = linear_curvature.column_terms(self.model, self.scores, self.rows, self.values, output, change)
         return np.array(sums)[:, None] / len(self.model.targets)
 
     def derivatives(self, second: bool) -> tuple[np.ndarray, np.ndarray]:

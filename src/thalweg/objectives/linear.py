@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from thalweg.kernels import linear
+from thalweg.kernels import linear, linear_curvature
 from thalweg.kernels.threads import run_in_rounds, single_threaded_blas, team_size
 from thalweg.objectives.compiled import check_size
 from thalweg.objectives.coordinates import linear_groups
@@ -84,16 +84,18 @@ class Linear(Supervised):
 
     def _second_derivatives(self, w: np.ndarray, rows: Rows) -> np.ndarray:
         second = np.empty((self.n_rows, self.outputs), self.dtype)  # only the chosen rows are filled in
-        self.average(rows, 0, lambda model, rows, _: linear.store_curvatures(model, w, rows, second))
+        self.average(rows, 0, lambda model, rows, _: linear_curvature.store_curvatures(model, w, rows, second))
         return second
 
     def curvature(self, w: np.ndarray, rows: Rows, kind: CurvatureKind) -> Product:
         """The Hessian is its own Gauss-Newton part."""
         second = self._second_derivatives(w, rows)
-        return lambda v: self.average(rows, 1, lambda model, *rest: linear.add_products(model, second, v, *rest))[1][0]
+        return lambda v: self.average(
+            rows, 1, lambda model, *rest: linear_curvature.add_products(model, second, v, *rest)
+        )[1][0]
 
     def diagonal(self, w: np.ndarray, rows: Rows) -> np.ndarray:
-        return self.average(rows, 1, lambda model, *rest: linear.add_diagonal(model, w, *rest))[1][0]
+        return self.average(rows, 1, lambda model, *rest: linear_curvature.add_diagonal(model, w, *rest))[1][0]
 
     def coordinate_groups(self, w: np.ndarray, order: Callable[[int], Any]) -> Iterator[CoordinateGroup]:
         return linear_groups(self.contexts(1)[0], self._by_column, w, order)
@@ -113,7 +115,9 @@ class Linear(Supervised):
         if self.entries_per_row > _ENTRIES_WORTH_BLAS and self.entries_per_row > self.features / 8:
             upper = self._gram_by_blas(second, np.arange(self.n_rows) if rows is None else rows)
         else:
-            upper = self.average(rows, 1, lambda model, *rest: linear.add_gram(model, second, *rest), size**2)[1][0]
+            upper = self.average(
+                rows, 1, lambda model, *rest: linear_curvature.add_gram(model, second, *rest), size**2
+            )[1][0]
         upper = np.triu(upper.reshape(size, size))
         return upper + np.triu(upper, 1).T
 
@@ -160,7 +164,7 @@ class Linear(Supervised):
     def _inverse_squares(self, model: linear.Model, rows: np.ndarray) -> np.ndarray:
         """One over the mean square of each feature's non-zeros, and of the intercept's."""
         counts, squares = np.zeros((2, self.features + self.intercept))
-        linear.column_squares(model, rows, counts, squares)
+        linear_curvature.column_squares(model, rows, counts, squares)
         counts[self.features :] = squares[self.features :] = 1
         means = np.where(counts > 0, squares / np.maximum(counts, 1), squares.sum() / max(1, counts.sum()) or 1.0)
         means[: self.features] += self.penalty.largest_l2 / _LARGEST_CURVATURE[self.loss_name]
@@ -168,6 +172,6 @@ class Linear(Supervised):
 
     def smoothness(self, batch_size: int) -> float:
         metric = np.ones(self.n_parameters, self.dtype) if self._metric is None else self._metric
-        longest, mean = linear.row_lengths(self.contexts(1)[0], np.ascontiguousarray(metric[:: self.outputs]))
+        longest, mean = linear_curvature.row_lengths(self.contexts(1)[0], np.ascontiguousarray(metric[:: self.outputs]))
         loss = _LARGEST_CURVATURE[self.loss_name] * (mean + (longest - mean) / batch_size)
         return float(loss + self.penalty.largest_l2 * metric[: self.features * self.outputs].max()) or 1.0

@@ -129,13 +129,7 @@ class FVSBN(NADE):
     """The fully visible sigmoid belief net: a logistic regression of each column on those before it. Convex."""
 
     def __init__(
-        self,
-        X: Any,
-        dtype: DTypeLike = "float32",
-        *,
-        l1: float = 0.0,
-        l2: float = 0.0,
-        n_jobs: int | None = None,
+        self, X: Any, dtype: DTypeLike = "float32", *, l1: float = 0.0, l2: float = 0.0, n_jobs: int | None = None
     ) -> None:
         data = as_bit_rows(X)
         super().__init__(data, 0, dtype, l1=l1, l2=l2, direct=data.columns, n_jobs=n_jobs)

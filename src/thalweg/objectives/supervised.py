@@ -22,13 +22,7 @@ class Supervised(KernelObjective):
     intercept: bool = True
 
     def __init__(
-        self,
-        X: Any,
-        y: ArrayLike,
-        loss: str,
-        classes: ArrayLike | None,
-        dtype: DTypeLike | None,
-        n_jobs: int | None,
+        self, X: Any, y: ArrayLike, loss: str, classes: ArrayLike | None, dtype: DTypeLike | None, n_jobs: int | None
     ) -> None:
         """Subclasses call `_take` when they know their shape."""
         if loss not in linear.LOSSES:
@@ -48,10 +42,7 @@ class Supervised(KernelObjective):
             y = y if self.loss_name == "multinomial" else 2 * y - 1
         elif y.dtype.kind not in "fiub":
             raise InputError(f"the square loss needs numbers in y, not {y.dtype}")
-        self.targets, self.weights = (
-            y.astype(self.dtype),
-            as_row_weights(sample_weight, self.n_rows, self.dtype),
-        )
+        self.targets, self.weights = (y.astype(self.dtype), as_row_weights(sample_weight, self.n_rows, self.dtype))
         self.entries_per_row: float = X.nnz / self.n_rows if self.is_sparse else self.features
 
     def on(self, *data: Any) -> Self:

@@ -72,14 +72,7 @@ class Trainer:
 
     @cached_property
     def _fingerprint(self) -> str:
-        facts = [
-            thalweg.__version__,
-            self.train.columns,
-            self.seed,
-            self.dtype,
-            repr(self.method),
-            str(self.patience),
-        ]
+        facts = [thalweg.__version__, self.train.columns, self.seed, self.dtype, repr(self.method), str(self.patience)]
         return storage.digest(facts, {"train": self.train.bits, "valid": self.valid.bits})
 
     def _method(self, step: float) -> Method:
@@ -108,9 +101,7 @@ class Trainer:
         """Go on from a network's best weights for a while, with the validation rows among the training rows."""
         rows = replace(self.train, bits=np.concatenate([self.train.bits, self.valid.bits]))
         recipe = replace(
-            trained.recipe,
-            passes=math.ceil(trained.passes * _REFIT_PASSES),
-            step=trained.recipe.step * _REFIT_STEP,
+            trained.recipe, passes=math.ceil(trained.passes * _REFIT_PASSES), step=trained.recipe.step * _REFIT_STEP
         )
         objective = self._objective(recipe, rows, trained.network.order, threads)
         w, _, status, _ = self._run(recipe, objective, trained.network.w if recipe.passes else None, None)
@@ -147,11 +138,7 @@ class Trainer:
             return slow and self.method is None
 
         label = f"{recipe.hidden} units, {recipe.order if isinstance(recipe.order, str) else 'given'} order"
-        limits = {
-            "max_passes": max(0, recipe.passes - done),
-            "patience": patience,
-            "seed": self._seed(recipe),
-        }
+        limits = {"max_passes": max(0, recipe.passes - done), "patience": patience, "seed": self._seed(recipe)}
         result = self.session.minimize(label, objective, method, start, validation=valid, watch=watch, **limits)
         status = Status.EARLY_STOPPED if result.status is Status.STOPPED else result.status
         if status is Status.DIVERGED and valid is not None and self.method and best_passes == 0:

@@ -23,12 +23,7 @@ class _ContrastiveDivergence(Objective):
     dtype = np.dtype(np.float32)
 
     def __init__(self, rows: BitRows, hidden: int, gibbs_steps: int, seed: int) -> None:
-        self.rows, self.hidden, self.gibbs_steps, self._rng = (
-            rows,
-            hidden,
-            gibbs_steps,
-            np.random.default_rng(seed),
-        )
+        self.rows, self.hidden, self.gibbs_steps, self._rng = (rows, hidden, gibbs_steps, np.random.default_rng(seed))
         self.n_rows, self.n_parameters = len(rows), (rows.columns + 1) * hidden + rows.columns
 
     def split(self, w: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -68,13 +63,7 @@ class _ContrastiveDivergence(Objective):
 
 
 def fit_rbm(
-    train: BitRows,
-    valid: BitRows,
-    session: Session,
-    seed: int,
-    hidden: int,
-    gibbs_steps: int,
-    passes: float | None,
+    train: BitRows, valid: BitRows, session: Session, seed: int, hidden: int, gibbs_steps: int, passes: float | None
 ) -> tuple[Boltzmann, Result]:
     objective = _ContrastiveDivergence(train, hidden, gibbs_steps, seed)
 

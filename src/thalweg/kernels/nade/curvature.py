@@ -40,21 +40,15 @@ def _backward_tangent(
     """The Gauss-Newton product leaves out every term with the error itself in it."""
     shape, slabs = work.shape, len(work.factors)
     D, H, size = shape.columns, shape.hidden, slabs * width(w)
-    d_hidden, d_hidden_rate, d_input_rate = (
-        padded(work.scratch, 0),
-        padded(work.scratch, size),
-        padded(work.scratch, 2 * size),
-    )
+    d_hidden = padded(work.scratch, 0)
+    d_hidden_rate = padded(work.scratch, size)
+    d_input_rate = padded(work.scratch, 2 * size)
     for s in range(slabs):
         d_hidden[s], d_hidden_rate[s], d_input_rate[s] = 0.0, 0.0, 0.0
     for d in range(D - 1, -1, -1):
         hidden, hidden_rate = hidden_after(work, ones), hidden_after(work, D + ones)
         error, error_rate = scale * work.by_row[0, d] * exact, scale * work.by_row[1, d]
-        V, V_rate, dV = (
-            span(w, v_start(shape, d), H),
-            span(v, v_start(shape, d), H),
-            span(out, v_start(shape, d), H),
-        )
+        V, V_rate, dV = (span(w, v_start(shape, d), H), span(v, v_start(shape, d), H), span(out, v_start(shape, d), H))
         out[b_start(shape) + d] += error_rate
         for s in range(slabs):
             d_hidden[s] += error * V[s]
@@ -74,13 +68,7 @@ def _backward_tangent(
 
 @kernel
 def add_products(
-    work: Workspace,
-    w: np.ndarray,
-    v: np.ndarray,
-    exact: bool,
-    rows: np.ndarray,
-    scale: float,
-    out: np.ndarray,
+    work: Workspace, w: np.ndarray, v: np.ndarray, exact: bool, rows: np.ndarray, scale: float, out: np.ndarray
 ) -> float:
     for row in rows:
         _, ones = forward_row(work, w, row)

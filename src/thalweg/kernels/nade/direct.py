@@ -21,12 +21,7 @@ def add_direct(shape: Shape, w: np.ndarray, d: int, mask: np.uint64, by_row: np.
 
 @routine
 def add_direct_gradient(
-    shape: Shape,
-    masks: np.ndarray,
-    errors: np.ndarray,
-    scale: float,
-    out: np.ndarray,
-    squares: np.ndarray | None,
+    shape: Shape, masks: np.ndarray, errors: np.ndarray, scale: float, out: np.ndarray, squares: np.ndarray | None
 ) -> None:
     for d in range(shape.columns):
         gradient = span(out, u_start(shape, d), u_size(shape, d))

@@ -13,12 +13,7 @@ _ROWS_WORTH_A_TILE = 6
 
 @routine
 def _by_tiles(
-    work: Workspace,
-    w: np.ndarray,
-    rows: np.ndarray,
-    scale: float,
-    out: np.ndarray,
-    squares: np.ndarray | None,
+    work: Workspace, w: np.ndarray, rows: np.ndarray, scale: float, out: np.ndarray, squares: np.ndarray | None
 ) -> float:
     rooted, loss = fill_factors(work, w), 0.0
     for start in range(0, len(rows), TILE):

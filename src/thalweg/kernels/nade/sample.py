@@ -6,14 +6,7 @@ from thalweg.kernels.functions import sigmoid
 from thalweg.kernels.jit import inline, kernel
 from thalweg.kernels.nade.direct import add_direct, clear_rows
 from thalweg.kernels.nade.layout import TILE, Workspace, v_start
-from thalweg.kernels.nade.slabs import (
-    add_logits,
-    factors_of,
-    fill_factors,
-    start_logits,
-    start_rows,
-    step_rows,
-)
+from thalweg.kernels.nade.slabs import add_logits, factors_of, fill_factors, start_logits, start_rows, step_rows
 from thalweg.kernels.views import padded, span, width
 
 
@@ -51,13 +44,7 @@ def sample(
             for s in range(slabs):
                 hidden, states = padded(work.scratch, s * TILE * lanes), padded(work.states, s * TILE * lanes)
                 step_rows(states, hidden, mask, factors_of(work, s)[max(0, d - 1)], rooted)
-                add_logits(
-                    hidden,
-                    count,
-                    span(w, v_start(work.shape, d), work.shape.hidden)[s],
-                    work.logits,
-                    d * TILE,
-                )
+                add_logits(hidden, count, span(w, v_start(work.shape, d), work.shape.hidden)[s], work.logits, d * TILE)
             chances = padded(work.logits, d * TILE)
             for i in range(TILE // lanes):
                 chances[i] = sigmoid(chances[i])

@@ -85,13 +85,7 @@ def forward_tile(work: Workspace, w: np.ndarray, rows: np.ndarray, rooted: bool,
 
 @inline
 def _backward_slab(
-    work: Workspace,
-    w: np.ndarray,
-    s: int,
-    rooted: bool,
-    scale: float,
-    out: np.ndarray,
-    squares: np.ndarray | None,
+    work: Workspace, w: np.ndarray, s: int, rooted: bool, scale: float, out: np.ndarray, squares: np.ndarray | None
 ) -> None:
     """Undo the forward steps, so that no activation has to be stored."""
     D, stride = work.shape.columns, TILE * width(work.scratch) + STATE_GAP
@@ -130,12 +124,8 @@ def _backward_slab(
             d_input[work.parents[live]] += d_input[live]
         if step < D:
             start = v_start(work.shape, d)
-            v, plain, squared, errors = (
-                slab_of(work, w, start, s, -1)[0] * units,
-                zero(dW),
-                zero(dW),
-                work.logits[d],
-            )
+            v, errors = slab_of(work, w, start, s, -1)[0] * units, work.logits[d]
+            plain, squared = zero(v), zero(v)
             for r in range(live):
                 error = errors[np.uint64(r)]
                 term = error * hidden[r]
@@ -150,13 +140,7 @@ def _backward_slab(
 
 @routine
 def backward_tile(
-    work: Workspace,
-    w: np.ndarray,
-    count: int,
-    rooted: bool,
-    scale: float,
-    out: np.ndarray,
-    squares: np.ndarray | None,
+    work: Workspace, w: np.ndarray, count: int, rooted: bool, scale: float, out: np.ndarray, squares: np.ndarray | None
 ) -> None:
     shape = work.shape
     for d in range(shape.columns):
