@@ -65,6 +65,9 @@ class KernelObjective(Objective):
                 add_scaled(result, 1.0, other, result)
         return total / count, vectors[0]
 
+    def mean_vector(self, rows: Rows, add: Callable[..., float], size: int | None = None) -> np.ndarray:
+        return self.average(rows, 1, add, size)[1][0]
+
     def loss_and_grad(self, w: np.ndarray, rows: Rows) -> tuple[float, np.ndarray]:
         loss, (gradient,) = self.average(rows, 1, lambda context, *rest: self.accumulate(context, w, *rest))
         return loss, gradient

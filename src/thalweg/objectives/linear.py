@@ -90,12 +90,12 @@ class Linear(Supervised):
     def curvature(self, w: np.ndarray, rows: Rows, kind: CurvatureKind) -> Product:
         """The Hessian is its own Gauss-Newton part."""
         second = self._second_derivatives(w, rows)
-        return lambda v: self.average(
-            rows, 1, lambda model, *rest: linear_curvature.add_products(model, second, v, *rest)
-        )[1][0]
+        return lambda v: self.mean_vector(
+            rows, lambda model, *rest: linear_curvature.add_products(model, second, v, *rest)
+        )
 
     def diagonal(self, w: np.ndarray, rows: Rows) -> np.ndarray:
-        return self.average(rows, 1, lambda model, *rest: linear_curvature.add_diagonal(model, w, *rest))[1][0]
+        return self.mean_vector(rows, lambda model, *rest: linear_curvature.add_diagonal(model, w, *rest))
 
     def coordinate_groups(self, w: np.ndarray, order: Callable[[int], Any]) -> Iterator[CoordinateGroup]:
         return linear_groups(self.contexts(1)[0], self._by_column, w, order)
@@ -115,9 +115,9 @@ class Linear(Supervised):
         if self.entries_per_row > _ENTRIES_WORTH_BLAS and self.entries_per_row > self.features / 8:
             upper = self._gram_by_blas(second, np.arange(self.n_rows) if rows is None else rows)
         else:
-            upper = self.average(
-                rows, 1, lambda model, *rest: linear_curvature.add_gram(model, second, *rest), size**2
-            )[1][0]
+            upper = self.mean_vector(
+                rows, lambda model, *rest: linear_curvature.add_gram(model, second, *rest), size**2
+            )
         upper = np.triu(upper.reshape(size, size))
         return upper + np.triu(upper, 1).T
 

@@ -102,6 +102,6 @@ class MLP(Supervised):
         )
 
     def curvature(self, w: np.ndarray, rows: Rows, kind: CurvatureKind) -> Product:
-        return lambda v: self.average(
-            rows, 1, lambda net, *rest: mlp.add_products(net, w, v, kind == "hessian", *rest)
-        )[1][0]
+        return lambda v: self.mean_vector(
+            rows, lambda net, *rest: mlp.add_products(net, w, v, kind == "hessian", *rest)
+        )

@@ -109,7 +109,7 @@ class NADE(KernelObjective):
 
     def curvature(self, w: np.ndarray, rows: Rows, kind: CurvatureKind) -> Product:
         def product(v: np.ndarray) -> np.ndarray:
-            return self.average(rows, 1, lambda work, *rest: add_products(work, w, v, kind == "hessian", *rest))[1][0]
+            return self.mean_vector(rows, lambda work, *rest: add_products(work, w, v, kind == "hessian", *rest))
 
         return product
 

@@ -117,12 +117,8 @@ class Trainer:
         if (stored := self.session.checkpoints.recall(key)) is not None:
             start, done = objective.checked_point(stored.tensors["w"]), stored.description["passes"]
             if stored.description["status"]:
-                return (
-                    start,
-                    done,
-                    Status(stored.description["status"]),
-                    [Record(*r) for r in stored.description["trace"]],
-                )
+                trace = [Record(*record) for record in stored.description["trace"]]
+                return start, done, Status(stored.description["status"]), trace
         method = self._method(recipe.step).for_objective(objective)
         patience = self.patience or (method.patience if self.method else max(4, 150 // self.batches))
         lows, best_passes = [math.inf], done
