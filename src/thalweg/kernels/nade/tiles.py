@@ -125,7 +125,7 @@ def _backward_slab(
         if step < D:
             start = v_start(work.shape, d)
             v, errors = slab_of(work, w, start, s, -1)[0] * units, work.logits[d]
-            plain, squared = zero(v), zero(v)
+            plain, squared = zero(dW), zero(dW)
             for r in range(live):
                 error = errors[np.uint64(r)]
                 term = error * hidden[r]
