@@ -9,7 +9,7 @@ from thalweg.methods.base import Method, State
 from thalweg.methods.newton import Newton
 from thalweg.methods.quasi_newton import LBFGS
 from thalweg.methods.stochastic import Adam
-from thalweg.methods.whitening import WhitenedLBFGS
+from thalweg.methods.whitening import WhitenedLBFGS, whitening_pays
 from thalweg.problem import Problem
 from thalweg.protocols import IsLinear, Objective
 
@@ -25,9 +25,9 @@ class Auto(Method):
             return Adam()
         if objective.has_kinks:
             return LBFGS(memory=40)
-        if isinstance(objective, IsLinear) and not objective.penalty.has_l1:
+        if whitening_pays(objective):
             return WhitenedLBFGS()
-        if isinstance(objective, IsLinear) and objective.n_parameters <= 300:
+        if isinstance(objective, IsLinear) and objective.penalty.has_l1 and objective.n_parameters <= 300:
             return Newton()
         return LBFGS()
 

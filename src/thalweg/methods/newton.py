@@ -15,7 +15,7 @@ from thalweg.kernels.algebra import dot, moved
 from thalweg.methods.base import check_memory, check_rows, check_step, rows_from
 from thalweg.methods.descent import Descent, steepest
 from thalweg.methods.line_search import backtrack, rounding_noise, step_along
-from thalweg.methods.whitening import Cholesky, Diagonal
+from thalweg.methods.whitening import Cholesky, inverse_roots
 from thalweg.problem import Point, Problem
 from thalweg.protocols import HasMoments, Objective, Product
 
@@ -140,7 +140,7 @@ class NewtonCG(Descent):
         enough = min(0.5, (math.sqrt(dot(point.slope, point.slope)) / memory.first_norm) ** 0.5)
         precondition: Product = problem.precondition
         if size == problem.n_rows and (diagonal := problem.diagonal(point)) is not None:
-            precondition = partial(np.multiply, Diagonal(diagonal).factors ** 2)
+            precondition = partial(np.multiply, inverse_roots(diagonal) ** 2)
         solver = conjugate_gradients(_restricted(product, free_coordinates(problem, point)), point.slope, precondition)
         best = None
         for best in islice(solver, self.cg_steps):

@@ -2,45 +2,40 @@
 
 from dataclasses import dataclass
 from types import SimpleNamespace as Memory
+from typing import Any
 
 import numpy as np
 
-from thalweg.errors import InputError
 from thalweg.kernels.algebra import moved
 from thalweg.kernels.threads import single_threaded_blas
 from thalweg.methods.descent import Descent, steepest
 from thalweg.methods.line_search import strong_wolfe
 from thalweg.methods.quasi_newton import CurvaturePairs
 from thalweg.problem import Point, Problem
-from thalweg.protocols import HasHessian, IsLinear, Objective
+from thalweg.protocols import IsLinear, Objective
 
 _MEMORY = 20
 _FALL_WORTH_RENEWAL = 0.15  # of the objective
 _LEAST_ROWS, _ROWS_PER_WEIGHT = 2500, 4
-_DIAGONAL_FLOOR = 30  # times its mean: the diagonal tames the commonest features, and misleads about rare ones
+_MOST_PASSES, _MOST_WEIGHTS = 40, 3000  # that the first matrix may cost, and have
 
 
-class Diagonal:
-    """With curvature R'R, `whiten` is R^-T, for gradients, and `unwhiten` is R^-1, for steps. Here R is diagonal."""
-
-    def __init__(self, diagonal: np.ndarray) -> None:
-        diagonal = np.abs(diagonal)
-        self.factors = np.where(diagonal > 1e-30, diagonal, diagonal.mean() or 1.0) ** -0.5
-
-    def whiten(self, gradient: np.ndarray) -> np.ndarray:
-        return gradient * self.factors
-
-    def unwhiten(self, step: np.ndarray) -> np.ndarray:
-        return step * self.factors
+def inverse_roots(diagonal: np.ndarray) -> np.ndarray:
+    """The factors that scale a diagonal to ones. A coordinate with no curvature gets an ordinary one."""
+    diagonal = np.abs(diagonal)
+    return np.where(diagonal > 1e-30, diagonal, diagonal.mean() or 1.0) ** -0.5
 
 
 class Cholesky:
-    """Likewise for a whole matrix, with as much of its diagonal added as makes it positive definite."""
+    """For a curvature matrix R'R, `whiten` is R^-T, for gradients, and `unwhiten` is R^-1, for steps.
+
+    As much of the diagonal is added as makes the matrix positive definite.
+    """
 
     def __init__(self, matrix: np.ndarray) -> None:
         from scipy.linalg.lapack import dpotrf
 
-        self._factors = Diagonal(np.diag(matrix)).factors.astype(np.float64)  # so that features' units do not matter
+        self._factors = inverse_roots(np.diag(matrix)).astype(np.float64)  # so that features' units do not matter
         damping = 0.0
         while True:
             scaled = matrix * self._factors
@@ -64,15 +59,27 @@ class Cholesky:
         return (self._solve(step, False) * self._factors).astype(step.dtype)
 
 
+def _sample_size(objective: Objective, doublings: int) -> int:
+    return min(objective.n_rows or 1, max(_LEAST_ROWS, _ROWS_PER_WEIGHT * objective.n_parameters) << doublings)
+
+
+def _renewal_passes(objective: Any, doublings: int) -> float:
+    """The time to build the matrix and factor it, over that of a gradient."""
+    building = objective.hessian_cost * _sample_size(objective, doublings) / 8
+    return (building + objective.n_parameters**3 / 20 / objective.row_cost) / objective.n_rows
+
+
+def whitening_pays(objective: Objective) -> bool:
+    suits = isinstance(objective, IsLinear) and not objective.penalty.has_l1
+    return suits and objective.n_parameters <= _MOST_WEIGHTS and _renewal_passes(objective, 0) < _MOST_PASSES
+
+
 @dataclass(frozen=True, kw_only=True)
 class WhitenedLBFGS(Descent):
-    """L-BFGS that starts from a linear model's curvature: the Hessian of a sample of rows or, if that is too large
-    to factor, the diagonal of all. It is renewed while the objective falls fast, and again if progress is slow.
-    """
+    """L-BFGS that starts from the Hessian of a sample of a linear model's rows; for where `whitening_pays`.
 
-    def check(self, objective: Objective) -> None:
-        if not isinstance(objective, IsLinear) or objective.penalty.has_l1:
-            raise InputError("WhitenedLBFGS needs a linear model without an L1 penalty. Use 'lbfgs'.")
+    The matrix is renewed while the objective falls fast, and from more rows if progress is slow.
+    """
 
     def remember(self, problem: Problem, point: Point) -> Memory:
         return Memory(basis=None, pairs=None, value=np.inf, age=0, wait=0, renewals=0, doublings=0)
@@ -80,21 +87,12 @@ class WhitenedLBFGS(Descent):
     def _renew(self, problem: Problem, point: Point, memory: Memory, doublings: int) -> None:
         objective, size = problem.objective, len(point.x)
         assert isinstance(objective, IsLinear)
-        assert isinstance(objective, HasHessian)
-        sample = problem.sample(max(_LEAST_ROWS, _ROWS_PER_WEIGHT * size) << doublings, problem.rng(memory.renewals))
-        # In passes: building the matrix, and factoring it.
-        cost = (objective.hessian_cost * sample.n_rows / 8 + size**3 / 20 / objective.row_cost) / problem.n_rows
-        diagonal = None if cost < 40 and size <= 3000 else problem.diagonal(point)
-        if diagonal is None:
-            matrix, metric = sample.hessian(point), problem.precondition(np.ones(size))
-            # A rare feature may be missing from the sample, so count each as if seen in one more row.
-            one_row = np.sum(np.diag(matrix) * metric) / max(1, objective.entries_per_row * objective.outputs)
-            matrix.flat[:: size + 1] += (1 / sample.n_rows - 1 / problem.n_rows) * one_row / metric
-            memory.basis, memory.wait = Cholesky(matrix), cost / 2
-        else:
-            metric = problem.precondition(np.ones_like(diagonal))
-            memory.basis = Diagonal(diagonal + _DIAGONAL_FLOOR * float(np.mean(diagonal * metric)) / metric)
-            memory.wait = 3
+        sample = problem.sample(_sample_size(objective, doublings), problem.rng(memory.renewals))
+        matrix, metric = sample.hessian(point), problem.precondition(np.ones(size))
+        # A rare feature may be missing from the sample, so count each as if seen in one more row.
+        one_row = np.sum(np.diag(matrix) * metric) / max(1, objective.entries_per_row * objective.outputs)
+        matrix.flat[:: size + 1] += (1 / sample.n_rows - 1 / problem.n_rows) * one_row / metric
+        memory.basis, memory.wait = Cholesky(matrix), _renewal_passes(objective, doublings) / 2
         memory.pairs = CurvaturePairs(_MEMORY, point.x, None, objective.threads)
         memory.value, memory.age, memory.renewals, memory.doublings = (point.value, 0, memory.renewals + 1, doublings)
 
