@@ -21,10 +21,14 @@ _HOMES = {
     "RBM": "estimators",
     "Result": "result",
     "Status": "result",
+    "Study": "study",
+    "Task": "study",
     "check_gradient": "checks",
+    "compare": "study",
     "load": "estimators",
     "minimize": "driver",
     "multistart": "search.multistart",
+    "tune": "search.tuning",
 }
 __all__ = [*_MODULES, *_HOMES]
 
@@ -48,6 +52,8 @@ if TYPE_CHECKING:
     from thalweg.protocols import Objective
     from thalweg.result import Result, Status
     from thalweg.search.multistart import multistart
+    from thalweg.search.tuning import tune
+    from thalweg.study import Study, Task, compare
 
 
 def __getattr__(name: str) -> Any:

@@ -2,11 +2,13 @@
 
 import os
 from pathlib import Path
+from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
 
 from thalweg.data.binary import as_bit_rows
+from thalweg.data.files import read_rows
 from thalweg.data.sources import SOURCES, Source
 from thalweg.data.text import read_text
 from thalweg.errors import InputError
@@ -35,6 +37,15 @@ def load(name: str) -> Splits:
     if not SOURCES[name].files:
         raise InputError(f"{name} has no public copy; it is read from $THALWEG_DATA/density/{name}.npz")
     return _download(name, SOURCES[name])
+
+
+def find(source: str | os.PathLike[str]) -> Any:
+    """A file's rows, or a named set's three splits. A file wins over a name."""
+    if Path(source).is_file() or str(source) not in SOURCES:
+        if not Path(source).exists():
+            raise InputError(f"{source} is neither a file nor the name of a data set (see `thalweg datasets`)")
+        return read_rows(Path(source))
+    return load(str(source))
 
 
 def _digits() -> Splits:

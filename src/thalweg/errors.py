@@ -1,5 +1,6 @@
 """The errors that thalweg raises on purpose."""
 
+from importlib.util import find_spec
 from numbers import Integral, Real
 from typing import Any
 
@@ -20,3 +21,8 @@ def check_range(name: str, value: Any, low: float, high: float = float("inf"), e
         if low < number < high or (number, ends[0]) == (low, "[") or (number, ends[1]) == (high, "]"):
             return
     raise InputError(f"{name} must be a number in {ends[0]}{low:g}, {high:g}{ends[1]}, not {value!r}")
+
+
+def require_extra(module: str, extra: str, feature: str) -> None:
+    if find_spec(module) is None:
+        raise InputError(f"{feature} needs {module}: pip install 'thalweg[{extra}]'")

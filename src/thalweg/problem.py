@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from threading import Event
@@ -41,16 +42,17 @@ class Meter:
     seconds_limit: float = math.inf
     notes: set[str] = field(default_factory=set)  # what the result should tell the user
     interrupt: Event | None = None
+    clock: Callable[[], float] = time.perf_counter
     _since: float | None = None
 
     def start_clock(self) -> None:
-        self._since = time.perf_counter()
+        self._since = self.clock()
 
     def stop_clock(self) -> None:
         self.seconds, self._since = self.elapsed(), None
 
     def elapsed(self) -> float:
-        return self.seconds + (0.0 if self._since is None else time.perf_counter() - self._since)
+        return self.seconds + (0.0 if self._since is None else self.clock() - self._since)
 
     def require(self, work: float) -> None:
         """Stop the run unless there is budget for this much more work."""

@@ -1,5 +1,6 @@
 """What objectives offer to methods: one base class, and small optional extras."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
@@ -53,6 +54,16 @@ class Objective(ABC):
         """The same model over other rows, such as a validation set."""
         raise InputError(f"{type(self).__name__} cannot take other data: pass an objective or a function of w")
 
+    def subset(self, rows: np.ndarray) -> "Objective":
+        """The same model over some of its rows."""
+        return _Subset(self, rows)
+
+    def detached(self, threads: int) -> "Objective":
+        """A copy for trial runs, which leave the model that this stands for as it is."""
+        other = copy.copy(self)
+        vars(other).update(threads=threads, adopt=_ignore)
+        return other
+
     def adopt(self, w: np.ndarray) -> None:
         """Called with the result of a run, for an objective that stands for a model with weights of its own."""
         return
@@ -99,6 +110,26 @@ class Objective(ABC):
         if chosen.min() < 0 or chosen.max() >= self.n_rows:
             raise InputError(f"rows must be from 0 to {self.n_rows - 1}")
         return np.require(chosen, np.int64, ["C", "W", "A", "E"])
+
+
+def _ignore(w: np.ndarray) -> None:
+    return
+
+
+class _Subset(Objective):
+    def __init__(self, whole: Objective, rows: np.ndarray) -> None:
+        self._whole, self._rows, self.n_rows = whole, rows, len(rows)
+        for name in ("n_parameters", "dtype", "penalty", "threads", "is_network", "has_kinks", "weight_scale"):
+            setattr(self, name, getattr(whole, name))
+
+    def initial_point(self, seed: int | None = 0) -> np.ndarray:
+        return self._whole.initial_point(seed)
+
+    def loss_and_grad(self, w: np.ndarray, rows: Rows) -> tuple[float, np.ndarray]:
+        return self._whole.loss_and_grad(w, self._rows if rows is None else self._rows[rows])
+
+    def loss(self, w: np.ndarray, rows: Rows) -> float:
+        return self._whole.loss(w, self._rows if rows is None else self._rows[rows])
 
 
 @runtime_checkable

@@ -10,6 +10,8 @@ from thalweg.kernels.bits import pack_rows, reorder_columns, unpack_rows, words_
 
 MOST_COLUMNS = 1_000_000
 _CELLS_AT_ONCE = 1 << 22  # bounds the temporary copies, so sparse or mapped input is never whole and dense
+_MOST_ROWS_TO_SORT, _WORDS_TO_SORT_BY = 2_000_000, 5
+_REVERSED_BYTES = np.packbits(np.unpackbits(np.arange(256, dtype=np.uint8), bitorder="little"))
 
 
 def blocks(rows: int, columns: int) -> list[slice]:
@@ -40,6 +42,13 @@ class BitRows:
 
     def density(self) -> float:
         return float(np.bitwise_count(self.bits).sum()) / (len(self) * self.columns)
+
+    def sorted_order(self) -> np.ndarray | None:
+        """The rows in dictionary order of their first columns; None if there are too many to be worth a sort."""
+        if len(self) > _MOST_ROWS_TO_SORT:
+            return None
+        keys = _REVERSED_BYTES[self.bits[:, :_WORDS_TO_SORT_BY].view(np.uint8)].view(">u8")
+        return np.lexsort(keys.astype(np.uint64).T[::-1])
 
     def recoded(self, order: np.ndarray, flips: np.ndarray | None = None) -> "BitRows":
         """Column i of the result is column order[i], inverted where flips[i] is set."""

@@ -3,6 +3,7 @@
 import copy
 import math
 import secrets
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from threading import Event
@@ -54,6 +55,7 @@ def minimize(
     seed: int | None = 0,
     resume: Result | None = None,
     interrupt: Event | None = None,
+    clock: Callable[[], float] = time.perf_counter,
 ) -> Result:
     """Minimise an objective.
 
@@ -84,6 +86,8 @@ def minimize(
         Continue that run, with its method, state and seed, exactly as if it had not stopped.
     interrupt : threading.Event, optional
         Setting it acts like Ctrl-C, which Python delivers only to the main thread.
+    clock : callable
+        What the trace and `max_seconds` measure, such as `time.process_time`.
 
     Returns
     -------
@@ -99,17 +103,17 @@ def minimize(
     meter = run.meter
     meter.work_limit = math.inf if max_passes is None else meter.work + max_passes * (objective.n_rows or 1)
     meter.seconds_limit = math.inf if max_seconds is None else meter.seconds + max_seconds
-    validate = _validator(objective, validation)
+    validate = validator(objective, validation)
     monitor = Monitor(objective, run.history, validate, tol, patience or run.method.patience)
     with np.errstate(all="ignore"):  # trial points may overflow; what matters of it is in the status
         try:
-            meter.interrupt = interrupt
+            meter.interrupt, meter.clock = interrupt, clock
             _iterate(run, Problem(objective, meter, run.seed), monitor, max_iterations, stop, callback)
         except Stop as raised:
             reason = raised
         except KeyboardInterrupt:
             reason = Stop(Status.INTERRUPTED)
-        meter.interrupt = None
+        meter.interrupt, meter.clock = None, time.perf_counter  # the run must pickle
         result = _conclude(run, monitor, reason)
     objective.adopt(result.x)
     return result
@@ -154,18 +158,23 @@ def _resumed(result: Result, objective: Objective) -> Run:
     return replace(run, state=copy.deepcopy(run.state), meter=copy.deepcopy(run.meter), history=run.history.copy())
 
 
-def _validator(objective: Objective, validation: Any) -> Callable[[np.ndarray], float] | None:
-    if validation is None:
-        return None
-    if callable(validation):
-        return lambda w: float(validation(w.copy()))
+def validation_objective(objective: Objective, validation: Any) -> Objective | Callable[[np.ndarray], float] | None:
+    """Held-out data as an objective. None and functions stay as they are."""
+    if validation is None or callable(validation):
+        return validation
     if not isinstance(validation, Objective):
         validation = objective.on(*validation) if isinstance(validation, tuple) else objective.on(validation)
     if validation.n_parameters != objective.n_parameters:
         raise InputError(
             f"the validation objective has {validation.n_parameters} parameters, not {objective.n_parameters}"
         )
-    return lambda w: validation.loss(validation.checked_point(w), None)
+    return validation
+
+
+def validator(objective: Objective, validation: Any) -> Callable[[np.ndarray], float] | None:
+    if isinstance(held_out := validation_objective(objective, validation), Objective):
+        return lambda w: held_out.loss(held_out.checked_point(w), None)
+    return held_out and (lambda w: float(held_out(w.copy())))
 
 
 def _iterate(

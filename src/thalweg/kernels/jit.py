@@ -5,8 +5,8 @@ import logging
 import os
 import pickle
 import sys
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from importlib import import_module
 from pathlib import Path
@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 import numba
 import platformdirs
-from numba.core import caching, compiler, serialize
+from numba.core import caching, compiler, event, serialize
 from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 
@@ -50,6 +50,26 @@ def pointer_to(function: Any, *arguments: Any) -> Any:
     signature = tuple(numba.typeof(argument) for argument in arguments)
     function.compile(signature)
     return numba.types.CompileResultWAP(function.overloads[signature])
+
+
+@contextmanager
+def without_compiling(clock: Callable[[], float]) -> Iterator[Callable[[], float]]:
+    """A clock that stands still while kernels are compiled or loaded."""
+    pauses = _Pauses(clock)
+    with event.install_listener("numba:compiler_lock", pauses):
+        yield lambda: clock() - pauses.total
+
+
+class _Pauses(event.Listener):
+    def __init__(self, clock: Callable[[], float]) -> None:
+        self._clock, self._depth, self._since, self.total = clock, 0, 0.0, 0.0
+
+    def on_start(self, _: Any) -> None:
+        self._since, self._depth = self._since if self._depth else self._clock(), self._depth + 1
+
+    def on_end(self, _: Any) -> None:
+        self._depth -= 1
+        self.total += 0.0 if self._depth else self._clock() - self._since
 
 
 def cache_directory() -> Path:

@@ -1,12 +1,14 @@
 """What a method is."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar
 
 import numpy as np
 
 from thalweg.errors import InputError, check_count, check_range
+from thalweg.methods.spaces import Space
 from thalweg.problem import Point, Problem
 from thalweg.protocols import Objective
 from thalweg.result import Stop
@@ -39,6 +41,17 @@ class Method(ABC):
         """Refuse, before any work, an objective that this method cannot handle."""
         return
 
+    def space(self) -> Space:
+        """The settings that `tune` searches, each with its values."""
+        return {}
+
+    def with_settings(self, settings: Mapping[str, Any], budget: float) -> "Method":
+        """A copy with a point of its space, for a run of `budget` passes."""
+        known = [field.name for field in fields(self)]
+        for name in settings.keys() - known:
+            raise InputError(f"{type(self).__name__} has no setting {name!r}; it has {', '.join(known) or 'none'}")
+        return replace(self, **settings)
+
     def carry_over(self, problem: Problem, state: Any) -> None:
         """Prepare the state of a method that `streams` for other rows."""
         return
@@ -53,6 +66,17 @@ class Method(ABC):
     @abstractmethod
     def advance(self, problem: Problem, state: Any) -> None:
         """Take the state through one iteration."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Choice(Method):
+    """Stands for the method that `for_objective` returns, and never runs itself."""
+
+    def start(self, problem: Problem, x: np.ndarray) -> State:
+        raise TypeError("run the method that for_objective returns")
+
+    def advance(self, problem: Problem, state: Any) -> None:
+        raise TypeError("run the method that for_objective returns")
 
 
 def check_step(step: float | None) -> None:

@@ -12,6 +12,7 @@ from thalweg.errors import check_count, check_range
 from thalweg.kernels.algebra import largest
 from thalweg.methods.base import Method, State, check_step
 from thalweg.methods.descent import Progress
+from thalweg.methods.spaces import STEPS, Space
 from thalweg.problem import Problem
 from thalweg.protocols import CoordinateGroup, HasCoordinates, Objective
 from thalweg.result import Status, Stop
@@ -139,6 +140,9 @@ class CoordinateDescent(_Coordinates):
     """Cyclic coordinate descent: w_i -= step g_i. By default each coordinate learns its own step."""
 
     step: float | None = None
+
+    def space(self) -> Space:
+        return {"step": STEPS}
 
     def __post_init__(self) -> None:
         check_step(self.step)

@@ -14,6 +14,7 @@ from thalweg.methods.base import check_step
 from thalweg.methods.descent import Descent, steepest
 from thalweg.methods.line_search import backtrack, improves, step_along, strong_wolfe
 from thalweg.methods.schedules import Constant, Schedule
+from thalweg.methods.spaces import BOLD_DRIVER, MOMENTA, STEPS, Space
 from thalweg.problem import Point, Problem
 
 
@@ -30,6 +31,9 @@ class GradientDescent(Descent):
     schedule: Schedule = Constant()  # noqa: RUF009
 
     most_idle: ClassVar[int] = 200
+
+    def space(self) -> Space:
+        return {"step": STEPS, "momentum": MOMENTA} if self.momentum else {"step": STEPS}
 
     def __post_init__(self) -> None:
         check_step(self.step)
@@ -67,6 +71,9 @@ class BoldDriver(Descent):
     grow: float = 1.1
     shrink: float = 0.5
 
+    def space(self) -> Space:
+        return BOLD_DRIVER
+
     def __post_init__(self) -> None:
         check_step(self.step)
         check_range("grow", self.grow, 1, ends="[)")
@@ -97,6 +104,9 @@ class Rprop(Descent):
     largest: float = 50.0
 
     most_idle: ClassVar[int] = 200
+
+    def space(self) -> Space:
+        return BOLD_DRIVER
 
     def __post_init__(self) -> None:
         check_step(self.step)

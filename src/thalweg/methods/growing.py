@@ -16,6 +16,7 @@ from thalweg.methods.descent import Descent, Progress, steepest
 from thalweg.methods.line_search import backtrack, step_along
 from thalweg.methods.quasi_newton import LBFGS
 from thalweg.methods.sampled import Sampled, SampledState
+from thalweg.methods.spaces import STEPS, Space
 from thalweg.problem import Point, Problem
 from thalweg.result import Status, Stop
 
@@ -37,6 +38,9 @@ class DIBGD(Sampled):
     first_batch: int | float = 0.05
     statistical_stop: bool = False
     steady: int = 20
+
+    def space(self) -> Space:
+        return {"step": STEPS, "epsilon": (0.05, 0.1, 0.2, 0.3, 0.4)}
 
     def __post_init__(self) -> None:
         check_step(self.step)
@@ -92,6 +96,9 @@ class DynamicSampling(Sampled):
     theta: float = 0.5
     growth: float = 1.1
     first_batch: int | float | None = None  # 1% of the rows, but at least 32
+
+    def space(self) -> Space:
+        return {"theta": (0.9, 0.5, 0.2)} if self.test == "norm" else {"growth": (1.02, 1.1, 1.5)}
 
     def __post_init__(self) -> None:
         if not isinstance(self.direction, Descent):

@@ -16,6 +16,7 @@ from thalweg.methods.base import check_memory, check_rows, check_step, rows_from
 from thalweg.methods.descent import Descent, steepest
 from thalweg.methods.line_search import backtrack, rounding_noise, step_along
 from thalweg.methods.whitening import Cholesky, inverse_roots
+from thalweg.methods.spaces import Space
 from thalweg.problem import Point, Problem
 from thalweg.protocols import HasMoments, Objective, Product
 
@@ -118,6 +119,9 @@ class NewtonCG(Descent):
     sample: int | float | None = None
     cg_steps: int = 50
 
+    def space(self) -> Space:
+        return {"sample": (0.05, 0.2, 1.0), "cg_steps": (10, 50)}
+
     def __post_init__(self) -> None:
         check_rows("sample", self.sample)
         check_count("cg_steps", self.cg_steps)
@@ -173,6 +177,9 @@ class HessianFree(Descent):
     sample: int | float | None = None
     damping: float = 1.0
     cg_steps: int = 100
+
+    def space(self) -> Space:
+        return {"damping": (10.0, 1.0, 0.1), "cg_steps": (20, 100)}
 
     def __post_init__(self) -> None:
         check_rows("sample", self.sample)

@@ -12,6 +12,7 @@ from thalweg.methods.base import require_rows
 from thalweg.methods.runners import Runner, runner_for
 from thalweg.methods.schedules import Constant, InverseTime, Schedule
 from thalweg.methods.sweep import Sweep, SweepState
+from thalweg.methods.spaces import BATCH_SHARES, HOLDS, MOMENTA, STEPS, Space
 from thalweg.problem import Problem
 from thalweg.protocols import Objective
 
@@ -21,6 +22,10 @@ class SGD(Sweep):
     """Stochastic gradient descent, with Polyak's heavy ball: v = momentum v - step g; w += v."""
 
     momentum: float = 0.0
+
+    def space(self) -> Space:
+        searched = self.momentum and self.batch_size == 1  # a fourth setting would make 750 pilots
+        return {**super().space(), "momentum": MOMENTA} if searched else super().space()
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -63,6 +68,9 @@ class MinibatchBoldDriver(Sweep):
     batch_size: int | float | None = None
     grow: float = 1.05
     shrink: float = 0.6
+
+    def space(self) -> Space:
+        return {"step": STEPS, "batch_size": BATCH_SHARES}
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -157,6 +165,9 @@ class Adam(Sweep):
     epsilon: float = 1e-8
     weight_decay: float = 0.0
     average: float = 0.0
+
+    def space(self) -> Space:
+        return {"step": (0.1, 0.03, 0.01, 0.003, 0.001), "hold": HOLDS}
 
     def __post_init__(self) -> None:
         super().__post_init__()

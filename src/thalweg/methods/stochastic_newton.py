@@ -13,6 +13,7 @@ from thalweg.methods.descent import steepest
 from thalweg.methods.line_search import step_along
 from thalweg.methods.quasi_newton import CurvaturePairs
 from thalweg.methods.sampled import Sampled, SampledState
+from thalweg.methods.spaces import STEPS, Space, UNIT_STEPS
 from thalweg.problem import Point, Problem
 from thalweg.protocols import Objective
 
@@ -51,6 +52,9 @@ class SQN(_Batched):
     memory: int = 10
     interval: int = 10
     sample: int | float = 300
+
+    def space(self) -> Space:
+        return {"step": UNIT_STEPS}
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -103,6 +107,9 @@ class MultiBatchLBFGS(_Batched):
     memory: int = 10
     overlap: float = 0.25
 
+    def space(self) -> Space:
+        return {"step": UNIT_STEPS, "batch_size": (0.05, 0.1, 0.2)}
+
     def __post_init__(self) -> None:
         super().__post_init__()
         check_step(self.step)
@@ -152,6 +159,9 @@ class SGDQN(_Batched):
     step: float | None = None
     skip: int = 8
     floor: float | None = None
+
+    def space(self) -> Space:
+        return {"step": STEPS}
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -1,6 +1,7 @@
 """The sweep engine: rows in some order, a gradient per batch, an update rule, and averaging."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
@@ -13,6 +14,7 @@ from thalweg.kernels.views import aligned_zeros
 from thalweg.methods.base import Method, State, batch_rows, check_rows, check_step
 from thalweg.methods.runners import Runner, runner_for
 from thalweg.methods.schedules import Constant, HoldThenDecay, Schedule
+from thalweg.methods.spaces import BATCH_SHARES, HOLDS, STEPS, Space
 from thalweg.problem import Problem
 from thalweg.protocols import Objective
 from thalweg.result import Status, Stop
@@ -61,6 +63,10 @@ class Sweep(Method):
     streams: ClassVar[bool] = True
     gradients_per_row: ClassVar[int] = 1
 
+    def space(self) -> Space:
+        space = {"step": STEPS, "hold": HOLDS}
+        return space if self.batch_size == 1 else space | {"batch_size": BATCH_SHARES}
+
     def __post_init__(self) -> None:
         check_step(self.step)
         check_rows("batch_size", self.batch_size)
@@ -68,6 +74,13 @@ class Sweep(Method):
             raise InputError(f"order must be one of {', '.join(_ORDERS)}, not {self.order!r}")
         if self.schedule is not None and not callable(self.schedule):
             raise InputError(f"schedule must be one of thalweg.methods.schedules, not {self.schedule!r}")
+
+    def with_settings(self, settings: Mapping[str, Any], budget: float) -> Method:
+        """Besides its fields it takes `hold`, the share of the budget before the step decays; at least a pass."""
+        fields = dict(settings)
+        if "hold" in fields:
+            fields["schedule"] = HoldThenDecay(max(1.0, fields.pop("hold") * budget))
+        return super().with_settings(fields, budget)
 
     # The parts that a recipe may replace.
 

@@ -13,6 +13,7 @@ from thalweg.methods.base import batch_rows, check_memory, require_rows
 from thalweg.methods.runners import Runner, runner_for, runs_lazily
 from thalweg.methods.schedules import Constant, Schedule
 from thalweg.methods.sweep import Sweep, SweepState
+from thalweg.methods.spaces import STEPS, Space
 from thalweg.problem import Problem
 from thalweg.protocols import IsLinear, Objective
 
@@ -24,6 +25,9 @@ class _VarianceReduced(Sweep):
     batch_size: int | float | None = None
 
     streams: ClassVar[bool] = False
+
+    def space(self) -> Space:
+        return {"step": STEPS}
 
     def check(self, objective: Objective) -> None:
         require_rows(self, objective, "lbfgs")

@@ -35,6 +35,10 @@ class KernelObjective(Objective):
     def running(self) -> AbstractContextManager[None]:
         return nullcontext()
 
+    def every_row(self, start: int, stop: int) -> np.ndarray:
+        """A stretch of the order in which a sum over all rows visits them."""
+        return np.arange(start, stop)
+
     def contexts(self, team: int) -> list[Any]:
         # Kept between calls, and apart for each calling thread.
         kept = vars(vars(self).setdefault("_per_thread", threading.local())).setdefault("contexts", [])
@@ -55,7 +59,7 @@ class KernelObjective(Objective):
 
         def part(rank: int, start: int, stop: int) -> float:
             vectors[rank] = vectors[rank] or [np.zeros(size or self.n_parameters, self.dtype) for _ in range(outputs)]
-            mine = np.arange(start, stop) if rows is None else rows[start:stop]
+            mine = self.every_row(start, stop) if rows is None else rows[start:stop]
             return add(contexts[rank], mine, 1 / count, *vectors[rank])
 
         with self.running():

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -68,11 +69,22 @@ class NADE(KernelObjective):
     def _take(self, data: BitRows) -> None:
         self.data, self.n_rows, self.density = data, len(data), data.density()
         self.row_cost = self.shape.row_cost(self.density)
+        vars(self).pop("_alike", None)
 
     def on(self, *data: Any) -> "NADE":
         other = copy.copy(self)
         other._take(as_bit_rows(data[0], "validation").matched(self.data.columns, self.data.names, "validation"))
         return other
+
+    def subset(self, rows: np.ndarray) -> "NADE":
+        return self.on(self.data[rows])
+
+    def every_row(self, start: int, stop: int) -> np.ndarray:
+        return np.arange(start, stop) if self._alike is None else self._alike[start:stop]
+
+    @cached_property
+    def _alike(self) -> np.ndarray | None:
+        return self.data.sorted_order()  # the kernel shares the work of neighbours that start alike
 
     def initial_point(self, seed: int | None = 0) -> np.ndarray:
         """Small random hidden weights around the model of independent columns."""

@@ -54,6 +54,12 @@ class Supervised(KernelObjective):
         other._take(X, data[1], data[2] if len(data) == 3 else None)
         return other
 
+    def subset(self, rows: np.ndarray) -> Self:
+        y = self.targets[rows]
+        if self.classes is not None:
+            y = self.classes[(y if self.loss_name == "multinomial" else y > 0).astype(np.intp)]
+        return self.on(self.X[rows], y, self.weights[rows] if len(self.weights) else None)
+
     @property
     def accumulate(self) -> Any:
         return self.kernels.accumulate

@@ -1,0 +1,2 @@
+def csv_bytes(frame):
+    return frame.write_csv().encode()

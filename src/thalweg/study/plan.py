@@ -1,0 +1,95 @@
+"""From a study's parts to the jobs that it needs, each named by a digest of all that decides its outcome."""
+
+import inspect
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+import thalweg
+from thalweg import storage
+from thalweg.errors import InputError
+from thalweg.methods.base import Method
+from thalweg.methods.catalogue import name_of, resolve
+from thalweg.search.tuning import open_space
+from thalweg.study.inputs import labelled_data, sources
+from thalweg.study.jobs import Job
+from thalweg.study.settings import Part
+from thalweg.study.tasks import Source
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One method on one problem: at most one search, whose settings every seed then uses."""
+
+    data: str
+    model: str
+    method: str
+    source: Source
+    job: Job
+    seeds: int
+    identity: str
+
+    def search_key(self) -> str | None:
+        rules = self.job.rules
+        if rules.search in (None, "none") or not self.job.space:
+            return None
+        pilots = replace(rules, max_passes=min(20, rules.max_passes), patience=1, min_change=None)
+        return _key(self.identity, repr(self.job.space), repr(pilots))
+
+    def run_key(self, seed: int) -> str:
+        rules = replace(self.job.rules, search=None, trials=None, baseline=True)  # they act through the search
+        return _key(self.identity, self.search_key(), repr(rules), seed)
+
+    def entry(self) -> dict[str, Any]:
+        names = {"data": self.data, "model": self.model, "method": self.method}
+        return names | {"search": self.search_key(), "runs": [self.run_key(seed) for seed in range(self.seeds)]}
+
+
+def _key(*facts: Any) -> str:
+    return storage.digest(facts, {})[:24]
+
+
+def plan(parts: list[Part]) -> list[Cell]:
+    cells: dict[tuple[str, str, str], Cell] = {}
+    for part in parts:
+        methods = list(_methods(part.methods, part.rules.max_passes))
+        for label, item in labelled_data(part.data).items():
+            for model, source in sources(item, part):
+                objective, fingerprint = source.build(0).objective, source.fingerprint()
+                for name, method, fixed in methods:
+                    chosen = resolve(method).for_objective(objective)
+                    space = {axis: values for axis, values in open_space(method, chosen).items() if axis not in fixed}
+                    chosen = chosen.with_settings(fixed, part.rules.max_passes)
+                    identity = _key(thalweg.__version__, fingerprint, repr(chosen), _own_code(chosen))
+                    cell = Cell(label, model, name, source, Job(chosen, space, part.rules), part.seeds, identity)
+                    if cells.setdefault((label, model, name), cell).entry() != cell.entry():
+                        raise InputError(f"{name!r} is on {label} twice with other settings; give one of them a label")
+    if not cells:
+        raise InputError("a study needs at least one data set and one method")
+    return list(cells.values())
+
+
+def _methods(methods: Any, budget: float) -> Iterator[tuple[str, str | Method, dict[str, Any]]]:
+    """Each label, method, and the settings that a table such as {name = "sgd", step = 0.1} fixes."""
+    if isinstance(methods, str):
+        methods = [name.strip() for name in methods.split(",")]
+    if not isinstance(methods, Mapping | list | tuple):
+        methods = [methods]
+    for label, method in methods.items() if isinstance(methods, Mapping) else ((None, item) for item in methods):
+        fixed = dict(method) if isinstance(method, Mapping) else {}
+        if isinstance(method, Mapping):
+            label, method = fixed.pop("label", label), fixed.pop("name", None)
+        resolve(method).with_settings(fixed, budget)
+        name = name_of(resolve(method))
+        yield str(label or " ".join([name, *(f"{key}={value}" for key, value in fixed.items())])), method, fixed
+
+
+def _own_code(method: Method) -> list[str]:
+    """The source of a user's method, so that editing it does not bring back the old results."""
+    code = []
+    for thing in (*type(method).__mro__[:-2], *filter(inspect.isfunction, vars(method).values())):
+        if not thing.__module__.startswith("thalweg."):
+            with suppress(OSError, TypeError):
+                code.append(inspect.getsource(thing))
+    return code

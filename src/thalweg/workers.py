@@ -1,0 +1,147 @@
+"""Where jobs run: in this process, in a process for each core, or on a Dask cluster."""
+
+import os
+import signal
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from thalweg.errors import InputError, require_extra
+
+_SECONDS_TO_CONNECT = 10
+_held: list[Any] = []  # in a worker process: the data of its last job
+
+
+class Workers(ABC):
+    @property
+    @abstractmethod
+    def capacity(self) -> int:
+        """How many jobs to have under way."""
+
+    @abstractmethod
+    def submit(self, job: Callable[[Any], Any], data: Any) -> Future:
+        """Run `job(data)`. Data that many jobs share is sent as seldom as possible."""
+
+    def close(self) -> None:
+        return
+
+
+class _Here(Workers):
+    capacity = 1
+
+    def submit(self, job: Callable[[Any], Any], data: Any) -> Future:
+        future: Future = Future()
+        future.set_result(job(data))
+        return future
+
+
+def _start_worker(parent: int) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent hears Ctrl-C, and ends its workers
+
+    def leave_with_parent() -> None:
+        while os.getppid() == parent:
+            threading.Event().wait(0.5)
+        os._exit(1)
+
+    threading.Thread(target=leave_with_parent, daemon=True).start()
+
+
+def _with_held(job: Callable[[Any], Any], news: list[Any]) -> Any:
+    _held[:] = news or _held
+    return job(_held[0])
+
+
+class _Process:
+    """A pool of one, so that a job that kills its process takes no other job with it."""
+
+    def __init__(self, threads: int) -> None:
+        from joblib.externals.loky import ProcessPoolExecutor
+
+        limits = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"), str(threads))
+        self.pool = ProcessPoolExecutor(1, initializer=_start_worker, initargs=(os.getpid(),), env=limits)
+        self.data: Any = None
+        self.last: Future | None = None
+
+
+class _Processes(Workers):
+    def __init__(self, count: int, threads: int) -> None:
+        self._threads, self._processes = threads, [_Process(threads) for _ in range(count)]
+
+    @property
+    def capacity(self) -> int:
+        return len(self._processes)
+
+    def submit(self, job: Callable[[Any], Any], data: Any) -> Future:
+        idle = [process for process in self._processes if process.last is None or process.last.done()]
+        process = max(idle, key=lambda process: process.data is data)
+        if process.last is not None and process.last.exception():
+            process.pool.shutdown(kill_workers=True)
+            self._processes.remove(process)
+            self._processes.append(process := _Process(self._threads))
+        process.last = process.pool.submit(_with_held, job, [] if process.data is data else [data])
+        process.data = data
+        return process.last
+
+    def close(self) -> None:
+        for process in self._processes:
+            process.pool.shutdown(kill_workers=True)
+
+
+def _call(job: Callable[[Any], Any], data: Any) -> Any:
+    return job(data)
+
+
+def keep_on_cluster(client: Any, data: Any, **placement: Any) -> Any:
+    """Unlike scattered data, this can be made again if the worker that holds it dies."""
+    import cloudpickle
+
+    return client.submit(cloudpickle.loads, cloudpickle.dumps(data), **placement)
+
+
+class _Cluster(Workers):
+    def __init__(self, client: Any) -> None:
+        self._client, self._executor, self._sent = client, client.get_executor(pure=False), {}
+
+    @property
+    def capacity(self) -> int:
+        return 2 * max(1, sum(self._client.nthreads().values()))
+
+    def submit(self, job: Callable[[Any], Any], data: Any) -> Future:
+        if id(data) not in self._sent:
+            self._sent[id(data)] = data, keep_on_cluster(self._client, data)
+        return self._executor.submit(_call, job, self._sent[id(data)][1])
+
+    def close(self) -> None:
+        self._executor.shutdown(wait=False)
+
+
+@contextmanager
+def connected(scheduler: Any) -> Iterator[Any]:
+    """A Dask client, from one that is open already, a cluster, or a scheduler's address."""
+    require_extra("distributed", "dask", "a scheduler")
+    from distributed import Client
+
+    if isinstance(scheduler, Client):
+        yield scheduler
+        return
+    try:
+        client = Client(scheduler, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"no Dask scheduler answers at {scheduler}: {error}") from error
+    with client:
+        yield client
+
+
+@contextmanager
+def workers_for(count: int, threads: int, scheduler: Any) -> Iterator[Workers]:
+    with ExitStack() as stack:
+        workers: Workers
+        if scheduler is not None:
+            workers = _Cluster(stack.enter_context(connected(scheduler)))
+        else:
+            workers = _Processes(count, threads) if count > 1 else _Here()
+        stack.callback(workers.close)
+        yield workers
