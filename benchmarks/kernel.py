@@ -9,7 +9,7 @@ import torch
 from common import REAL_SETS, best_time, geometric_mean, header, row
 
 import thalweg as tw
-from thalweg.densities.autoregressive import Network
+from thalweg.densities.autoregressive import Autoregressive, Network
 
 _CELLS = 2e7  # per timing of a peer: rows x columns x hidden, in batches, so its rate is that of a whole pass
 
@@ -59,7 +59,10 @@ def measure(X, hidden):
     ours = {
         "gradient": best_time(lambda: objective.value_and_grad(w)) / n,
         "score": best_time(lambda: network.log_prob(objective.data, threads), 0.2) / n,
-        "sample": best_time(lambda: network.sample(2000, np.random.default_rng(0), threads), 0.2) / 2000,
+        "sample": best_time(
+            lambda: Autoregressive((network,), np.ones(1)).sample(2000, np.random.default_rng(0), threads).dense(), 0.2
+        )
+        / 2000,
     }
     theirs = {
         "gradient": jax_rates(lambda x: peers.jax_loss_and_grad(parameters, x), batch, sizes, D * hidden, threads),

@@ -10,7 +10,20 @@ import os
 import sys
 
 QUICK = ("kernel", "overheads", "passes", "linear", "networks")
-SLOW = ("paper", "likelihoods", "baselines", "race", "choosing")
+SLOW = (
+    "paper",
+    "likelihoods",
+    "baselines",
+    "race",
+    "choosing",
+    "imputation",
+    "anomalies",
+    "synthetic",
+    "reading",
+    "harness",
+    "scaling",
+    "wide",
+)
 
 if __name__ == "__main__":
     for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # they would slow the peers

@@ -43,3 +43,12 @@ def python():
         return done.stdout
 
     return run
+
+
+@pytest.fixture
+def cluster():
+    """A client of two real worker processes on loopback. A worker that dies is started again."""
+    distributed = pytest.importorskip("distributed")
+    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with distributed.LocalCluster(**options) as local, distributed.Client(local, set_as_default=False) as client:
+        yield client

@@ -7,7 +7,7 @@ from helpers import all_rows, assert_frequencies_match, central_differences, rel
 
 import thalweg as tw
 from thalweg.data.binary import as_bit_rows
-from thalweg.densities.autoregressive import Network
+from thalweg.densities.autoregressive import Autoregressive, Network
 
 
 def random_model(rows, columns, hidden, direct=0, dtype="float64", scale=0.5, seed=0, **options):
@@ -101,10 +101,11 @@ def test_curvature_products():
 def test_samples_match_enumeration_whatever_the_threads(direct):
     _, objective, w = random_model(1, 5, 40, direct, "float32")
     network = Network(objective.shape, w, np.array([2, 0, 4, 1, 3]), np.array([True, False, False, True, False]))
-    samples = network.sample(100_000, np.random.default_rng(0), 2)
+    density = Autoregressive((network,), np.ones(1))
+    samples = density.sample(100_000, np.random.default_rng(0), 2).dense()
     coded = all_rows(5)[:, network.order] ^ network.flips
     assert_frequencies_match(samples, np.exp(-slow_nade_losses(objective, w, coded)))
-    np.testing.assert_array_equal(samples, network.sample(100_000, np.random.default_rng(0), 1))
+    np.testing.assert_array_equal(samples, density.sample(100_000, np.random.default_rng(0), 1).dense())
 
 
 def test_a_row_scores_the_same_alone_repeated_or_in_company():

@@ -24,10 +24,12 @@ _HOMES = {
     "Study": "study",
     "Task": "study",
     "check_gradient": "checks",
+    "check_synthetic": "synthetic",
     "compare": "study",
     "load": "estimators",
     "minimize": "driver",
     "multistart": "search.multistart",
+    "read_table": "data.files",
     "tune": "search.tuning",
 }
 __all__ = [*_MODULES, *_HOMES]
@@ -35,6 +37,7 @@ __all__ = [*_MODULES, *_HOMES]
 if TYPE_CHECKING:
     from thalweg import datasets, methods, objectives, stopping
     from thalweg.checks import check_gradient
+    from thalweg.data.files import read_table
     from thalweg.driver import minimize
     from thalweg.errors import InputError
     from thalweg.estimators import (
@@ -54,6 +57,7 @@ if TYPE_CHECKING:
     from thalweg.search.multistart import multistart
     from thalweg.search.tuning import tune
     from thalweg.study import Study, Task, compare
+    from thalweg.synthetic import check_synthetic
 
 
 def __getattr__(name: str) -> Any:

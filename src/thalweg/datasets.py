@@ -7,15 +7,16 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from thalweg.data.binary import as_bit_rows
-from thalweg.data.files import read_rows
+from thalweg.data.binary import BitRows, as_bit_rows
+from thalweg.data.files import read_table
+from thalweg.data.frames import table_of_array
 from thalweg.data.sources import SOURCES, Source
-from thalweg.data.text import read_text
+from thalweg.data.table import Table
 from thalweg.errors import InputError
 from thalweg.kernels.jit import cache_directory
 
 Splits = tuple[np.ndarray, np.ndarray, np.ndarray]
-_SPLITS = ("train", "valid", "test")
+SPLITS = ("train", "valid", "test")
 
 
 def names() -> list[str]:
@@ -39,13 +40,17 @@ def load(name: str) -> Splits:
     return _download(name, SOURCES[name])
 
 
-def find(source: str | os.PathLike[str]) -> Any:
-    """A file's rows, or a named set's three splits. A file wins over a name."""
-    if Path(source).is_file() or str(source) not in SOURCES:
-        if not Path(source).exists():
-            raise InputError(f"{source} is neither a file nor the name of a data set (see `thalweg datasets`)")
-        return read_rows(Path(source))
-    return load(str(source))
+def find(source: str | os.PathLike[str], split: str = "train", **reading: Any) -> Table:
+    """A file, or one split of a named set. A file wins over a name."""
+    if not is_named(source):
+        return read_table(source, split=split, **reading)
+    return table_of_array(load(str(source))[SPLITS.index(split)], str(source), "file")
+
+
+def is_named(source: str | os.PathLike[str]) -> bool:
+    if str(source) not in SOURCES and not Path(source).exists():
+        raise InputError(f"{source} is neither a file nor the name of a data set (see `thalweg datasets`)")
+    return str(source) in SOURCES and not Path(source).is_file()
 
 
 def _digits() -> Splits:
@@ -61,12 +66,17 @@ def _digits() -> Splits:
 def _from_archive(path: Path, suffix: str) -> Splits:
     try:
         with np.load(path) as archive:
-            train, valid, test = (
-                as_bit_rows(archive[split + suffix], f"{path} ({split})").dense() for split in _SPLITS
-            )
+            train, valid, test = (as_bit_rows(archive[split + suffix], f"{path} ({split})").dense() for split in SPLITS)
     except (BadZipFile, KeyError, ValueError, EOFError, TypeError) as error:
         raise InputError(f"{path} is not an archive of the three splits: {error}") from error
     return train, valid, test
+
+
+def _from_text(path: Path) -> np.ndarray:
+    parts = [block.content for block in read_table(path, format="table", header=False).blocks()]
+    if not all(isinstance(part, BitRows) for part in parts):
+        raise InputError(f"{path} holds more than zeros and ones")
+    return BitRows.joined(parts).dense()  # type: ignore[arg-type]
 
 
 def _download(name: str, source: Source) -> Splits:
@@ -78,7 +88,7 @@ def _download(name: str, source: Source) -> Splits:
     except (OSError, ValueError) as error:
         raise OSError(f"could not download {name} (or set THALWEG_DATA to a local copy): {error}") from error
     try:
-        splits = _from_archive(paths[0], "_data") if len(paths) == 1 else tuple(read_text(p).dense() for p in paths)
+        splits = _from_archive(paths[0], "_data") if len(paths) == 1 else tuple(map(_from_text, paths))
         if [split.shape for split in splits] != [(rows, source.columns) for rows in source.rows]:
             raise InputError(f"its splits have the shapes {[split.shape for split in splits]}")
     except InputError as error:

@@ -15,7 +15,7 @@ import safetensors.numpy
 from thalweg.atomic import atomic_writer
 from thalweg.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # version 1 is the same without a schema or judges
 
 
 class Stored(NamedTuple):
@@ -50,7 +50,15 @@ def refusing_damage(path: str | os.PathLike[str]) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except (safetensors.SafetensorError, ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+    except (
+        safetensors.SafetensorError,
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        RecursionError,
+        OverflowError,
+    ) as error:
         raise InputError(f"{path} is not a model file, or is damaged: {error}") from error
 
 
@@ -60,9 +68,9 @@ def read(path: str | os.PathLike[str]) -> Stored:
         if "thalweg" not in (file.metadata() or {}):
             raise InputError(f"{path} is a safetensors file, but not a thalweg model")
         header = json.loads(file.metadata()["thalweg"])
-        if header["format"] != FORMAT_VERSION:
+        if header["format"] not in range(1, FORMAT_VERSION + 1):
             raise InputError(
-                f"{path} has format version {header['format']}, and this thalweg reads {FORMAT_VERSION}: upgrade it"
+                f"{path} has format version {header['format']}; this thalweg reads up to {FORMAT_VERSION}, so upgrade"
             )
         stored = Stored(header["description"], {name: file.get_tensor(name) for name in file.keys()})  # noqa: SIM118
         if digest(*stored) != header["sha256"]:

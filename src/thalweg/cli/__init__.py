@@ -4,7 +4,7 @@ import logging
 import os
 import sys
 
-from thalweg.cli.commands import app
+from thalweg.cli.app import app
 from thalweg.errors import InputError
 
 _BAD_PATH = (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError)

@@ -1,6 +1,5 @@
 """Where a command's data comes from and where its results go."""
 
-import csv
 import os
 import sys
 from collections.abc import Iterable, Iterator
@@ -9,35 +8,55 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from thalweg.atomic import atomic_writer
-from thalweg.data.sources import SOURCES
 from thalweg.errors import InputError
 
 if TYPE_CHECKING:
-    from thalweg.data.binary import BitRows
-    from thalweg.densities import Density
+    import polars as pl
+
+    from thalweg.data.schema import Schema
+    from thalweg.data.table import Table
+    from thalweg.queries.model import TableDensity
 
 SPLITS = ("train", "valid", "test")
 
 
-def read_data(data: str) -> dict[str, "BitRows"]:
-    """A named set's splits, or a file's rows under "file". A file wins over a name."""
+def read_data(data: str, split: str, schema: "Schema | None" = None, **reading: Any) -> "Table":
     from thalweg import datasets
-    from thalweg.data.binary import as_bit_rows
-    from thalweg.data.files import read_rows
 
-    if data in SOURCES and not Path(data).is_file():
-        return dict(zip(SPLITS, map(as_bit_rows, datasets.load(data)), strict=True))
-    if not Path(data).exists():
-        raise InputError(f"{data} is neither a file nor the name of a data set (see `thalweg datasets`)")
-    return {"file": read_rows(Path(data))}
+    if schema is not None:
+        reading |= {
+            "expected": schema.names,
+            "format": reading.get("format") or {"baskets": "baskets"}.get(schema.form),
+        }
+    return datasets.find(data, split, **reading)
 
 
-def read_model(path: Path) -> tuple["Density", tuple[str, ...] | None]:
-    from thalweg import densities, storage
+def read_model(path: Path) -> "TableDensity":
+    from thalweg import storage
+    from thalweg.queries.model import TableDensity
 
     stored = storage.read(path)
     with storage.refusing_damage(path):
-        return densities.from_stored(stored)
+        return TableDensity.from_stored(stored)
+
+
+def open_question(
+    model: Path, data: str, output: Path | None, split: str | None, **reading: Any
+) -> tuple["TableDensity", "Table"]:
+    from thalweg import datasets
+
+    check_output(output, model, data)
+    fitted = read_model(model)
+    if split is not None and (split not in SPLITS or not (datasets.is_named(data) or data.lower().endswith(".npz"))):
+        raise InputError(f"--split must be one of {', '.join(SPLITS)}, and applies only to a named data set or .npz")
+    return fitted, read_data(data, split or "test", fitted.schema, **reading)
+
+
+def pairs(option: str, items: list[str] | None) -> dict[str, str] | None:
+    for item in items or ():
+        if "=" not in item[1:]:
+            raise InputError(f"{option} takes NAME=VALUE, not {item!r}")
+    return {item[: item.index("=", 1)]: item[item.index("=", 1) + 1 :] for item in items} if items else None
 
 
 def check_output(output: Path | None, *inputs: str | Path | None) -> None:
@@ -64,5 +83,19 @@ def results(output: Path | None) -> Iterator[BinaryIO]:
             yield file
 
 
+def is_csv(output: Path | None) -> bool:
+    return output is None or output.suffix.lower() not in (".parquet", ".xlsx")
+
+
+def write(frames: Iterable["pl.DataFrame"], output: Path | None) -> None:
+    from thalweg.data.writing import write_frames
+
+    with results(output) as file:
+        write_frames(frames, file, output.suffix.lower() if output else "")
+
+
 def print_table(header: Iterable[str], rows: Iterable[Iterable[Any]]) -> None:
-    csv.writer(sys.stdout, lineterminator="\n").writerows([header, *rows])
+    from thalweg.data.writing import csv_lines
+
+    with results(None) as file:
+        file.write(csv_lines(list(map(str, row)) for row in [header, *rows]))

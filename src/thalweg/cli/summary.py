@@ -17,6 +17,8 @@ def summarise(report: dict[str, Any], output: Path) -> str:
         lines.append(
             f"Main network: l1 {main['l1']:.2g}, direct l1 {main['direct_l1']:.2g}, {main['passes']:.0f} passes."
         )
+    if "message" in report:
+        lines.append(f"Trained by {report['method']}. {report['message']}")
     if "components" in report:
         lines.append(f"Chose {report['components']} components and a prior of {report['prior']:g} rows.")
     if "validation_log_prob" in report:

@@ -1,12 +1,14 @@
 """Checked, packed rows of zeros and ones."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from thalweg.errors import InputError
-from thalweg.kernels.bits import pack_rows, reorder_columns, unpack_rows, words_for
+from thalweg.kernels.bits import hash_rows, pack_rows, reorder_columns, transposed, unpack_rows, words_for
 
 MOST_COLUMNS = 1_000_000
 _CELLS_AT_ONCE = 1 << 22  # bounds the temporary copies, so sparse or mapped input is never whole and dense
@@ -19,26 +21,120 @@ def blocks(rows: int, columns: int) -> list[slice]:
     return [slice(start, min(rows, start + size)) for start in range(0, rows, size)]
 
 
+@dataclass(frozen=True, eq=False)
+class Variables:
+    """Runs of bits that each hold one value: level 0 is all zeros, and level i sets the i-th bit of the run."""
+
+    widths: np.ndarray
+
+    @classmethod
+    def of(cls, bits: int, linked: np.ndarray | None) -> "Variables":
+        return cls(np.ones(bits, np.int64) if linked is None else np.diff(np.flatnonzero(np.append(~linked, True))))
+
+    def __len__(self) -> int:
+        return len(self.widths)
+
+    @cached_property
+    def bits(self) -> int:
+        return int(self.widths.sum())
+
+    @cached_property
+    def starts(self) -> np.ndarray:
+        return np.cumsum(self.widths) - self.widths
+
+    @cached_property
+    def owners(self) -> np.ndarray:
+        """The variable of each bit."""
+        return np.repeat(np.arange(len(self)), self.widths)
+
+    @cached_property
+    def linked(self) -> np.ndarray | None:
+        """Whether each bit goes on with the variable of the bit before; None if none does."""
+        return None if self.bits == len(self) else np.diff(self.owners, prepend=-1) == 0
+
+    def bit_order(self, order: np.ndarray) -> np.ndarray:
+        """The order of the bits, from one of the variables."""
+        return np.argsort(np.argsort(order)[self.owners], kind="stable")
+
+    def levels(self, rows: "BitRows") -> np.ndarray:
+        """(rows, variables), with -1 where one is missing."""
+        numbered = rows.dense() * (1 + np.arange(self.bits) - self.starts[self.owners]).astype(np.int16)
+        levels = (
+            numbered if self.linked is None or not len(rows) else np.add.reduceat(numbered, self.starts, 1, np.int16)
+        )
+        return levels if rows.missing is None else np.where(self.absent(rows), np.int16(-1), levels)
+
+    def absent(self, rows: "BitRows") -> np.ndarray:
+        holes = np.zeros_like(rows.bits) if rows.missing is None else rows.missing
+        return unpack_rows(holes, self.bits)[:, self.starts].view(bool)
+
+    def rows(self, levels: np.ndarray) -> "BitRows":
+        spread = levels[:, self.owners]
+        ones, holes = spread == 1 + np.arange(self.bits) - self.starts[self.owners], spread < 0
+        return BitRows(pack_rows(ones), self.bits, None, self.linked, pack_rows(holes) if holes.any() else None)
+
+
 @dataclass(frozen=True)
 class BitRows:
     bits: np.ndarray  # (rows, words) of uint64
     columns: int
     names: tuple[str, ...] | None = None
+    linked: np.ndarray | None = None  # see `Variables`
+    missing: np.ndarray | None = None  # like `bits`: set, with `bits` clear, throughout each variable that is unknown
 
     def __len__(self) -> int:
         return len(self.bits)
 
     def __getitem__(self, rows: Any) -> "BitRows":
-        return BitRows(np.ascontiguousarray(self.bits[rows]), self.columns, self.names)
+        missing = None if self.missing is None else np.ascontiguousarray(self.missing[rows])
+        return BitRows(np.ascontiguousarray(self.bits[rows]), self.columns, self.names, self.linked, missing)
+
+    @classmethod
+    def joined(cls, parts: Sequence["BitRows"]) -> "BitRows":
+        if len(parts) == 1:
+            return parts[0]
+        missing = None
+        if any(part.missing is not None for part in parts):
+            missing = np.concatenate([np.zeros_like(p.bits) if p.missing is None else p.missing for p in parts])
+        return replace(parts[0], bits=np.concatenate([part.bits for part in parts]), missing=missing)
+
+    def with_bits(self, bits: np.ndarray) -> "BitRows":
+        """Other, complete rows of the same columns."""
+        return BitRows(bits, self.columns, self.names, self.linked)
+
+    def variables(self) -> Variables:
+        return Variables.of(self.columns, self.linked)
+
+    def incomplete(self) -> np.ndarray:
+        """The numbers of the rows with a missing cell."""
+        return np.empty(0, np.int64) if self.missing is None else np.flatnonzero(self.missing.any(axis=1))
+
+    def hashes(self) -> np.ndarray:
+        """A number for each row that depends on its cells alone."""
+        hashes = np.empty(len(self), np.uint64)
+        hash_rows(self.bits, self.bits[:0] if self.missing is None else self.missing, hashes)
+        return hashes
 
     def dense(self) -> np.ndarray:
         return unpack_rows(self.bits, self.columns)
 
     def ones(self) -> np.ndarray:
         """How many ones each column has."""
-        return np.sum(
-            [self[block].dense().sum(axis=0, dtype=np.int64) for block in blocks(len(self), self.columns)], axis=0
+        counts = (
+            np.bitwise_count(transposed(self.bits[block], self.columns))
+            for block in blocks(len(self), self.bits.shape[1] * 4)
         )
+        return sum((count.sum(axis=1, dtype=np.int64) for count in counts), np.zeros(self.columns, np.int64))
+
+    def chances(self) -> np.ndarray:
+        """How many rows could have had a 1 in each column: those with none earlier in its variable."""
+        variables, before = self.variables(), np.cumsum(ones := self.ones()) - ones
+        return len(self) - before + before[variables.starts[variables.owners]]
+
+    def flips(self) -> np.ndarray:
+        """The yes/no columns that are mostly ones. Only ones cost time, so a model inverts these."""
+        variables = self.variables()
+        return (2 * self.ones() > len(self)) & (variables.widths[variables.owners] == 1)
 
     def density(self) -> float:
         return float(np.bitwise_count(self.bits).sum()) / (len(self) * self.columns)
@@ -52,12 +148,18 @@ class BitRows:
 
     def recoded(self, order: np.ndarray, flips: np.ndarray | None = None) -> "BitRows":
         """Column i of the result is column order[i], inverted where flips[i] is set."""
-        bits = self.bits.copy()
-        if not np.array_equal(order, np.arange(self.columns)):
-            reorder_columns(self.bits, np.asarray(order, np.int64), np.empty((2, 64 * bits.shape[1]), np.uint64), bits)
+
+        def reordered(bits: np.ndarray) -> np.ndarray:
+            out = bits.copy()
+            if not np.array_equal(order, np.arange(self.columns)):
+                reorder_columns(bits, np.asarray(order, np.int64), np.empty((2, 64 * bits.shape[1]), np.uint64), out)
+            return out
+
+        bits, missing = reordered(self.bits), None if self.missing is None else reordered(self.missing)
         if flips is not None:
-            bits ^= pack_rows(flips[None])
-        return BitRows(bits, self.columns, self.names and tuple(self.names[i] for i in order))
+            bits ^= pack_rows(flips[None]) if missing is None else pack_rows(flips[None]) & ~missing
+        names, linked = self.names and tuple(self.names[i] for i in order), self.linked
+        return BitRows(bits, self.columns, names, None if linked is None else linked[order], missing)
 
     def matched(self, columns: int, names: tuple[str, ...] | None, source: str = "X") -> "BitRows":
         """These rows with a model's columns: by name if both have names, otherwise by position."""

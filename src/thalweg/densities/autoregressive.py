@@ -1,16 +1,16 @@
 """A weighted mixture of NADE networks, each with its own column order."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
-from thalweg.data.binary import BitRows
-from thalweg.densities.base import Density, require, require_floats, require_shares
-from thalweg.kernels.bits import words_for
+from thalweg.data.binary import BitRows, blocks
+from thalweg.densities.base import PARTICLES, Density, Proposal, log_sum, require, require_floats, require_shares
 from thalweg.kernels.nade.evaluate import row_losses
-from thalweg.kernels.nade.layout import Shape, new_workspace
-from thalweg.kernels.nade.sample import sample
+from thalweg.kernels.nade.layout import Shape, Workspace, new_workspace
+from thalweg.kernels.nade.sample import Filters, draw
 from thalweg.kernels.threads import run_in_rounds, team_size
 
 _USUAL_DENSITY = 0.15  # only for sharing out the work
@@ -25,35 +25,71 @@ class Network:
     order: np.ndarray
     flips: np.ndarray
 
-    def _workspaces(self, bits: np.ndarray, count: int, threads: int) -> tuple[list, float]:
-        cost = self.shape.row_cost(_USUAL_DENSITY) / 3
-        return [new_workspace(self.shape, bits, self.w.dtype) for _ in range(team_size(threads, count * cost))], cost
+    @property
+    def cost(self) -> float:
+        return self.shape.row_cost(_USUAL_DENSITY) / 3
+
+    def _workspaces(self, coded: BitRows, cost: float, threads: int) -> list[Workspace]:
+        return [
+            new_workspace(self.shape, coded.bits, coded.linked, self.w.dtype) for _ in range(team_size(threads, cost))
+        ]
 
     def log_prob(self, rows: BitRows, threads: int) -> np.ndarray:
         losses = np.empty(len(rows))
-        spaces, cost = self._workspaces(rows.recoded(self.order, self.flips).bits, len(rows), threads)
+        spaces = self._workspaces(rows.recoded(self.order, self.flips), len(rows) * self.cost, threads)
 
         def part(rank: int, start: int, stop: int) -> None:
             row_losses(spaces[rank], self.w, np.arange(start, stop), losses[start:stop])
 
-        run_in_rounds(part, len(rows), cost, len(spaces))
-        return -losses
+        run_in_rounds(part, len(rows), self.cost, len(spaces))
+        return np.negative(losses, out=losses)
 
-    def sample(self, count: int, rng: np.random.Generator, threads: int) -> np.ndarray:
-        out, seed = np.empty((count, self.shape.columns), np.uint8), rng.integers(2**64, dtype=np.uint64)
-        spaces, cost = self._workspaces(np.empty((0, words_for(self.shape.columns)), np.uint64), count, threads)
+    def draw(
+        self, rows: BitRows, which: np.ndarray, seeds: np.ndarray, size: int, threads: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """A filter of `size` particles for each of the rows `which`. Returns the particles and their log-weights."""
+        coded, count = rows.recoded(self.order, self.flips), len(which) * size
+        assert coded.missing is not None
+        filters = Filters(
+            size, which, seeds, coded.missing, np.zeros((count, rows.bits.shape[1]), np.uint64), np.zeros(count)
+        )
+        spaces = self._workspaces(coded, count * self.cost, threads)
 
         def part(rank: int, start: int, stop: int) -> None:
-            sample(spaces[rank], self.w, self.order, self.flips, seed, start, stop, out)
+            draw(spaces[rank], self.w, filters, np.zeros_like(spaces[rank].masks), start, stop)
 
-        run_in_rounds(part, count, cost, len(spaces))
-        return out
+        run_in_rounds(part, len(which), size * self.cost, len(spaces))
+        back = np.argsort(self.order)
+        return BitRows(filters.out, rows.columns).recoded(back, self.flips[back]).bits, filters.log_weights
+
+    def tensors(self, prefix: str) -> dict[str, np.ndarray]:
+        parts = {"shape": np.array(self.shape, np.int64), "order": self.order, "flips": self.flips}
+        return {f"{prefix}.{name}": part for name, part in (parts | self.shape.split(self.w)).items()}
+
+    @classmethod
+    def from_tensors(cls, tensors: dict[str, np.ndarray], prefix: str, linked: np.ndarray | None) -> Self:
+        shape = Shape(*map(int, tensors[f"{prefix}.shape"]))
+        order, flips = tensors[f"{prefix}.order"].astype(np.int64), tensors[f"{prefix}.flips"].astype(bool)
+        require(shape.hidden >= 0 and 0 <= shape.reach < shape.columns, "a network's shape is impossible")
+        require(order.shape == flips.shape == (shape.columns,), "a column order has the wrong length")
+        require(np.array_equal(np.sort(order), np.arange(shape.columns)), "a column order is not a permutation")
+        if linked is not None:
+            require(len(linked) == shape.columns, "a network does not fit the schema")
+            follows = np.flatnonzero(linked[order])
+            is_whole = follows.min() > 0 and np.array_equal(order[follows - 1], order[follows] - 1)
+            require(is_whole and not (flips[follows] | flips[follows - 1]).any(), "a column order splits a variable")
+        w = np.concatenate([tensors[f"{prefix}.{name}"].ravel() for name in "WVUbc"])
+        return cls(shape, require_floats(w, (shape.size,), "a network's weights"), order, flips)
 
 
 @dataclass(frozen=True)
 class Autoregressive(Density):
+    """A row's hash picks one of the `judges`: a small network whose training left one copy of that row out."""
+
     networks: tuple[Network, ...]
     shares: np.ndarray
+    linked: np.ndarray | None = None
+    judges: tuple[Network, ...] = ()
 
     kind = "autoregressive"
 
@@ -61,38 +97,66 @@ class Autoregressive(Density):
     def columns(self) -> int:
         return self.networks[0].shape.columns
 
-    def log_prob(self, rows: BitRows, threads: int) -> np.ndarray:
-        result = None
-        for network, share in zip(self.networks, self.shares, strict=True):
-            term = network.log_prob(rows, threads) + np.log(share)
-            result = term if result is None else np.logaddexp(result, term)
-        return np.asarray(result)
+    @property
+    def cost(self) -> float:
+        return sum(network.cost for network in self.networks)
 
-    def sample(self, count: int, rng: np.random.Generator, threads: int) -> np.ndarray:
-        if len(self.networks) == 1:
-            return self.networks[0].sample(count, rng, threads)
-        out, chosen = (np.empty((count, self.columns), np.uint8), rng.choice(len(self.shares), count, p=self.shares))
+    @property
+    def strata(self) -> int:
+        return len(self.networks)
+
+    def log_prob(self, rows: BitRows, threads: int) -> np.ndarray:
+        result = np.empty(len(rows))
+        for block in blocks(len(rows), 16 * rows.bits.shape[1]):
+            part = replace(rows[block], names=None)
+            terms = np.array([network.log_prob(part, threads) for network in self.networks])
+            result[block] = terms[0] if len(terms) == 1 else log_sum(terms + np.log(self.shares)[:, None], axis=0)
+        return result
+
+    def sample(self, count: int, rng: np.random.Generator, threads: int) -> BitRows:
+        unknown = self.variables.rows(np.full((1, len(self.variables)), -1))
+        out, chosen = np.empty((count, unknown.bits.shape[1]), np.uint64), rng.choice(self.strata, count, p=self.shares)
         for number, network in enumerate(self.networks):
-            out[chosen == number] = network.sample(int(np.sum(chosen == number)), rng, threads)
-        return out
+            seeds = rng.integers(2**64, size=np.count_nonzero(chosen == number), dtype=np.uint64)
+            out[chosen == number] = network.draw(unknown, np.zeros(len(seeds), np.int64), seeds, 1, threads)[0]
+        return self.rows(out)
+
+    def propose(self, rows: BitRows, filters: int, seeds: np.ndarray, threads: int) -> Proposal:
+        which, shape = np.repeat(np.arange(len(rows)), filters), (len(rows), self.strata, filters, PARTICLES)
+        bits, log_weights = np.empty((*shape, rows.bits.shape[1]), np.uint64), np.empty(shape)
+        streams = seeds[:, None] + PARTICLES * np.arange(self.strata * filters, dtype=np.uint64)
+        for number, (network, share) in enumerate(zip(self.networks, self.shares, strict=True)):
+            own = streams[:, number * filters : (number + 1) * filters].ravel()
+            particles, weights = network.draw(rows, which, own, PARTICLES, threads)
+            bits[:, number] = particles.reshape(bits[:, number].shape)
+            log_weights[:, number] = weights.reshape(-1, filters, PARTICLES) + np.log(share / (filters * PARTICLES))
+        return Proposal(bits, log_weights)
+
+    def impartial(self, rows: BitRows) -> Iterator[tuple[np.ndarray, Density]]:
+        if not self.judges:
+            yield from super().impartial(rows)
+            return
+        folds = rows.hashes() % len(self.judges)
+        for fold, judge in enumerate(self.judges):
+            yield np.flatnonzero(folds == fold), Autoregressive((judge,), np.ones(1), self.linked)
 
     def tensors(self) -> dict[str, np.ndarray]:
         tensors = {"shares": self.shares}
-        for number, network in enumerate(self.networks):
-            parts = {"shape": np.array(network.shape, np.int64), "order": network.order, "flips": network.flips}
-            tensors |= {f"{number}.{name}": part for name, part in (parts | network.shape.split(network.w)).items()}
+        for prefix, networks in {"": self.networks, "judge": self.judges}.items():
+            for number, network in enumerate(networks):
+                tensors |= network.tensors(f"{prefix}{number}")
         return tensors
 
     @classmethod
-    def from_tensors(cls, tensors: dict[str, np.ndarray]) -> Self:
-        shares, networks = require_shares(tensors["shares"]), []
-        for number in range(len(shares)):
-            shape = Shape(*map(int, tensors[f"{number}.shape"]))
-            order, flips = (tensors[f"{number}.order"].astype(np.int64), tensors[f"{number}.flips"].astype(bool))
-            require(shape.hidden >= 0 and 0 <= shape.reach < shape.columns, "a network's shape is impossible")
-            require(order.shape == flips.shape == (shape.columns,), "a column order has the wrong length")
-            require(np.array_equal(np.sort(order), np.arange(shape.columns)), "a column order is not a permutation")
-            w = np.concatenate([tensors[f"{number}.{name}"].ravel() for name in "WVUbc"])
-            networks.append(Network(shape, require_floats(w, (shape.size,), "a network's weights"), order, flips))
-        require(len({network.shape.columns for network in networks}) == 1, "the networks differ in width")
-        return cls(tuple(networks), shares)
+    def from_tensors(cls, tensors: dict[str, np.ndarray], linked: np.ndarray | None) -> Self:
+        shares = require_shares(tensors["shares"])
+        counts = {
+            "": len(shares),
+            "judge": sum(name.startswith("judge") and name.endswith(".shape") for name in tensors),
+        }
+        networks, judges = (
+            tuple(Network.from_tensors(tensors, f"{prefix}{number}", linked) for number in range(count))
+            for prefix, count in counts.items()
+        )
+        require(len({network.shape.columns for network in networks + judges}) == 1, "the networks differ in width")
+        return cls(networks, shares, linked, judges)

@@ -1,27 +1,63 @@
 """What every fitted distribution offers."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar, Self
+from collections.abc import Iterator
+from functools import cached_property
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from thalweg.data.binary import BitRows
+from thalweg.data.binary import BitRows, Variables
+
+PARTICLES = 16  # in one filter
+
+
+class Proposal(NamedTuple):
+    """Weighted guesses at the missing cells of some rows. A row's weights sum to an estimate of its probability."""
+
+    bits: np.ndarray  # (rows, strata, filters, PARTICLES, words); the filters of a stratum are independent repeats
+    log_weights: np.ndarray  # without the last axis
 
 
 class Density(ABC):
     kind: ClassVar[str]  # its name in a model file
+    sums_out_exactly: ClassVar[bool] = False  # whether the weights of a proposal are free of noise
+    linked: np.ndarray | None  # see `Variables`
 
     @property
     @abstractmethod
     def columns(self) -> int: ...
 
+    @property
     @abstractmethod
-    def log_prob(self, rows: BitRows, threads: int) -> np.ndarray:
-        """In nats. The rows have this density's columns."""
+    def cost(self) -> float:
+        """Rough processor cycles to score a row."""
+
+    @property
+    def strata(self) -> int:
+        return 1
+
+    @cached_property
+    def variables(self) -> Variables:
+        return Variables.of(self.columns, self.linked)
+
+    def rows(self, bits: np.ndarray) -> BitRows:
+        return BitRows(bits, self.columns, None, self.linked)
 
     @abstractmethod
-    def sample(self, count: int, rng: np.random.Generator, threads: int) -> np.ndarray:
-        """(count, columns) of uint8."""
+    def log_prob(self, rows: BitRows, threads: int) -> np.ndarray:
+        """In nats. The rows have this density's columns, and are complete."""
+
+    @abstractmethod
+    def sample(self, count: int, rng: np.random.Generator, threads: int) -> BitRows: ...
+
+    @abstractmethod
+    def propose(self, rows: BitRows, filters: int, seeds: np.ndarray, threads: int) -> Proposal:
+        """A row's guesses depend on that row and its seed alone."""
+
+    def impartial(self, rows: BitRows) -> Iterator[tuple[np.ndarray, "Density"]]:
+        """The rows in groups, each with a density that was not trained on them, where there is one."""
+        yield np.arange(len(rows)), self
 
     @abstractmethod
     def tensors(self) -> dict[str, np.ndarray]:
@@ -29,8 +65,13 @@ class Density(ABC):
 
     @classmethod
     @abstractmethod
-    def from_tensors(cls, tensors: dict[str, np.ndarray]) -> Self:
+    def from_tensors(cls, tensors: dict[str, np.ndarray], linked: np.ndarray | None) -> Self:
         """Raises ValueError or KeyError unless they fit together: kernels trust their shapes."""
+
+
+def log_sum(logs: np.ndarray, axis: int | tuple[int, ...]) -> np.ndarray:
+    top = logs.max(axis=axis, keepdims=True)
+    return np.log(np.exp(logs - top).sum(axis=axis)) + top.squeeze(axis)
 
 
 def require(condition: object, complaint: str) -> None:

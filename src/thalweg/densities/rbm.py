@@ -7,7 +7,8 @@ from typing import Self
 import numpy as np
 
 from thalweg.data.binary import BitRows, blocks
-from thalweg.densities.base import Density, require, require_floats
+from thalweg.densities.base import PARTICLES, Density, Proposal, require, require_floats
+from thalweg.kernels.bits import pack_rows
 from thalweg.kernels.rbm import products
 from thalweg.kernels.threads import run_in_rounds, team_size
 from thalweg.kernels.views import padded_size
@@ -30,10 +31,15 @@ class Boltzmann(Density):
     c: np.ndarray
 
     kind = "rbm"
+    linked = None
 
     @property
     def columns(self) -> int:
         return len(self.b)
+
+    @property
+    def cost(self) -> float:
+        return self.columns * (5 + len(self.c) / 4) + 100 * len(self.c)
 
     def _hidden_weights(self, threads: int) -> np.ndarray:
         """The log of each hidden state's unnormalised probability: c.h + the sum over d of softplus(b_d + W_d.h).
@@ -86,20 +92,37 @@ class Boltzmann(Density):
             result[block] = X @ self.b + np.logaddexp(0, X @ self.W.T + self.c).sum(axis=1)
         return result - self.log_partition(threads)
 
-    def sample(self, count: int, rng: np.random.Generator, threads: int) -> np.ndarray:
+    def sample(self, count: int, rng: np.random.Generator, threads: int) -> BitRows:
         """Exact: a hidden state from its marginal distribution, then the row given that."""
         cumulative = np.cumsum(np.exp(self._hidden_weights(threads) - self.log_partition(threads)))
         out = np.empty((count, self.columns), np.uint8)
         for block in blocks(count, self.columns):
             chosen = np.searchsorted(cumulative, rng.random(len(out[block])) * cumulative[-1])
             out[block] = rng.logistic(size=out[block].shape) < self.b + _states(chosen, len(self.c)) @ self.W
-        return out
+        return self.rows(pack_rows(out))
+
+    def propose(self, rows: BitRows, filters: int, seeds: np.ndarray, threads: int) -> Proposal:
+        """Importance sampling from the mean-field approximation, widened a little."""
+        known, absent = rows.dense(), self.variables.absent(rows)
+        means = np.where(absent, 0.5, known)
+        for _ in range(10):
+            hidden = 0.5 + np.tanh((means @ self.W.T + self.c) / 2) / 2
+            means = np.where(absent, 0.5 + 0.35 * np.tanh((hidden @ self.W + self.b) / 2), known)
+        bits, log_weights, count = [], [], filters * PARTICLES
+        for chances, rng in zip(means, map(np.random.default_rng, seeds), strict=True):
+            guesses = rng.random((count, self.columns)) < chances
+            bits.append(pack_rows(guesses))
+            log_weights.append(-np.log(np.where(guesses, chances, 1 - chances)).sum(axis=1) - np.log(count))
+        shape, particles = (len(rows), 1, filters, PARTICLES), np.concatenate(bits)
+        joint = self.log_prob(self.rows(particles), threads)
+        return Proposal(particles.reshape(*shape, -1), (joint + np.concatenate(log_weights)).reshape(shape))
 
     def tensors(self) -> dict[str, np.ndarray]:
         return {"W": self.W, "b": self.b, "c": self.c}
 
     @classmethod
-    def from_tensors(cls, tensors: dict[str, np.ndarray]) -> Self:
+    def from_tensors(cls, tensors: dict[str, np.ndarray], linked: np.ndarray | None) -> Self:
+        require(linked is None, "an RBM has only yes/no columns")
         W, b, c = (tensors[name].astype(np.float64) for name in "Wbc")
         require(1 <= c.size <= MOST_HIDDEN and b.size, "the number of units is out of range")
         return cls(

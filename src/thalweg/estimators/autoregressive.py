@@ -2,13 +2,14 @@
 
 import os
 from abc import abstractmethod
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
 from thalweg import objectives, storage
-from thalweg.data.binary import BitRows, as_bit_rows
+from thalweg.data.binary import BitRows
 from thalweg.densities.autoregressive import Autoregressive, Network
 from thalweg.errors import InputError, check_count, check_range
 from thalweg.estimators.base import one_more_pass, seed_from
@@ -18,8 +19,9 @@ from thalweg.methods import Adam, Auto, Method
 from thalweg.methods.catalogue import name_of, resolve
 from thalweg.objectives.compiled import check_size
 from thalweg.protocols import float_type
-from thalweg.result import Status
+from thalweg.queries.completions import posterior_draws
 from thalweg.search.checkpoints import Checkpoints
+from thalweg.search.missing import Splits, filled_independently
 from thalweg.search.nade import EFFORTS, Wishes, direct_reach, fit_nade
 from thalweg.search.networks import Trainer
 from thalweg.search.orders import KINDS, column_order
@@ -43,7 +45,8 @@ class _AutoregressiveEstimator(ValidatedEstimator):
     def _structure(self, columns: int) -> dict[str, Any]:
         """`hidden`, `reach` and `networks`, as `Wishes` takes them."""
 
-    def _wishes(self, columns: int) -> Wishes:
+    def _wishes(self, rows: BitRows) -> Wishes:
+        columns, variables = rows.columns, len(rows.variables())
         if self.effort not in EFFORTS:
             raise InputError(f"effort must be one of {', '.join(EFFORTS)}, not {self.effort!r}")
         check_range("l1", self.l1 or 0, 0, ends="[)")
@@ -51,8 +54,10 @@ class _AutoregressiveEstimator(ValidatedEstimator):
         order = (
             self.order if self.order is None or isinstance(self.order, str) else tuple(np.ravel(self.order).tolist())
         )
-        if order not in (None, *KINDS) and sorted(order or ()) != list(range(columns)):
-            raise InputError(f"order must be one of {', '.join(KINDS)}, or a permutation of the {columns} columns")
+        if order not in (None, *KINDS) and sorted(order or ()) != list(range(variables)):
+            raise InputError(
+                f"order must be one of {', '.join(KINDS)}, or a permutation of the {variables} modelled columns"
+            )
         common = {"l1": self.l1, "l2": self.l2, "max_passes": self.max_passes, "refit": self.refit}
         common["timed"] = self.max_seconds is not None
         wishes = Wishes(self.effort, order=order, **common, **self._structure(columns))  # type: ignore[arg-type]
@@ -68,14 +73,17 @@ class _AutoregressiveEstimator(ValidatedEstimator):
             return int(storage.digest(None, {"bits": rows.bits})[:15], 16)
         return super()._seed(rows)
 
-    def _fit(self, train: BitRows, valid: BitRows, session: Session, seed: int) -> Fit:
-        wishes = self._wishes(train.columns)
-        method = self._chosen_method()
+    def _check(self, rows: BitRows) -> None:
+        self._wishes(rows)
+        self._chosen_method()
+
+    def _prepare(self, session: Session) -> None:
         session.checkpoints = Checkpoints(self.checkpoint)
-        fitted = fit_nade(
-            Trainer(train, valid, session, seed, float_type(self.dtype).name, method, self.patience), wishes
-        )
-        session.checkpoints.flush() if session.halted_by is Status.INTERRUPTED else session.checkpoints.discard()
+
+    def _fit(self, data: Splits, session: Session, seed: int) -> Fit:
+        method, dtype = self._chosen_method(), float_type(self.dtype).name
+        trainer = Trainer(data.train, data.valid, session, seed, dtype, method, self.patience, data.redraws)
+        fitted = fit_nade(trainer, self._wishes(data.train), data.hashes)
         self.__dict__.pop("_online", None)
         report = {"method": name_of(method) if method else "adam", **fitted.chosen}
         return fitted.density, fitted.best.status, fitted.best.trace, report
@@ -85,9 +93,14 @@ class _AutoregressiveEstimator(ValidatedEstimator):
 
         Nothing is searched or held out. The first call makes one network, unless `fit` or `load` gave a model.
         """
-        rows = self._rows(X) if hasattr(self, "density_") else as_bit_rows(X)
-        wishes, seed = self._wishes(rows.columns), seed_from(self.random_state)
         known: Any = getattr(self, "density_", None)
+        rows, schema = (
+            (self.schema_.encode(self._model().table(X)).rows, self.schema_) if known else self._training_rows(X)
+        )
+        wishes, seed = self._wishes(rows), seed_from(self.random_state)
+        if rows.missing is not None:
+            rng = np.random.default_rng(seed)
+            rows = posterior_draws(known, rows, 1, rng, self._threads()) if known else filled_independently(rows, rng)
         density = known or self._blank(rows, wishes, seed)
         method, results = self._chosen_method() or Adam(step=0.003), []
         for network, last in zip(
@@ -101,20 +114,18 @@ class _AutoregressiveEstimator(ValidatedEstimator):
             replace(network, w=result.x) for network, result in zip(density.networks, results, strict=True)
         )
         self._online, report = results, {"status": str(results[0].status), "method": results[0].method}
-        return self._adopt(replace(density, networks=networks), self._names() if known else rows.names, report)
+        return self._adopt(replace(density, networks=networks, judges=()), schema, report)
 
     def _blank(self, rows: BitRows, wishes: Wishes, seed: int) -> Autoregressive:
-        order = np.array(wishes.order)
-        if not isinstance(wishes.order, tuple):
-            order = column_order(wishes.order or "file", rows, np.random.default_rng(seed))
+        order = column_order(wishes.order or "file", rows, np.random.default_rng(seed))
         shape = Shape(rows.columns, _ONLINE_HIDDEN if wishes.hidden is None else wishes.hidden, wishes.reach)
         network = Network(shape, np.empty(0, float_type(self.dtype)), order, np.zeros(rows.columns, bool))
-        return Autoregressive((network,), np.ones(1))
+        return Autoregressive((network,), np.ones(1), rows.linked)
 
 
 @dataclass(eq=False, repr=False)
 class NADE(_AutoregressiveEstimator):
-    """The neural autoregressive distribution estimator: exact likelihoods and samples for rows of bits.
+    """The neural autoregressive distribution estimator: exact likelihoods and samples for the rows of a table.
 
     Whatever is left at None is chosen on validation rows; `report_` says what was chosen.
 
@@ -153,7 +164,11 @@ class NADE(_AutoregressiveEstimator):
         A folder in which a long fit keeps its progress. The same fit, started again, resumes from it.
     random_state : int or generator, optional
     verbose : bool
-        Show progress bars on standard error.
+        Show the schema and progress bars on standard error.
+    columns : dict, optional
+        Overrides the kind of a column, by name or position: "id", "binary", "categorical", "numeric" or "ignored".
+    missing : list of str, optional
+        The cells that stand for no value, besides empty ones. By default ?, NA, N/A, #N/A, NaN and null.
     """
 
     hidden: int | None = None
@@ -175,6 +190,8 @@ class NADE(_AutoregressiveEstimator):
     checkpoint: str | os.PathLike[str] | None = None
     random_state: Any = None
     verbose: bool = False
+    columns: Mapping[Any, str] | None = None
+    missing: Sequence[str] | None = None
 
     def _structure(self, columns: int) -> dict[str, Any]:
         if self.device != "cpu":
@@ -214,6 +231,8 @@ class FVSBN(_AutoregressiveEstimator):
     checkpoint: str | os.PathLike[str] | None = None
     random_state: Any = None
     verbose: bool = False
+    columns: Mapping[Any, str] | None = None
+    missing: Sequence[str] | None = None
 
     def _structure(self, columns: int) -> dict[str, Any]:
         return {"hidden": 0, "reach": columns - 1, "networks": 1}

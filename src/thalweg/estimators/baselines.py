@@ -1,14 +1,16 @@
 """The simpler density models."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from thalweg.data.binary import BitRows, as_bit_rows
+from thalweg.data.binary import BitRows
 from thalweg.densities.rbm import MOST_HIDDEN
 from thalweg.errors import InputError, check_count, check_range
 from thalweg.estimators.density import DensityEstimator, Fit, ValidatedEstimator
 from thalweg.objectives.compiled import check_size
 from thalweg.result import Status
+from thalweg.search.missing import Splits
 from thalweg.search.mixture import fit_mixture, independent_columns
 from thalweg.search.rbm import fit_rbm
 from thalweg.search.session import Session
@@ -16,16 +18,19 @@ from thalweg.search.session import Session
 
 @dataclass(eq=False, repr=False)
 class IndependentBernoulli(DensityEstimator):
-    """Independent columns, each 1 with probability (ones + pseudocount) / (rows + 2 pseudocount)."""
+    """Independent columns, with `pseudocount` added to the count of each value."""
 
     pseudocount: float = 1.0
     n_jobs: int | None = None
+    verbose: bool = False
+    columns: Mapping[Any, str] | None = None
+    missing: Sequence[str] | None = None
 
     def fit(self, X: Any, y: Any = None, *, X_val: Any = None) -> Self:
         """Count the ones. There is nothing to choose, so `X_val` is not used."""
         check_range("pseudocount", self.pseudocount, 1e-6, ends="[)")
-        rows = as_bit_rows(X)
-        return self._adopt(independent_columns(rows, self.pseudocount), rows.names, {"status": str(Status.CONVERGED)})
+        rows, schema = self._training_rows(X)
+        return self._adopt(independent_columns(rows, self.pseudocount), schema, {"status": str(Status.CONVERGED)})
 
 
 @dataclass(eq=False, repr=False)
@@ -50,15 +55,21 @@ class BernoulliMixture(ValidatedEstimator):
     n_jobs: int | None = None
     random_state: Any = None
     verbose: bool = False
+    columns: Mapping[Any, str] | None = None
+    missing: Sequence[str] | None = None
 
-    def _fit(self, train: BitRows, valid: BitRows, session: Session, seed: int) -> Fit:
+    def _check(self, rows: BitRows) -> None:
         if self.components is not None:
             check_count("components", self.components)
-            check_size(f"{self.components:,} components", self.components * (train.columns + 1))
+            check_size(f"{self.components:,} components", self.components * (rows.columns + 1))
         if self.prior is not None:
             check_range("prior", self.prior, 0)
+
+    def _fit(self, data: Splits, session: Session, seed: int) -> Fit:
         components, prior = self.components and int(self.components), self.prior and float(self.prior)
-        density, result, chosen = fit_mixture(train, valid, session, seed, components, prior, self.max_passes or 200)
+        density, result, chosen = fit_mixture(
+            data.train, data.valid, session, seed, components, prior, self.max_passes or 200
+        )
         return (density, result.status, result.trace, chosen | {"validation_log_prob": -(result.validation or 0.0)})
 
 
@@ -84,11 +95,17 @@ class RBM(ValidatedEstimator):
     n_jobs: int | None = None
     random_state: Any = None
     verbose: bool = False
+    columns: Mapping[Any, str] | None = None
+    missing: Sequence[str] | None = None
 
-    def _fit(self, train: BitRows, valid: BitRows, session: Session, seed: int) -> Fit:
+    def _check(self, rows: BitRows) -> None:
         check_count("hidden", self.hidden)
         check_count("gibbs_steps", self.gibbs_steps)
         if self.hidden > MOST_HIDDEN:
             raise InputError(f"an RBM has exact likelihoods up to hidden={MOST_HIDDEN}, not {self.hidden}; use NADE")
-        density, result = fit_rbm(train, valid, session, seed, self.hidden, self.gibbs_steps, self.max_passes)
+        if rows.linked is not None:
+            raise InputError("an RBM takes only columns of two values, and this table has others; use NADE")
+
+    def _fit(self, data: Splits, session: Session, seed: int) -> Fit:
+        density, result = fit_rbm(data.train, data.valid, session, seed, self.hidden, self.gibbs_steps, self.max_passes)
         return density, result.status, result.trace, {"validation_log_prob": -(result.validation or 0.0)}

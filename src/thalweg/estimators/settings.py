@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,8 @@ def encode(value: Any) -> Any:
         return value.tolist()
     if isinstance(value, list | tuple | range):
         return [encode(item) for item in value]
+    if isinstance(value, Mapping):
+        return {"items": encode(list(value.items()))}
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     if isinstance(value, np.dtype) or value in (np.float32, np.float64):
@@ -41,6 +44,8 @@ def decode_all(settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def _decode(value: Any) -> Any:
+    if isinstance(value, dict) and "items" in value:
+        return dict(value["items"])
     if isinstance(value, dict):
         return _CLASSES[value["class"]](**decode_all(value["settings"]))
     return tuple(value) if isinstance(value, list) else value

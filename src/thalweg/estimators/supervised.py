@@ -1,5 +1,6 @@
 """What classifiers and regressors share."""
 
+import os
 import warnings
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -13,7 +14,10 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from thalweg import storage
+from thalweg.data.design import Design, marked_examples
 from thalweg.data.features import as_row_weights
+from thalweg.data.frames import as_table
+from thalweg.data.table import Table
 from thalweg.densities.base import require, require_floats
 from thalweg.driver import minimize
 from thalweg.errors import InputError
@@ -49,16 +53,26 @@ def spread_of(values: Any, sample_weight: np.ndarray | None) -> np.ndarray:
     return np.array([scaler.mean_, scaler.scale_])
 
 
+def _needs_design(X: Any) -> bool:
+    kinds = [str(dtype).lower() for dtype in X.dtypes] if hasattr(X, "columns") else []
+    return isinstance(X, str | os.PathLike | Table) or any(
+        kind.startswith(("str", "obj", "cat", "enum")) for kind in kinds
+    )
+
+
 class SupervisedEstimator(Estimator):
     """
     Attributes
     ----------
     weights_ : ndarray
         A flat vector for each problem solved: one, or one per class for a hinge loss with more than two.
+    design_ : Design or None
+        How a table's columns became features, if they had to.
     report_ : dict
         The method, and why it stopped. It is saved with the model.
     """
 
+    design_: Design | None
     method: str | Method
     l2: float | None
     max_passes: float | None
@@ -94,7 +108,9 @@ class SupervisedEstimator(Estimator):
     def _prepare(
         self, X: Any, y: Any, sample_weight: Any, classes: Any, first: bool, merge: bool = False
     ) -> list[Supervised]:
-        X, y = validate_data(self, X, y, reset=first, y_numeric=isinstance(self, RegressorMixin), **_ARRAYS)
+        X, y = validate_data(
+            self, self._features(X), y, reset=first, y_numeric=isinstance(self, RegressorMixin), **_ARRAYS
+        )
         if sample_weight is not None:
             sample_weight = check_array(sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
             as_row_weights(sample_weight, len(y), np.dtype(np.float64))
@@ -110,14 +126,55 @@ class SupervisedEstimator(Estimator):
         return self._objectives(X, y, sample_weight)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, X_val: Any = None, y_val: Any = None) -> Self:
-        """Minimise the loss or, given `X_val` and `y_val`, stop when theirs no longer falls."""
+        """Minimise the loss or, given `X_val` and `y_val`, stop when theirs no longer falls.
+
+        X may also be a file, or a data frame with text in it. Then `y` may be the name of one of its columns.
+        """
+        self.design_ = None
+        if isinstance(y, str) or _needs_design(X):
+            table = as_table(X)
+            design = None if table.examples else Design.of(table, y if isinstance(y, str) else None)
+            if y is None or isinstance(y, str):
+                return self.fit_table(table, design, X_val)
+            self.design_ = design
+        return self._fit(X, y, sample_weight, X_val, y_val)
+
+    def fit_table(self, table: Table, design: Design | None, valid: Any = None) -> Self:
+        """`fit`, for tables that hold their targets: in the design's column, or marked as LIBSVM marks them."""
+        self.design_ = design
+        self.__dict__.pop("n_features_in_", None)
+        return self._fit(table, self.targets(table), None, valid, None if valid is None else self.targets(valid))
+
+    def targets(self, X: Any) -> np.ndarray:
+        """The targets that a table holds."""
+        table = self._table_of(X)
+        if self.design_ is None or self.design_.target is None:
+            return marked_examples(table)[1]
+        return self.design_.targets(table, isinstance(self, RegressorMixin))
+
+    def _table_of(self, X: Any) -> Table:
+        schema = self.design_ and self.design_.schema
+        return as_table(X, "X", schema and schema.names, schema and schema.form)
+
+    def _features(self, X: Any) -> Any:
+        if getattr(self, "design_", None) is not None:
+            return self.design_.features(self._table_of(X))  # type: ignore[union-attr]
+        if not isinstance(X, str | os.PathLike | Table):
+            return X
+        table = as_table(X, "X", self._names())
+        if table.examples:
+            return marked_examples(table, getattr(self, "n_features_in_", None))[0]
+        frame = table.to_polars()
+        return frame.select(self._names()).cast(float) if self._names() else frame.cast(float).to_numpy()
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, X_val: Any, y_val: Any) -> Self:
         for learned in ("weights_", "_online"):
             self.__dict__.pop(learned, None)
         seed, merge = seed_from(self.random_state), isinstance(resolve(self.method), Auto)
         problems = self._prepare(X, y, sample_weight, None, first=True, merge=merge)
         held_out: Sequence[Supervised | None] = [None] * len(problems)
         if X_val is not None or y_val is not None:
-            X_val, y_val = validate_data(self, X_val, y_val, reset=False, **_ARRAYS)
+            X_val, y_val = validate_data(self, self._features(X_val), y_val, reset=False, **_ARRAYS)
             held_out = self._objectives(X_val, y_val, None)
         results: list[Result] = []
         for problem, valid in zip(problems, held_out, strict=True):
@@ -167,12 +224,14 @@ class SupervisedEstimator(Estimator):
 
     def _scores(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        scorers = self._scorers(validate_data(self, X, reset=False, **_ARRAYS))
+        scorers = self._scorers(validate_data(self, self._features(X), reset=False, **_ARRAYS))
         return np.hstack([scorer.scores(w) for scorer, w in zip(scorers, self.weights_, strict=True)])
 
     def _stored(self) -> storage.Stored:
         description: dict[str, Any] = {"columns": self.n_features_in_, "names": self._names(), "report": self.report_}
         description |= {"iterations": self.n_iter_, "total_weight": self._total_weight}
+        if design := getattr(self, "design_", None):
+            description["design"] = design.stored()
         if hasattr(self, "classes_"):
             description["classes"] = {
                 "values": encode(self.classes_.tolist()),
@@ -188,6 +247,7 @@ class SupervisedEstimator(Estimator):
         require(0 < about["columns"] <= weights.size, "the weights do not fit the columns")
         self._set_columns(about["columns"], about["names"])
         self.report_, self.n_iter_, self._total_weight = (about["report"], about["iterations"], about["total_weight"])
+        self.design_ = Design.from_stored(about["design"]) if "design" in about else None
         if "classes" in about:
             dtype = about["classes"]["dtype"]
             self.classes_ = np.array(about["classes"]["values"], object if dtype is True else dtype)

@@ -84,3 +84,91 @@ def reorder_columns(bits: np.ndarray, order: np.ndarray, scratch: np.ndarray, ou
             _transpose(after[64 * word :])
             for r in range(count):
                 out[first + r, word] = after[64 * word + r]
+
+
+def transposed(bits: np.ndarray, columns: int) -> np.ndarray:
+    """Packed rows as packed columns, or the other way."""
+    out = np.empty((columns, words_for(len(bits))), np.uint64)
+    _transpose_all(np.require(bits, requirements="CW"), np.empty(64, np.uint64), out)
+    return out
+
+
+@kernel
+def _transpose_all(bits: np.ndarray, block: np.ndarray, out: np.ndarray) -> None:
+    for group in range(out.shape[1]):
+        for word in range(bits.shape[1]):
+            for r in range(64):
+                block[r] = bits[64 * group + r, word] if 64 * group + r < len(bits) else np.uint64(0)
+            _transpose(block)
+            for d in range(min(64, len(out) - 64 * word)):
+                out[64 * word + d, group] = block[d]
+
+
+@kernel
+def pack_digits(lines: np.ndarray, separator: int, out: np.ndarray) -> bool:
+    """Pack lines of text such as "0,1,1", or "011" if `separator` is 0. False if any is not of that form."""
+    stride = 2 if separator else 1
+    count = lines.shape[1] // 2 if separator else lines.shape[1] - 1
+    for r in range(len(lines)):
+        line, wrong = lines[r], lines[r, -1] ^ ord("\n")
+        for word in range(out.shape[1]):
+            packed = np.uint64(0)
+            for d in range(64 * word, min(count, 64 * word + 64)):
+                digit = line[np.uint64(stride * d)] ^ ord("0")
+                packed |= np.uint64(digit) << np.uint64(d & 63)
+                wrong |= digit >> 1
+            out[r, word] = packed
+        for d in range(count - 1 if separator else 0):
+            wrong |= line[np.uint64(2 * d + 1)] ^ separator
+        if wrong:
+            return False
+    return True
+
+
+@inline
+def mixed(z: np.uint64) -> np.uint64:
+    """The output function of SplitMix64."""
+    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return z ^ (z >> np.uint64(31))
+
+
+@kernel
+def hash_rows(bits: np.ndarray, missing: np.ndarray, out: np.ndarray) -> None:
+    """Model files rely on these numbers, to say which network did not see a row. `missing` may have no rows."""
+    for r in range(len(bits)):
+        state = ONE
+        for word in range(bits.shape[1]):
+            state = mixed(mixed(state + bits[r, word]) + (missing[r, word] if len(missing) else np.uint64(0)))
+        out[r] = state
+
+
+@kernel
+def set_levels(bits: np.ndarray, rows: np.ndarray, starts: np.ndarray, widths: np.ndarray, levels: np.ndarray) -> None:
+    """In each of `rows`, give the variable that lies at its start and width a level."""
+    for i in range(len(rows)):
+        for d in range(starts[i], starts[i] + widths[i]):
+            bit = ONE << np.uint64(d & 63)
+            word = bits[rows[i], d >> 6]
+            bits[rows[i], d >> 6] = word | bit if d - starts[i] + 1 == levels[i] else word & ~bit
+
+
+@kernel
+def tally_levels(
+    bits: np.ndarray,
+    weights: np.ndarray,
+    firsts: np.ndarray,
+    lasts: np.ndarray,
+    starts: np.ndarray,
+    widths: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """For each variable in turn, add the weights of the rows from its first to its last to the level that they hold."""
+    slot = 0
+    for i in range(len(starts)):
+        for r in range(firsts[i], lasts[i]):
+            level = 0
+            for d in range(widths[i]):
+                level += (d + 1) * np.int64(bits_from(bits[r], starts[i] + d) & ONE)
+            out[slot + level] += weights[r]
+        slot += widths[i] + 1

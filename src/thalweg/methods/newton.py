@@ -15,8 +15,8 @@ from thalweg.kernels.algebra import dot, moved
 from thalweg.methods.base import check_memory, check_rows, check_step, rows_from
 from thalweg.methods.descent import Descent, steepest
 from thalweg.methods.line_search import backtrack, rounding_noise, step_along
-from thalweg.methods.whitening import Cholesky, inverse_roots
 from thalweg.methods.spaces import Space
+from thalweg.methods.whitening import Cholesky, inverse_roots
 from thalweg.problem import Point, Problem
 from thalweg.protocols import HasMoments, Objective, Product
 

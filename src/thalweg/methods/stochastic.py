@@ -11,8 +11,8 @@ from thalweg.kernels import rules
 from thalweg.methods.base import require_rows
 from thalweg.methods.runners import Runner, runner_for
 from thalweg.methods.schedules import Constant, InverseTime, Schedule
-from thalweg.methods.sweep import Sweep, SweepState
 from thalweg.methods.spaces import BATCH_SHARES, HOLDS, MOMENTA, STEPS, Space
+from thalweg.methods.sweep import Sweep, SweepState
 from thalweg.problem import Problem
 from thalweg.protocols import Objective
 

@@ -13,7 +13,7 @@ from thalweg.methods.descent import steepest
 from thalweg.methods.line_search import step_along
 from thalweg.methods.quasi_newton import CurvaturePairs
 from thalweg.methods.sampled import Sampled, SampledState
-from thalweg.methods.spaces import STEPS, Space, UNIT_STEPS
+from thalweg.methods.spaces import STEPS, UNIT_STEPS, Space
 from thalweg.problem import Point, Problem
 from thalweg.protocols import Objective
 

@@ -12,8 +12,8 @@ from thalweg.kernels.views import aligned_zeros
 from thalweg.methods.base import batch_rows, check_memory, require_rows
 from thalweg.methods.runners import Runner, runner_for, runs_lazily
 from thalweg.methods.schedules import Constant, Schedule
-from thalweg.methods.sweep import Sweep, SweepState
 from thalweg.methods.spaces import STEPS, Space
+from thalweg.methods.sweep import Sweep, SweepState
 from thalweg.problem import Problem
 from thalweg.protocols import IsLinear, Objective
 

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from thalweg.data.binary import BitRows
 from thalweg.kernels import linear, linear_curvature
 from thalweg.kernels.nade import coordinates as nade
-from thalweg.kernels.nade.layout import Shape, b_start, c_start, u_size, u_start, v_start, w_start
+from thalweg.kernels.nade.layout import CLOSED, Shape, b_start, c_start, u_size, u_start, v_start, w_start
 from thalweg.kernels.views import padded_size
 
 
@@ -80,7 +81,8 @@ class _NADEWeights:
         return self._means(nade.move, np.full(self.size, change, self.cache.logits.dtype))[0]
 
 
-def nade_groups(shape: Shape, X: np.ndarray, w: np.ndarray, order: Callable[[int], Any]) -> Iterator[_NADEWeights]:
+def nade_groups(shape: Shape, data: BitRows, w: np.ndarray, order: Callable[[int], Any]) -> Iterator[_NADEWeights]:
+    X = data.dense()
     D, parts, every_row = shape.columns, shape.split(w), np.arange(len(X))
     stride = D + padded_size(1, w.dtype)
     targets, logits, inputs = np.zeros((3, len(X), stride), w.dtype)
@@ -100,7 +102,10 @@ def nade_groups(shape: Shape, X: np.ndarray, w: np.ndarray, order: Callable[[int
     for d in range(D - 1 if shape.reach else 0):
         size = u_size(shape, d)
         additive.append(group(nade.ADDITIVE, rows_with_one[d], d + 1, size, u_start(shape, d) + np.arange(size)))
-    cache.targets[:, :D] = X
+    cache.targets[:, :D], taken = X, np.zeros(len(X), bool)
+    for d in range(D if data.linked is not None else 0):
+        taken = (taken | (X[:, d - 1] > 0)) & data.linked[d]  # type: ignore[index]
+        cache.logits[taken, d] = CLOSED
     for weights in [*additive, *range(shape.hidden)]:  # moving each weight from zero fills in the logits
         weights = load_unit(weights) if isinstance(weights, int) else weights
         weights.move(w[weights.indices])

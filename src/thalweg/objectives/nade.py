@@ -93,7 +93,7 @@ class NADE(KernelObjective):
         W, V = parts["W"], parts["V"]
         W[:] = (rng.random(W.shape, np.float32) - 0.5) * (2 / np.sqrt(1 + self.density * self.shape.columns))
         V[:] = (rng.random(V.shape, np.float32) - 0.5) * (0.2 / np.sqrt(max(1, self.shape.hidden)))
-        parts["b"][:] = np.log((ones + 1) / (self.n_rows - ones + 1)) - V.sum(axis=1) / 2
+        parts["b"][:] = np.log((ones + 1) / (self.data.chances() - ones + 1)) - V.sum(axis=1) / 2
         return w
 
     def split(self, w: ArrayLike) -> dict[str, np.ndarray]:
@@ -105,7 +105,7 @@ class NADE(KernelObjective):
         return evaluate.accumulate
 
     def new_context(self) -> Workspace:
-        return new_workspace(self.shape, self.data.bits, self.dtype)
+        return new_workspace(self.shape, self.data.bits, self.data.linked, self.dtype)
 
     def loss(self, w: np.ndarray, rows: Rows) -> float:
         def add(work: Workspace, rows: np.ndarray, scale: float) -> float:
@@ -126,7 +126,7 @@ class NADE(KernelObjective):
         return product
 
     def coordinate_groups(self, w: np.ndarray, order: Callable[[int], Any]) -> Iterator[CoordinateGroup]:
-        return nade_groups(self.shape, self.data.dense(), w, order)
+        return nade_groups(self.shape, self.data, w, order)
 
     def smoothness(self, batch_size: int) -> float:
         # A logit's curvature is at most a quarter of its inputs' squared length. Hidden values are near 1/2

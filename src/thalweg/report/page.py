@@ -11,7 +11,18 @@ from plotly.offline import get_plotlyjs
 
 from thalweg.report.tables import Table
 
-_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#222222", "#8c6d31", "#7b3294", "#999999")
+_COLOURS = (
+    "#0072b2",
+    "#d55e00",
+    "#009e73",
+    "#cc79a7",
+    "#e69f00",
+    "#56b4e9",
+    "#222222",
+    "#8c6d31",
+    "#7b3294",
+    "#999999",
+)
 _DASHES = ("solid", "dash", "dot", "dashdot")
 
 
@@ -25,7 +36,9 @@ def style(number: int) -> dict[str, str]:
 
 
 def numbers(values: Any, digits: int = 7) -> list[float | None]:
-    return [float(f"{value:.{digits}g}") if np.isfinite(value) else None for value in np.asarray(values, float).tolist()]
+    return [
+        float(f"{value:.{digits}g}") if np.isfinite(value) else None for value in np.asarray(values, float).tolist()
+    ]
 
 
 def chart(title: str, x: str, y: str, traces: list[dict[str, Any]], **layout: Any) -> dict[str, Any]:

@@ -104,7 +104,11 @@ class Results:
             *((status == kind).sum().alias(kind.replace(" ", "_")) for kind in UNFINISHED),
             judged.mean().alias("loss"),
             judged.std().alias("interval"),
-            *(pl.col(name).filter(good).mean() for name in _FIGURES if name in losses or name not in ("test", "validation")),
+            *(
+                pl.col(name).filter(good).mean()
+                for name in _FIGURES
+                if name in losses or name not in ("test", "validation")
+            ),
             (pl.col("test") - pl.col("train")).filter(good).mean().alias("gap"),
             pl.col("passes_to_target").count().alias("reached_target"),
             pl.col("passes_to_target", "seconds_to_target").mean(),

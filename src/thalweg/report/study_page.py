@@ -28,7 +28,9 @@ def _curves(results: Results, styles: Styles) -> Iterator[Chart]:
             room = max(drawn[0]["curve"]["loss"][0] - best, 1e-12)
             # Near a minimum only a log scale tells the methods apart.
             floor, y = (0.0, "validation loss") if tracked == "validation" else (best, "objective above the best")
-            axis = {"type": "log", "exponentformat": "e"} if floor else {"range": [best - 0.03 * room, best + 1.05 * room]}
+            axis = (
+                {"type": "log", "exponentformat": "e"} if floor else {"range": [best - 0.03 * room, best + 1.05 * room]}
+            )
             for unit in ("passes", "seconds"):
                 traces = [_curve(record, unit, floor, styles) for record in drawn]
                 yield chart(_name(*problem), unit, y, traces, xaxis={"type": "log"}, yaxis=axis)
@@ -56,7 +58,14 @@ def _seeds(results: Results, styles: Styles) -> Iterator[Chart]:
             for method, values in sorted(losses.items(), key=lambda item: -np.mean(item[1]))
         ]
         if traces:
-            yield chart(_name(*problem), "test loss of each seed", "", traces, showlegend=False, yaxis={"type": "category", "dtick": 1})
+            yield chart(
+                _name(*problem),
+                "test loss of each seed",
+                "",
+                traces,
+                showlegend=False,
+                yaxis={"type": "category", "dtick": 1},
+            )
 
 
 def _profiles(results: Results, styles: Styles) -> Iterator[Chart]:
@@ -77,9 +86,13 @@ def _profiles(results: Results, styles: Styles) -> Iterator[Chart]:
             steps = np.unique([1.0, end, *(ratio for ratio in own if ratio < np.inf)])
             shares = np.searchsorted(np.sort(own), steps, "right") / len(own)
             line = styles[method] | {"shape": "hv"}
-            traces.append({"x": numbers(steps, 4), "y": numbers(shares, 3), "mode": "lines", "name": label(method), "line": line})
+            traces.append(
+                {"x": numbers(steps, 4), "y": numbers(shares, 3), "mode": "lines", "name": label(method), "line": line}
+            )
         x, y = f"times the {unit} of the fastest", "share of its runs at the target"
-        yield chart(f"Performance profile by {unit}", x, y, traces, xaxis={"type": "log"}, yaxis={"range": [-0.02, 1.02]})
+        yield chart(
+            f"Performance profile by {unit}", x, y, traces, xaxis={"type": "log"}, yaxis={"range": [-0.02, 1.02]}
+        )
 
 
 def _sensitivities(results: Results) -> Iterator[Chart]:
@@ -96,17 +109,34 @@ def _sensitivities(results: Results) -> Iterator[Chart]:
         for problem, known in problems.items():
             values, best = sorted(known) if numeric else list(known), min(known.values())
             excess = [100 * (known[value] - best) / (abs(best) or 1) if best < np.inf else np.inf for value in values]
-            traces.append({"x": values, "y": numbers(excess, 3), "name": label(problem), "mode": "lines+markers", "line": colours[problem]})
+            traces.append(
+                {
+                    "x": values,
+                    "y": numbers(excess, 3),
+                    "name": label(problem),
+                    "mode": "lines+markers",
+                    "line": colours[problem],
+                }
+            )
         wide = numeric and 0 < 20 * min(every) < max(every)
-        yield chart(method, setting, "% above the best pilot", traces, xaxis={"type": "log" if wide else "-"}, showlegend=True)
+        yield chart(
+            method, setting, "% above the best pilot", traces, xaxis={"type": "log" if wide else "-"}, showlegend=True
+        )
 
 
 def study_page(results: Results) -> str:
     styles = {method: style(n) for n, method in enumerate(results.summary["method"].unique(maintain_order=True))}
-    curves = "The first seed is bold, and a run that diverged has crosses. Click a name to hide it, or twice to see it alone."
+    curves = (
+        "The first seed is bold, and a run that diverged has crosses. Click a name to hide it, twice to isolate it."
+    )
     sensitivity = "The best pilot at each value of a setting. Where a point is missing, every such pilot diverged."
     sections = [
-        Section("Losses", "Each seed's figure is under the mean.", list(tables.loss_tables(results)), list(_seeds(results, styles))),
+        Section(
+            "Losses",
+            "Each seed's figure is under the mean.",
+            list(tables.loss_tables(results)),
+            list(_seeds(results, styles)),
+        ),
         Section("Learning curves", curves, charts=list(_curves(results, styles))),
         Section("Time to target", "", list(tables.target_tables(results)), list(_profiles(results, styles))),
         Section("Cost", "The chosen settings are under each figure.", list(tables.cost_tables(results))),

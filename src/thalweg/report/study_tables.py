@@ -21,7 +21,9 @@ def _pivot(results: Results, title: str, note: str, cell: Callable[[Row], Cell],
         def filled(row: Row | None, best: dict[str, float] = best) -> Cell:
             if row is None or not row["seeds"]:
                 return Cell("" if row is None else _troubles(row))
-            return cell(row)._replace(is_best=bool(lowest) and row[lowest] is not None and row[lowest] == best[row["data"]])
+            return cell(row)._replace(
+                is_best=bool(lowest) and row[lowest] is not None and row[lowest] == best[row["data"]]
+            )
 
         body = [[Cell(method), *(filled(rows.get((method, data))) for data in sets)] for method in methods]
         yield Table(f"{title}, {model}" if model else title, note, ["Method", *sets], body)
@@ -65,7 +67,9 @@ def cost_tables(results: Results) -> Iterator[Table]:
     for unit in ("seconds", "passes"):
 
         def cell(row: Row, unit: str = unit) -> Cell:
-            return Cell(f"{figure(row[f'search_{unit}'])} + {figure(row[unit])}", row["settings"].strip("{}").replace('"', ""))
+            return Cell(
+                f"{figure(row[f'search_{unit}'])} + {figure(row[unit])}", row["settings"].strip("{}").replace('"', "")
+            )
 
         yield from _pivot(results, f"Cost in {unit}", "The one search + the mean of a training run.", cell)
 
@@ -90,7 +94,9 @@ def trouble_tables(results: Results) -> Iterator[Table]:
     columns = [*CELL, "seed", "status", "settings", "message"]
     if len(troubled):
         rows = [[Cell("" if value is None else str(value)) for value in row] for row in troubled[columns].iter_rows()]
-        yield Table("Runs that diverged or failed", "They are left out of the means.", [c.title() for c in columns], rows)
+        yield Table(
+            "Runs that diverged or failed", "They are left out of the means.", [c.title() for c in columns], rows
+        )
 
 
 def study_tables(results: Results) -> list[Table]:

@@ -17,7 +17,11 @@ _PRIORS = (0.3, 3.0)
 
 
 def independent_columns(rows: BitRows, pseudocount: float) -> Mixture:
-    return Mixture(((rows.ones() + pseudocount) / (len(rows) + 2 * pseudocount))[:, None], np.ones(1))
+    """A column's missing cells are left out of its count, which sums them out exactly."""
+    variables = rows.variables()
+    known = len(rows) - (0 if rows.missing is None else rows.with_bits(rows.missing).ones())
+    means = (rows.ones() + pseudocount) / (known + pseudocount * (variables.widths[variables.owners] + 1))
+    return Mixture(means[:, None], np.ones(1), rows.linked)
 
 
 class MixtureLikelihood(Objective):
@@ -33,7 +37,7 @@ class MixtureLikelihood(Objective):
 
     def density(self, w: np.ndarray) -> Mixture:
         table = w.reshape(-1, self.components)
-        return Mixture(table[:-1], table[-1])
+        return Mixture(table[:-1], table[-1], self.rows.linked)
 
     def initial_point(self, seed: int | None = 0) -> np.ndarray:
         """Each component leans a little from the column frequencies towards a row of its own."""
@@ -52,7 +56,9 @@ class MixtureLikelihood(Objective):
         """The loss at w, and the next point."""
         log_probs, counts = self.density(w).expectation(self.rows, self.threads, np.float32, count=True)
         sizes = counts[-1] + self.prior
-        counts[:-1] = ((counts[:-1] + self.prior * self._frequencies) / sizes).clip(1e-12, 1 - 1e-12)
+        means, variables = ((counts[:-1] + self.prior * self._frequencies) / sizes).clip(1e-12), self.rows.variables()
+        # Counts in float32 can round to more than the component's size.
+        counts[:-1] = means / np.maximum(1, np.add.reduceat(means, variables.starts) + 1e-12)[variables.owners]
         counts[-1] = sizes / sizes.sum()
         return -float(log_probs.mean()), counts.ravel()
 

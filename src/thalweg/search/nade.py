@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from thalweg.densities.autoregressive import Autoregressive
+from thalweg.search.judges import train_judges
 from thalweg.search.networks import Recipe, Trained, Trainer
 from thalweg.search.orders import KINDS, MOST_COLUMNS_TO_LEARN, VARIATIONS
 
@@ -29,10 +30,10 @@ EFFORTS = {
     "default": Effort(rounds=3, networks=8, most_hidden=512, most_rows=1.2e6, most_cost=2e11),
     "thorough": Effort(rounds=5, networks=24, most_hidden=1024, most_rows=2e6, most_cost=6e12),
 }
-_FIRST_GUESS: dict[str, Any] = {"step": 0.02, "l1": 0.2, "direct_l1": 4.0}
+FIRST_GUESS: dict[str, Any] = {"step": 0.02, "l1": 0.2, "direct_l1": 4.0}
 _STRIDES = {"step": 3.0, "l1": 5.0, "direct_l1": 2.5}
 _LARGEST_STEP = 0.2
-_PILOT_HIDDEN = 64
+PILOT_HIDDEN = 64
 _PILOT_CELLS = 6e7  # that a pilot visits, unless that is under four passes
 _MOST_DIRECT_WEIGHTS = 2_000_000  # a wider table gets them from nearby columns only
 _CLEAR_GAIN = 3e-4  # relative; less is taken for noise
@@ -66,7 +67,8 @@ def direct_reach(columns: int) -> int:
     return min(columns - 1, _MOST_DIRECT_WEIGHTS // columns)
 
 
-def fit_nade(trainer: Trainer, wishes: Wishes) -> Fitted:
+def fit_nade(trainer: Trainer, wishes: Wishes, hashes: np.ndarray) -> Fitted:
+    """`hashes` are of the training and then the validation rows, as they came."""
     search = _Search(trainer, wishes)
     recipes = search.plan()
     networks = search.train("Training", recipes)
@@ -75,11 +77,14 @@ def fit_nade(trainer: Trainer, wishes: Wishes) -> Fitted:
     shares = mixture_shares([trained.log_probs for trained in candidates])
     if not wishes.networks:
         candidates, shares = _pruned(candidates, shares, search.effort.networks)
-    density = before = Autoregressive(tuple(trained.network for trained in candidates), shares)
+    density = before = Autoregressive(tuple(trained.network for trained in candidates), shares, trainer.train.linked)
     refitted = wishes.refit and not trainer.session.halt.is_set()
     if refitted:
         finished = trainer.session.each("Adding the validation rows", candidates, trainer.refit)
         density = replace(before, networks=(*finished, *before.networks[len(finished) :]))
+    if search.effort.rounds and not trainer.session.halt.is_set():
+        pilots = [t for t in search.done.values() if t.recipe.hidden <= PILOT_HIDDEN] or candidates
+        density = replace(density, judges=train_judges(trainer, min(pilots, key=lambda t: t.loss), before, hashes))
     held_out = np.logaddexp.reduce([t.log_probs + np.log(s) for t, s in zip(candidates, shares, strict=True)]).mean()
     chosen = {
         "networks": [_describe(t, share, len(trainer.train)) for t, share in zip(candidates, shares, strict=True)],
@@ -132,11 +137,11 @@ class _Search:
         passes = max(20, min(self.effort.most_rows / n, max(300, 3000 / trainer.batches)))
         passes = wishes.max_passes or (passes if trainer.method is None else max(passes, 400))
         order = wishes.order or "file"
-        self.full = Recipe(0, wishes.reach, l2=wishes.l2 * n, order=order, passes=float(passes), **_FIRST_GUESS)
+        self.full = Recipe(0, wishes.reach, l2=wishes.l2 * n, order=order, passes=float(passes), **FIRST_GUESS)
         if wishes.l1 is not None:
             self.full = replace(self.full, l1=wishes.l1 * n, direct_l1=wishes.l1 * n)
         self.pilot_passes = passes if trainer.method else min(passes, max(4, _PILOT_CELLS / (n * D)))
-        self.largest = max(_PILOT_HIDDEN, min(self.effort.most_hidden, 2 ** int(np.log2(n))))
+        self.largest = max(PILOT_HIDDEN, min(self.effort.most_hidden, 2 ** int(np.log2(n))))
 
     def train(self, stage: str, recipes: list[Recipe]) -> list[Trained]:
         new = [recipe for recipe in dict.fromkeys(recipes) if recipe not in self.done]
@@ -162,7 +167,7 @@ class _Search:
             others = wishes.order or "random"
             return [replace(single, number=i, order=others if i else single.order) for i in range(wishes.networks or 1)]
         # If time may run out, any pilot may become the model, so it must be of the size asked for.
-        pilot_hidden = _PILOT_HIDDEN if hidden is None else hidden if wishes.timed else min(hidden, _PILOT_HIDDEN)
+        pilot_hidden = PILOT_HIDDEN if hidden is None else hidden if wishes.timed else min(hidden, PILOT_HIDDEN)
         pilot = self.climb(replace(self.full, hidden=pilot_hidden, passes=self.pilot_passes))
         kinds = [k for k in KINDS if k != "learned" or self.trainer.train.columns <= MOST_COLUMNS_TO_LEARN]
         orders = [pilot] if wishes.order else [replace(pilot, order=kind, number=i) for i, kind in enumerate(kinds)]

@@ -57,6 +57,8 @@ class Trainer:
     dtype: str
     method: Method | None  # None for Adam with the recipe's step
     patience: int | None
+    # The training and then the validation rows again, with other draws for their missing cells.
+    redraws: tuple[BitRows, ...] = ()
 
     @cached_property
     def batch_size(self) -> int:
@@ -68,7 +70,7 @@ class Trainer:
 
     @cached_property
     def _flips(self) -> np.ndarray:
-        return 2 * self.train.ones() > len(self.train)
+        return self.train.flips()
 
     @cached_property
     def _fingerprint(self) -> str:
@@ -89,28 +91,46 @@ class Trainer:
 
     def fit(self, recipe: Recipe, threads: int) -> Trained:
         """Train until the validation loss stops improving."""
-        seed, order = self._seed(recipe), np.array(recipe.order)
-        if isinstance(recipe.order, str):
-            order = column_order(recipe.order, self.train, np.random.default_rng(seed))
+        order = column_order(recipe.order, self.train, np.random.default_rng(self._seed(recipe)))
         objective, flips = self._objective(recipe, self.train, order, threads), self._flips[order]
-        w, passes, status, trace = self._run(recipe, objective, None, self.valid.recoded(order, flips))
+        redraws = self._redraws(order, slice(len(self.train)))
+        w, passes, status, trace = self._run(recipe, objective, None, self.valid.recoded(order, flips), redraws)
         network = Network(objective.shape, w, order, flips)
         return Trained(recipe, network, network.log_prob(self.valid, threads), passes, status, trace)
 
     def refit(self, trained: Trained, threads: int) -> Network:
         """Go on from a network's best weights for a while, with the validation rows among the training rows."""
-        rows = replace(self.train, bits=np.concatenate([self.train.bits, self.valid.bits]))
+        rows = self._all_rows
         recipe = replace(
             trained.recipe, passes=math.ceil(trained.passes * _REFIT_PASSES), step=trained.recipe.step * _REFIT_STEP
         )
         objective = self._objective(recipe, rows, trained.network.order, threads)
-        w, _, status, _ = self._run(recipe, objective, trained.network.w if recipe.passes else None, None)
+        start, redraws = trained.network.w if recipe.passes else None, self._redraws(trained.network.order, slice(None))
+        w, _, status, _ = self._run(recipe, objective, start, None, redraws)
         some = np.arange(0, len(rows), 1 + len(rows) // _ROWS_TO_JUDGE_REFIT)
         worse = status is Status.DIVERGED or objective.value(w, some) > objective.value(trained.network.w, some)
         return trained.network if worse else replace(trained.network, w=w)
 
+    def fit_without(self, like: Trained, number: int, kept: np.ndarray, threads: int) -> Network:
+        """Train afresh for as long as `like` took, on only the `kept` of all training and validation rows."""
+        recipe, order = replace(like.recipe, passes=max(1.0, like.passes), number=number), like.network.order
+        objective = self._objective(recipe, self._all_rows[kept], order, threads)
+        return replace(like.network, w=self._run(recipe, objective, None, None, self._redraws(order, kept))[0])
+
+    @cached_property
+    def _all_rows(self) -> BitRows:
+        return BitRows.joined([self.train, self.valid])
+
+    def _redraws(self, order: np.ndarray, rows: np.ndarray | slice) -> list[np.ndarray]:
+        return [other[rows].recoded(order, self._flips[order]).bits for other in self.redraws]
+
     def _run(
-        self, recipe: Recipe, objective: objectives.NADE, start: np.ndarray | None, valid: BitRows | None
+        self,
+        recipe: Recipe,
+        objective: objectives.NADE,
+        start: np.ndarray | None,
+        valid: BitRows | None,
+        redraws: list[np.ndarray],
     ) -> tuple[np.ndarray, float, Status, list[Record]]:
         """One run, which a checkpoint may finish or shorten. Returns the best weights and the passes they took."""
         key, done = storage.digest([self._fingerprint, repr(recipe), valid is None], {}), 0.0
@@ -125,6 +145,8 @@ class Trainer:
 
         def watch(iterate: Iterate) -> bool:
             nonlocal best_passes
+            if redraws and method.streams:  # or the network would learn one draw's noise
+                objective.data.bits[:] = redraws[iterate.record.iteration % len(redraws)]
             loss = iterate.record.validation
             if loss is None or loss < lows[-1]:
                 best_passes = done + iterate.record.passes

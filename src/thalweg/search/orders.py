@@ -12,13 +12,19 @@ MOST_COLUMNS_TO_LEARN = 10_000  # the time grows as their square
 _CELLS_TO_LEARN_FROM = 10_000_000
 
 
-def column_order(kind: str, rows: BitRows, rng: np.random.Generator) -> np.ndarray:
-    if kind == "learned":
-        return _learned(rows, rng)
-    if kind == "random":
-        return rng.permutation(rows.columns)
-    order = np.arange(rows.columns)[:: -1 if "reversed" in kind else 1]
-    return np.roll(order, rng.integers(rows.columns) if kind in VARIATIONS.values() else 0)
+def column_order(kind: str | tuple[int, ...], rows: BitRows, rng: np.random.Generator) -> np.ndarray:
+    """An order of the bits that keeps each variable's together. A tuple is an order of the variables."""
+    variables = rows.variables()
+    if not isinstance(kind, str):
+        order = np.array(kind)
+    elif kind == "learned":
+        order = np.array(list(dict.fromkeys(variables.owners[_learned(rows, rng)].tolist())))
+    elif kind == "random":
+        order = rng.permutation(len(variables))
+    else:
+        order = np.arange(len(variables))[:: -1 if "reversed" in kind else 1]
+        order = np.roll(order, rng.integers(len(variables)) if kind in VARIATIONS.values() else 0)
+    return variables.bit_order(order)
 
 
 def _learned(rows: BitRows, rng: np.random.Generator) -> np.ndarray:

@@ -69,10 +69,12 @@ class Tuned(Choice):
 
 def open_space(method: str | Method, chosen: Method) -> Space:
     """A name leaves every setting open; an object keeps those that it was given."""
-    if isinstance(method, str) or isinstance(method, Choice):
+    if isinstance(method, str | Choice):
         return chosen.space()
     given = {item.name for item in fields(chosen) if getattr(chosen, item.name) != item.default}
-    return {name: values for name, values in chosen.space().items() if {"hold": "schedule"}.get(name, name) not in given}
+    return {
+        name: values for name, values in chosen.space().items() if {"hold": "schedule"}.get(name, name) not in given
+    }
 
 
 def tune(
@@ -134,14 +136,18 @@ def tune(
 
     def run(settings: Settings) -> Trial:
         candidate = chosen.with_settings(settings, pilot_passes)
-        result = minimize(pilot, candidate, start, validation=held_out, seed=seed, interrupt=halt, clock=clock, **limits)
+        result = minimize(
+            pilot, candidate, start, validation=held_out, seed=seed, interrupt=halt, clock=clock, **limits
+        )
         if result.status is Status.INTERRUPTED:
             raise KeyboardInterrupt
         loss = math.inf
         if result.status is not Status.DIVERGED:
             loss = whole.value(result.x) if result.validation is None else result.validation
         passes = result.passes * (pilot.n_rows or 1) / (objective.n_rows or 1)
-        return Trial(settings, loss if loss < math.inf else math.inf, result.status, result.n_iterations, passes, result.seconds)
+        return Trial(
+            settings, loss if loss < math.inf else math.inf, result.status, result.n_iterations, passes, result.seconds
+        )
 
     def rank(trial: Trial) -> tuple[float, ...]:
         places = [_place(space[name], value) for name, value in trial.settings.items()]

@@ -2,6 +2,7 @@
 
 import os
 import platform
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -28,6 +29,7 @@ class Study:
         if self._store.read("study") is None:
             raise InputError(f"{self._store.folder} holds no study: it has no study.json")
 
+    @cached_property
     def _results(self) -> "Results":
         from thalweg.report.results import Results
 
@@ -35,21 +37,21 @@ class Study:
 
     def table(self) -> "pl.DataFrame":
         """A row for each method on each problem: means over seeds, 95% intervals, and what it all cost."""
-        return self._results().summary
+        return self._results.summary
 
     def runs(self) -> "pl.DataFrame":
         """A row for each run."""
-        return self._results().runs
+        return self._results.runs
 
     def trials(self) -> "pl.DataFrame":
         """A row for each pilot of each search."""
-        return self._results().trials
+        return self._results.trials
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write the report as one HTML page or, by the file's ending, its tables as .csv, .md or .tex."""
         from thalweg.report import write_report
 
-        write_report(self._results(), Path(path))
+        write_report(self._results, Path(path))
 
 
 def compare(

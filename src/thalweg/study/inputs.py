@@ -1,5 +1,6 @@
 """From what a user lists as data to sources of tasks."""
 
+import logging
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -8,11 +9,16 @@ from typing import Any
 import numpy as np
 
 from thalweg import datasets
-from thalweg.data.binary import as_bit_rows
+from thalweg.data.design import Design, is_amount, marked_examples
+from thalweg.data.frames import as_table
+from thalweg.data.inference import infer_schema
 from thalweg.errors import InputError, check_count
 from thalweg.protocols import Objective
+from thalweg.search.missing import filled_independently
 from thalweg.study.settings import Part
 from thalweg.study.tasks import DensitySource, OwnSource, Source, SupervisedSource, Task
+
+log = logging.getLogger("thalweg")
 
 _USUAL_HIDDEN = 50
 _FEWEST_ROWS = 10
@@ -45,7 +51,11 @@ def _is_pair(item: Any) -> bool:
 
 
 def _sizes(part: Part) -> list[Any]:
-    return list(part.hidden) if isinstance(part.hidden, list | tuple) else [_USUAL_HIDDEN if part.hidden is None else part.hidden]
+    return (
+        list(part.hidden)
+        if isinstance(part.hidden, list | tuple)
+        else [_USUAL_HIDDEN if part.hidden is None else part.hidden]
+    )
 
 
 def split_rows(n_rows: int) -> list[np.ndarray]:
@@ -58,15 +68,17 @@ def split_rows(n_rows: int) -> list[np.ndarray]:
 
 def _density(item: Any, part: Part) -> Iterator[tuple[str, Source]]:
     if _is_name(item):
-        item = datasets.find(item)
-    if isinstance(item, tuple):
-        if len(item) != 3:
-            raise InputError("give a data set whole, or as (train, validation, test)")
-        train = as_bit_rows(item[0])
-        splits = tuple(as_bit_rows(rows).matched(train.columns, train.names) for rows in item)
-    else:
-        whole = as_bit_rows(item)
-        splits = tuple(whole[rows] for rows in split_rows(len(whole)))
+        item = tuple(datasets.find(item, split) for split in datasets.SPLITS) if datasets.is_named(item) else item
+    if isinstance(item, tuple) and len(item) != 3:
+        raise InputError("give a data set whole, or as (train, validation, test)")
+    tables = [as_table(part) for part in (item if isinstance(item, tuple) else [item])]
+    schema, rng = infer_schema(tables[0]), np.random.default_rng(0)
+    splits = tuple(schema.encode(table).rows for table in tables)
+    if any(rows.missing is not None for rows in splits):
+        log.info("%s: missing cells are drawn once from their columns' frequencies.", tables[0].source)
+        splits = tuple(filled_independently(rows, rng) for rows in splits)
+    if len(splits) == 1:
+        splits = tuple(splits[0][rows] for rows in split_rows(len(splits[0])))
     options = {"l1": float(part.l1), "l2": float(part.l2 or 0)}
     if part.model == "fvsbn":
         yield "FVSBN", DensitySource(splits, options | {"hidden": 0, "direct": splits[0].columns}, part.shuffle_columns)
@@ -77,15 +89,23 @@ def _density(item: Any, part: Part) -> Iterator[tuple[str, Source]]:
 
 
 def _supervised(item: Any, part: Part) -> Iterator[tuple[str, Source]]:
+    is_number = None
     if not _is_pair(item):
-        item = datasets.examples(item, part.target)
+        table = datasets.find(item) if _is_name(item) else as_table(item)
+        if part.target is None:
+            item = marked_examples(table)
+        else:
+            design = Design.of(table, part.target)
+            item = design.features(table), design.targets(table, part.loss == "square")
+            is_number = bool(design.outcome and design.outcome.lows)
     if not isinstance(item[0], tuple):
         X, y = item[0].tocsr() if hasattr(item[0], "tocsr") else np.asarray(item[0]), np.asarray(item[1])
         if X.shape[0] != len(y):
             raise InputError(f"X has {X.shape[0]} rows, and y has {len(y)}")
         item = tuple((X[rows], y[rows]) for rows in split_rows(len(y)))
     labels = np.unique(np.concatenate([np.ravel(y) for _, y in item]))
-    loss = part.loss or usual_loss(labels)
+    is_number = is_amount(labels) if is_number is None else is_number
+    loss = part.loss or ("square" if is_number else "logistic" if len(labels) <= 2 else "multinomial")
     l2 = 1 / len(item[0][1]) if part.l2 is None else float(part.l2)
     options = {"loss": loss, "l1": float(part.l1), "l2": l2, "classes": None if loss == "square" else labels}
     if part.model == "mlp" or (part.model is None and part.hidden is not None):
@@ -94,10 +114,3 @@ def _supervised(item: Any, part: Part) -> Iterator[tuple[str, Source]]:
             yield f"MLP {'x'.join(map(str, widths))}", SupervisedSource(item, options | {"hidden": widths})
     else:
         yield loss.replace("_", " "), SupervisedSource(item, options | {"intercept": True})
-
-
-def usual_loss(labels: np.ndarray) -> str:
-    if len(labels) <= 2:
-        return "logistic"
-    is_amount = labels.dtype.kind in "fiu" and (len(labels) > 26 or (labels % 1).any())
-    return "square" if is_amount else "multinomial"

@@ -128,7 +128,13 @@ def _warm_up(objective: Objective, method: Method) -> None:
     objective.value(objective.initial_point(0), [0] if isinstance(objective, Compiled) else None)
     if isinstance(objective, Compiled) and (n_rows := objective.n_rows or 0) > _WARM_UP_ROWS:
         objective = objective.subset(np.arange(0, n_rows, n_rows // _WARM_UP_ROWS))
-    minimize(objective, method, max_iterations=1, max_passes=3, max_seconds=_WARM_UP_SECONDS if isinstance(objective, Compiled) else None)
+    minimize(
+        objective,
+        method,
+        max_iterations=1,
+        max_passes=3,
+        max_seconds=_WARM_UP_SECONDS if isinstance(objective, Compiled) else None,
+    )
 
 
 def _tested(task: Task, x: np.ndarray) -> dict[str, float | None]:

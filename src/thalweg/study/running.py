@@ -27,7 +27,9 @@ def run_missing(cells: list[Cell], store: Store, processes: int, scheduler: Any,
     count = min(len(waiting), max(1, processes // threads))
 
     def next_ready() -> str | None:
-        key = next((key for key in order if waiting[key][1] is None or waiting[key][0].search_key() not in waiting), None)
+        key = next(
+            (key for key in order if waiting[key][1] is None or waiting[key][0].search_key() not in waiting), None
+        )
         if key is not None:
             order.remove(key)
         return key

@@ -46,7 +46,9 @@ class Store:
             except (ValueError, KeyError, TypeError, RecursionError) as error:
                 raise InputError(f"{path} is not part of a study, or is damaged; move it away to go on") from error
             if version != FORMAT_VERSION:
-                raise InputError(f"{path} has format version {version}, and this thalweg reads {FORMAT_VERSION}: upgrade it")
+                raise InputError(
+                    f"{path} has format version {version}, and this thalweg reads {FORMAT_VERSION}: upgrade it"
+                )
             self._held[name] = content
         return self._held.get(name)
 

@@ -48,14 +48,18 @@ class DensitySource(Source):
     shuffle_columns: bool
 
     def build(self, seed: int) -> Task:
-        order = np.arange(self.splits[0].columns)
-        order = np.random.default_rng([seed, 4]).permutation(order) if self.shuffle_columns else order
-        flips = 2 * self.splits[0].ones()[order] > len(self.splits[0])
+        variables, rng = self.splits[0].variables(), np.random.default_rng([seed, 4])
+        order = variables.bit_order(
+            rng.permutation(len(variables)) if self.shuffle_columns else np.arange(len(variables))
+        )
+        flips = self.splits[0].flips()[order]
         train, *held_out = (rows.recoded(order, flips) for rows in self.splits)
         return Task(objectives.NADE(train, **self.options), *held_out)
 
     def fingerprint(self) -> str:
-        return joblib.hash([[(rows.bits, rows.columns) for rows in self.splits], self.options, self.shuffle_columns])
+        return joblib.hash(
+            [[(rows.bits, rows.variables().widths) for rows in self.splits], self.options, self.shuffle_columns]
+        )
 
 
 @dataclass

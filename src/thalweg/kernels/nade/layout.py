@@ -10,6 +10,7 @@ from thalweg.kernels.views import aligned_zeros, padded_size
 
 TILE = 64  # rows at a time: one bit of a word each
 STATE_GAP = 272  # elements between a tile's state arrays, so that they do not share cache sets
+CLOSED = -1e4  # the logit of a bit after the 1 of its variable: certain to be 0, so it has no loss and no gradient
 
 
 class Shape(NamedTuple):
@@ -73,6 +74,7 @@ class Workspace(NamedTuple):
 
     shape: Shape
     bits: np.ndarray  # the data, shared between threads
+    linked: np.ndarray  # per column, whether it goes on with the last one's variable; empty if none does
     masks: np.ndarray  # per column, a bit for each row of the tile
     factors: np.ndarray  # (slab, D + 1, lanes): what a 1 in each column does to a state; last, the first state
     history: np.ndarray  # a single row's hidden values after each of its ones, and their rates of change
@@ -88,13 +90,14 @@ class Workspace(NamedTuple):
     births: np.ndarray
 
 
-def new_workspace(shape: Shape, bits: np.ndarray, dtype: DTypeLike) -> Workspace:
+def new_workspace(shape: Shape, bits: np.ndarray, linked: np.ndarray | None, dtype: DTypeLike) -> Workspace:
     """Pages that a job never touches, such as the history when scoring, cost no memory."""
     lanes, units = padded_size(1, dtype), padded_size(shape.hidden, dtype)
     slabs = units // lanes
     return Workspace(
         shape,
         bits,
+        linked=np.zeros(0, bool) if linked is None else linked,
         masks=np.zeros(64 * bits.shape[1], np.uint64),
         factors=aligned_zeros((slabs, shape.columns + 1, lanes), dtype),
         history=aligned_zeros((2 * shape.columns, units), dtype),

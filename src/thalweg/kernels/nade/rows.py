@@ -9,7 +9,7 @@ from thalweg.kernels.bits import ONE, bits_from
 from thalweg.kernels.functions import cross_entropy, sigmoid
 from thalweg.kernels.jit import inline, routine
 from thalweg.kernels.nade.direct import add_direct, add_direct_gradient, clear_rows
-from thalweg.kernels.nade.layout import Workspace, b_start, c_start, v_start, w_start
+from thalweg.kernels.nade.layout import CLOSED, Workspace, b_start, c_start, v_start, w_start
 from thalweg.kernels.vector import from_bits, total
 from thalweg.kernels.views import View, padded, span, width, zero
 
@@ -49,6 +49,10 @@ def forward_row(work: Workspace, w: np.ndarray, row: int) -> tuple[float, int]:
         work.masks[d], arriving = bits_from(words, d) & ONE, w_start(shape, d)
         if shape.reach and work.masks[d]:
             add_direct(shape, w, d, ONE, work.by_row)
+    taken = False
+    for d in range(len(work.linked)):
+        taken = work.linked[d] and (taken or work.masks[d - 1] > 0)
+        logits[d] = CLOSED if taken else logits[d]
     biases, errors, losses, loss = span(w, b_start(shape), D), padded(logits, 0), span(work.logits, 0, D), 0.0
     for i in range(len(biases)):
         bits = from_bits(errors[i], bits_from(words, i * width(w)))

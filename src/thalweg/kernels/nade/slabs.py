@@ -11,7 +11,7 @@ from thalweg.kernels.bits import first_bits, pop_lowest
 from thalweg.kernels.functions import exp, sigmoid
 from thalweg.kernels.jit import inline, routine
 from thalweg.kernels.machine import prefetch
-from thalweg.kernels.nade.layout import TILE, Workspace, b_start, c_start, w_start
+from thalweg.kernels.nade.layout import CLOSED, TILE, Workspace, b_start, c_start, w_start
 from thalweg.kernels.vector import Vector, from_bits, if_less, total
 from thalweg.kernels.views import DOTS, View, add_dots, padded, span, width, zero
 
@@ -113,3 +113,13 @@ def start_logits(work: Workspace, w: np.ndarray, d: int, count: int) -> None:
     if work.shape.reach:
         for r in range(count):
             work.logits[d, r] += work.by_row[r, d]
+
+
+@routine
+def close_taken(work: Workspace) -> None:
+    taken = np.uint64(0)
+    for d in range(len(work.linked)):
+        rows = taken = taken | work.masks[d - 1] if work.linked[d] else np.uint64(0)
+        while rows:
+            r, rows = pop_lowest(rows)
+            work.logits[d, r] = CLOSED

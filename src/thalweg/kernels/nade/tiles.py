@@ -17,6 +17,7 @@ from thalweg.kernels.nade.prefixes import arrange, inherit_logits, live_before, 
 from thalweg.kernels.nade.slabs import (
     activation,
     add_logits,
+    close_taken,
     factors_of,
     slab_of,
     start_logits,
@@ -80,6 +81,7 @@ def forward_tile(work: Workspace, w: np.ndarray, rows: np.ndarray, rooted: bool,
         # As a constant, the flag frees the hot loops of the other form's branch and registers.
         _forward_slab(work, w, s, True) if rooted else _forward_slab(work, w, s, False)
     inherit_logits(work, count)
+    close_taken(work)
     _losses_and_errors(work, count)
 
 

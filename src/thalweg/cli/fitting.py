@@ -1,0 +1,231 @@
+"""The commands that learn from a file."""
+
+import logging
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Option
+
+import thalweg
+from thalweg.cli import options as o
+from thalweg.cli.streams import SPLITS, check_output, pairs, print_table, read_data
+from thalweg.errors import InputError
+
+if TYPE_CHECKING:
+    from thalweg.data.table import Table
+
+log = logging.getLogger("thalweg")
+
+DENSITIES = {
+    "nade": "NADE",
+    "fvsbn": "FVSBN",
+    "mixture": "BernoulliMixture",
+    "independent": "IndependentBernoulli",
+    "rbm": "RBM",
+}
+PREDICTORS = {"linear": "Linear", "mlp": "MLP"}
+_PLAIN = {"effort": "quick", "hidden": 500, "direct": False, "l1": 0.0, "refit": False}
+
+
+def fit(
+    data: o.Data,
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="The model file.  [default: DATA.safetensors, here]")
+    ] = None,
+    valid: Annotated[str | None, Option(metavar="FILE", help="Validation rows.  [default: part of DATA]")] = None,
+    test: Annotated[str | None, Option(metavar="FILE", help="Rows to score at the end.")] = None,
+    model: Annotated[
+        str | None, Option(help=f"{', '.join(DENSITIES | PREDICTORS)}.  [default: nade; with --target, linear]")
+    ] = None,
+    target: o.Target = None,
+    effort: Annotated[str | None, Option(help="quick, default or thorough.")] = None,
+    hidden: Annotated[int | None, Option(help="Hidden units.  [default: chosen]")] = None,
+    components: Annotated[int | None, Option(help="Of a mixture.  [default: chosen]")] = None,
+    method: Annotated[str | None, Option(help="See `thalweg methods`.  [default: auto]")] = None,
+    plain: Annotated[
+        bool, Option("--plain", help="One NADE network with no direct weights, penalty or refit.")
+    ] = False,
+    refit: Annotated[
+        bool | None, Option(help="End by training on the validation rows too.  [default: refit]", show_default=False)
+    ] = None,
+    max_passes: Annotated[float | None, Option(help="A limit for each run.")] = None,
+    max_seconds: Annotated[float | None, Option(help="A limit for the whole fit.")] = None,
+    column: o.Columns = None,
+    missing: o.Missing = None,
+    format: o.Format = None,
+    header: o.Header = None,
+    separator: o.Separator = None,
+    decimal: o.Decimal = None,
+    seed: Annotated[int, Option(min=0)] = 0,
+    jobs: o.Jobs = None,
+    device: o.Device = None,
+    scheduler: o.Scheduler = None,
+    quiet: o.Quiet = False,
+) -> None:
+    """Fit a model, save it, and print how well it does.
+
+    Ctrl-C saves the best model so far. A long fit that was stopped or killed resumes when you run it again.
+    """
+    from thalweg.cli.summary import summarise
+
+    if output is None:
+        output = Path(f"{Path(data).stem}.safetensors")
+        if output.exists() and not Path(f"{output}.checkpoint").exists():  # else this resumes the fit that made it
+            raise InputError(f"{output} exists; to replace it, name it with -o")
+    check_output(output, data, valid, test)
+    log.setLevel(logging.WARNING if quiet else logging.INFO)
+    splits = _splits(
+        data, valid, test, {"format": format, "header": header, "separator": separator, "decimal": decimal}
+    )
+    asked: dict[str, Any] = {
+        "effort": effort,
+        "hidden": hidden,
+        "components": components,
+        "method": method,
+        "refit": refit,
+    }
+    asked |= {
+        "max_passes": max_passes,
+        "max_seconds": max_seconds,
+        "plain": plain or None,
+        "device": device,
+        "scheduler": scheduler,
+    }
+    asked = {name: value for name, value in asked.items() if value is not None}
+    implied = {"random_state": seed, "n_jobs": jobs, "verbose": not quiet, "checkpoint": f"{output}.checkpoint"}
+    implied |= {"columns": pairs("--column", column), "missing": missing}
+    name = (model or ("linear" if target else "nade")).lower()
+    if name in PREDICTORS:
+        estimator = _fit_predictor(name, splits, target, asked, implied)
+    elif target:
+        raise InputError(f"--target does not apply to the model {name!r}; use linear or mlp")
+    else:
+        estimator = _estimator({kind.lower(): kind for kind in DENSITIES.values()} | DENSITIES, name, asked, implied)
+        estimator.fit(splits["train"], X_val=splits.get("valid"))
+    estimator.save(output)
+    log.info("%s", summarise(estimator.report_, output))
+    if estimator.report_["status"] == "interrupted":
+        raise typer.Exit(1)
+    if name in PREDICTORS:
+        scores = [(s, len(y := estimator.targets(t)), f"{estimator.score(t, y):.4f}") for s, t in splits.items()]
+        print_table(["split", "rows", "accuracy" if hasattr(estimator, "classes_") else "r2"], scores)
+    else:
+        print_table(["split", "rows", "log_prob"], [_mean_log_prob(estimator, *split) for split in splits.items()])
+
+
+def _splits(data: str, valid: str | None, test: str | None, reading: dict[str, Any]) -> dict[str, "Table"]:
+    from thalweg import datasets
+
+    splits = {"train": (train := read_data(data, "train", **reading))}
+    reading |= {"expected": train.names} | ({"format": "baskets"} if train.form == "baskets" else {})
+    for split, source in zip(SPLITS[1:], (valid, test), strict=True):
+        if source is not None or datasets.is_named(data):
+            splits[split] = read_data(source or data, split, **reading)
+    return splits
+
+
+def _mean_log_prob(estimator: Any, split: str, table: "Table") -> tuple[str, int, str]:
+    log_probs = estimator.score_samples(table)
+    honest = split == "valid" and estimator.report_.get("validation_log_prob")  # from before any refit
+    return split, len(log_probs), f"{honest or log_probs.mean():.4f}"
+
+
+def _estimator(classes: dict[str, str], model: str, asked: dict[str, Any], implied: dict[str, Any]) -> Any:
+    if model not in classes:
+        raise InputError(f"There is no model {model!r}. Choose from {', '.join(DENSITIES | PREDICTORS)}.")
+    estimator = getattr(thalweg, classes[model])()
+    known = estimator.get_params()
+    if "direct" in known and asked.pop("plain", False):
+        asked = _PLAIN | asked
+    for name in asked.keys() - known.keys():
+        raise InputError(f"--{name.replace('_', '-')} does not apply to the model {model!r}")
+    return estimator.set_params(**asked, **{name: value for name, value in implied.items() if name in known})
+
+
+def _fit_predictor(
+    model: str, splits: dict[str, "Table"], target: str | None, asked: dict[str, Any], implied: dict[str, Any]
+) -> Any:
+    from thalweg.data.design import Design, is_amount, marked_examples
+
+    design = None if target is None else Design.of(splits["train"], target, implied["columns"], implied["missing"])
+    if design is not None:
+        log.info("%s: %s", splits["train"].source, design.schema)
+    is_number = (
+        bool(design.outcome and design.outcome.lows) if design else is_amount(marked_examples(splits["train"])[1])
+    )
+    estimator = _estimator(
+        {model: PREDICTORS[model] + ("Regressor" if is_number else "Classifier")}, model, asked, implied
+    )
+    return estimator.fit_table(splits["train"], design, splits.get("valid"))
+
+
+def schema(
+    data: o.Data,
+    column: o.Columns = None,
+    missing: o.Missing = None,
+    format: o.Format = None,
+    header: o.Header = None,
+    separator: o.Separator = None,
+    decimal: o.Decimal = None,
+) -> None:
+    """Print what `fit` would take each column of a file to be."""
+    from thalweg.data.inference import infer_schema
+
+    table = read_data(data, "train", format=format, header=header, separator=separator, decimal=decimal)
+    found = infer_schema(table, pairs("--column", column), missing)
+    rows = [(name, c.kind, c.missing, c.summary()) for name, c in zip(found.labels, found.columns, strict=True)]
+    print_table(["column", "kind", "missing", "values"], rows)
+    log.info("%s rows", f"{found.rows:,}")
+
+
+def check(
+    data: o.Data,
+    output: Annotated[Path, Option("--output", "-o", help="The HTML page.")],
+    synthetic: Annotated[str | None, Option(metavar="FILE", help="Rows drawn from a model of DATA.")] = None,
+    held_out: Annotated[str | None, Option(metavar="FILE", help="Real rows that the model never saw.")] = None,
+    effort: Annotated[str, Option(help="Of the fit, if there is one.")] = "default",
+    column: o.Columns = None,
+    missing: o.Missing = None,
+    format: o.Format = None,
+    header: o.Header = None,
+    separator: o.Separator = None,
+    decimal: o.Decimal = None,
+    seed: Annotated[int, Option(min=0)] = 0,
+    quiet: o.Quiet = False,
+) -> None:
+    """Check synthetic rows against real ones, and look for copying. It makes no claim of privacy.
+
+    Given DATA alone, it holds out a fifth of the rows, fits a model to the rest, and checks that model's rows.
+    """
+    import numpy as np
+
+    from thalweg.data.inference import infer_schema
+    from thalweg.estimators.base import held_out_rows
+    from thalweg.synthetic import check_rows
+
+    check_output(output, data, synthetic, held_out)
+    if synthetic is not None and held_out is None:
+        raise InputError("--synthetic needs --held-out: real rows that were not used to make the synthetic ones")
+    tables = _splits(
+        data, synthetic, held_out, {"format": format, "header": header, "separator": separator, "decimal": decimal}
+    )
+    found = infer_schema(tables["train"], pairs("--column", column), missing)
+    train = found.encode(tables["train"]).rows
+    if "test" in tables:
+        real = found.encode(tables["test"]).rows
+    elif len(train) < 10:
+        raise InputError(f"{data} has too few rows to hold any out")
+    else:
+        train, real = (train[rows] for rows in held_out_rows(len(train), 0.2, seed))
+    if synthetic is None:
+        model = thalweg.NADE(effort=effort, random_state=seed, verbose=not quiet).fit_rows(train, None, found)
+        made = model.density_.sample(min(len(train), 50_000), np.random.default_rng(seed), 1)
+    else:
+        made = found.encode(tables["valid"]).rows
+    outcome = check_rows({"synthetic": made, "training": train, "held-out": real}, found)
+    outcome.report(output)
+    print_table(
+        ["measure", "synthetic", "real"],
+        [(name, *(f"{v:.4g}" for v in pair)) for name, pair in outcome.summary().items()],
+    )

@@ -1,0 +1,208 @@
+"""The commands that put a question to a saved model."""
+
+import logging
+from collections.abc import Iterator
+from itertools import compress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from thalweg.cli import options as o
+from thalweg.cli.streams import check_output, is_csv, open_question, pairs, read_data, read_model, results, write
+from thalweg.errors import InputError
+
+if TYPE_CHECKING:
+    import polars as pl
+
+log = logging.getLogger("thalweg")
+
+
+def _from_one(frame: "pl.DataFrame") -> "pl.DataFrame":
+    """People count the rows of a file from 1."""
+    return frame.with_columns(frame["row"] + 1)
+
+
+def score(
+    model: o.Model,
+    data: o.Data,
+    output: o.Output = None,
+    split: o.Split = None,
+    format: o.Format = None,
+    header: o.Header = None,
+    separator: o.Separator = None,
+    decimal: o.Decimal = None,
+    jobs: o.Jobs = None,
+    device: o.Device = None,
+    scheduler: o.Scheduler = None,
+) -> None:
+    """Print the log-probability of each row's known cells, in nats."""
+    from thalweg.data.binary import blocks
+    from thalweg.kernels.threads import thread_count
+
+    fitted, table = open_question(
+        model, data, output, split, format=format, header=header, separator=separator, decimal=decimal
+    )
+    scores = fitted.scores(table, thread_count(jobs))
+    columns, ids = scores.columns(), fitted.schema.id_places(table)
+    if len(columns) == 1 and not ids and is_csv(output) and len(scores.log_probs) < 100_000:  # spares an import
+        with results(output) as file:
+            file.write(("log_prob\n" + "".join(map("{:.6f}\n".format, scores.log_probs.tolist()))).encode())
+    else:
+        import polars as pl
+
+        def frames() -> Iterator[pl.DataFrame]:
+            for block in blocks(len(scores.log_probs), 4):
+                yield pl.DataFrame(
+                    {
+                        name: values[block].round(6) if values.dtype.kind == "f" else values[block]
+                        for name, values in columns.items()
+                    }
+                )
+
+        write(
+            [fitted.with_ids(table, pl.concat(frames()).with_row_index("row")).drop("row")] if ids else frames(), output
+        )
+    log.info("Mean log-probability of %s rows: %.4f", f"{len(scores.log_probs):,}", scores.log_probs.mean())
+
+
+def sample(
+    model: o.Model,
+    count: Annotated[int, Option("--count", "-n", min=0, help="Rows to draw.")] = 10,
+    given: Annotated[list[str] | None, Option(metavar="COLUMN=VALUE", help="Fix a cell. Can be repeated.")] = None,
+    baskets: Annotated[bool, Option("--baskets", help="List the columns that are 1, a basket a line.")] = False,
+    output: o.Output = None,
+    seed: o.Seed = None,
+    jobs: o.Jobs = None,
+    device: o.Device = None,
+) -> None:
+    """Print rows drawn from a model."""
+    import numpy as np
+
+    from thalweg.data.writing import csv_bits, csv_lines
+    from thalweg.kernels.threads import thread_count
+
+    check_output(output, model)
+    fitted, rng, fixed = read_model(model), np.random.default_rng(seed), pairs("--given", given)
+    labels, parts = fitted.schema.labels, fitted.samples(count, fixed, rng, thread_count(jobs))
+    if baskets and not (fitted.schema.is_plain and is_csv(output)):
+        raise InputError("--baskets needs a model of zeros and ones, and text as the output")
+    if not (fitted.schema.is_plain and is_csv(output)):
+        write((fitted.decoded(rows, fixed, rng) for rows in parts), output)
+        return
+    with results(output) as file:
+        for number, rows in enumerate(parts):
+            file.write(csv_lines([labels] * (not number and not baskets)))
+            file.write(
+                csv_lines(list(compress(labels, row)) for row in rows.dense().tolist())
+                if baskets
+                else csv_bits(rows.dense())
+            )
+
+
+def impute(
+    model: o.Model,
+    data: o.Data,
+    output: o.Output = None,
+    probabilities: Annotated[
+        Path | None, Option(metavar="FILE", help="Also list each filled cell with its probability.")
+    ] = None,
+    draws: Annotated[
+        int | None, Option(min=1, help="Fill at random instead, so many times; adds a column `draw`.")
+    ] = None,
+    split: o.Split = None,
+    format: o.Format = None,
+    header: o.Header = None,
+    separator: o.Separator = None,
+    decimal: o.Decimal = None,
+    seed: o.Seed = None,
+    jobs: o.Jobs = None,
+) -> None:
+    """Print the table with each row's missing cells filled with their jointly most probable values."""
+    import numpy as np
+    import polars as pl
+
+    from thalweg.data.frames import with_cells
+    from thalweg.kernels.threads import thread_count
+
+    if draws and probabilities:
+        raise InputError("--probabilities are of the most probable values, and do not go with --draws")
+    if output and probabilities and output.resolve() == probabilities.resolve():
+        raise InputError("--output and --probabilities name the same file")
+    check_output(probabilities, model, data)
+    fitted, table = open_question(
+        model, data, output, split, format=format, header=header, separator=separator, decimal=decimal
+    )
+    if draws:
+        name, drawn = (
+            "draw" if "draw" not in table.labels else "draw (number)",
+            fitted.draws(table, draws, np.random.default_rng(seed), thread_count(jobs)),
+        )
+        write(
+            (
+                with_cells(None, table, changes).insert_column(0, pl.lit(n).alias(name))
+                for n, changes in enumerate(drawn, 1)
+            ),
+            output,
+        )
+        return
+    changes, cells = fitted.imputation(table, thread_count(jobs))
+    write([with_cells(None, table, changes)], output)
+    if probabilities:
+        write([_from_one(cells).with_columns(pl.col("probability").round_sig_figs(4))], probabilities)
+    sure = f", with a mean probability of {cells['probability'].mean():.2f}" if len(cells) else ""  # type: ignore[str-bytes-safe]
+    log.info("Filled %s cells%s.", f"{sum(len(rows) for rows, _ in changes.values()):,}", sure)
+
+
+def anomalies(
+    model: o.Model,
+    data: o.Data,
+    output: o.Output = None,
+    top: Annotated[int | None, Option("--top", "-n", min=1, help="Only so many rows.  [default: all]")] = None,
+    split: o.Split = None,
+    format: o.Format = None,
+    header: o.Header = None,
+    separator: o.Separator = None,
+    decimal: o.Decimal = None,
+    jobs: o.Jobs = None,
+) -> None:
+    """Print the rows from the most surprising down, each with the cells that make it odd."""
+    import polars as pl
+
+    from thalweg.kernels.threads import thread_count
+    from thalweg.queries.ranking import ranked_anomalies
+
+    fitted, table = open_question(
+        model, data, output, split, format=format, header=header, separator=separator, decimal=decimal
+    )
+    ranked = _from_one(ranked_anomalies(fitted, table, top, thread_count(jobs)))
+    write([ranked.with_columns(pl.col("surprise").round(3), pl.col(r"^probability_\d$").round_sig_figs(3))], output)
+
+
+def predict(
+    model: o.Model,
+    data: o.Data,
+    output: o.Output = None,
+    format: o.Format = None,
+    header: o.Header = None,
+    separator: o.Separator = None,
+    decimal: o.Decimal = None,
+) -> None:
+    """Print a linear or mlp model's prediction for each row."""
+    import polars as pl
+
+    import thalweg
+
+    check_output(output, model, data)
+    fitted: Any = thalweg.load(model)
+    if not hasattr(fitted, "predict"):
+        raise InputError(
+            f"{model} is a density model. To predict a column with it, empty that column and use `impute`."
+        )
+    schema = fitted.design_ and fitted.design_.schema
+    table = read_data(data, "test", schema, format=format, header=header, separator=separator, decimal=decimal)
+    columns = {table.labels[place]: table.column(place) for place in (schema.id_places(table) if schema else ())}
+    columns["prediction"] = fitted.predict(table)
+    if hasattr(fitted, "predict_proba"):
+        columns["probability"] = fitted.predict_proba(table).max(axis=1).round(6)
+    write([pl.DataFrame(columns)], output)

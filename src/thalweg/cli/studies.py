@@ -1,0 +1,92 @@
+"""The commands that run and report on comparisons."""
+
+import logging
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+import thalweg
+from thalweg.cli import options as o
+from thalweg.cli.streams import write
+from thalweg.errors import InputError
+
+if TYPE_CHECKING:
+    from thalweg.study import Study
+
+log = logging.getLogger("thalweg")
+
+_PRINTED = (
+    "data",
+    "model",
+    "method",
+    "seeds",
+    "diverged",
+    "failed",
+    "loss",
+    "interval",
+    "passes",
+    "seconds",
+    "search_seconds",
+)
+
+
+def compare(
+    data: Annotated[list[str], Argument(metavar="DATA...", help="Files or data sets' names; or one TOML study file.")],
+    output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The study's folder.")],
+    methods: Annotated[str | None, Option(metavar="A,B", help="See `thalweg methods`.")] = None,
+    seeds: Annotated[int | None, Option(help="[default: 5]")] = None,
+    model: Annotated[
+        str | None, Option(help="nade, fvsbn, linear or mlp.  [default: nade; with --target, linear]")
+    ] = None,
+    hidden: Annotated[str | None, Option(metavar="N,M", help="Sizes of the hidden layer.  [default: 50]")] = None,
+    target: o.Target = None,
+    loss: Annotated[str | None, Option(help="Of a linear or mlp model.  [default: by the target]")] = None,
+    l1: float | None = None,
+    l2: float | None = None,
+    search: Annotated[str | None, Option(help="grid, random, genetic, tpe or none.  [default: grid]")] = None,
+    trials: Annotated[int | None, Option(help="The most pilots in a search.")] = None,
+    max_passes: Annotated[float | None, Option(help="For each run.  [default: 100]")] = None,
+    max_seconds: Annotated[float | None, Option(help="For each run.")] = None,
+    patience: Annotated[int | None, Option(help="[default: 10]")] = None,
+    jobs: o.Jobs = None,
+    scheduler: o.Scheduler = None,
+    quiet: o.Quiet = False,
+) -> None:
+    """Compare optimisation methods, and write DIR/report.html.
+
+    Each run is kept as it ends. The same command again runs only what is missing or has changed.
+    """
+    sizes = hidden and [int(size) if size.strip().isdigit() else size for size in hidden.split(",")]
+    settings: dict[str, Any] = {"methods": methods, "seeds": seeds, "model": model, "hidden": sizes, "target": target}
+    settings |= {"loss": loss, "l1": l1, "l2": l2, "search": search, "trials": trials, "patience": patience}
+    settings |= {"max_passes": max_passes, "max_seconds": max_seconds}
+    given = {name: value for name, value in settings.items() if value is not None}
+    if output.exists() and not output.is_dir():
+        raise InputError(f"{output} is a file; give a folder's name")
+    log.setLevel(logging.WARNING if quiet else logging.INFO)
+    study = thalweg.compare(
+        data if len(data) > 1 else data[0], folder=output, n_jobs=jobs, scheduler=scheduler, verbose=not quiet, **given
+    )
+    _publish(study, output)
+    if study.table()["failed"].sum():
+        log.warning("Some runs failed; the report says why.")
+        raise typer.Exit(1)
+
+
+def report(folder: Annotated[Path, Argument(metavar="DIR", help="A folder from `thalweg compare`.")]) -> None:
+    """Write a study's report.html, .csv, .md and .tex, and runs.csv, from the runs that it has so far."""
+    _publish(thalweg.Study(folder), folder)
+
+
+def _publish(study: "Study", folder: Path) -> None:
+    import polars as pl
+
+    from thalweg.report import ENDINGS
+
+    for ending in ENDINGS:
+        study.report(folder / f"report{ending}")
+    write([study.runs()], folder / "runs.csv")
+    write([study.table().select(_PRINTED).with_columns(pl.col(pl.Float64).round_sig_figs(5))], None)
+    log.info("Wrote %s.", folder / "report.html")

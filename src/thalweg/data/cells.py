@@ -1,0 +1,75 @@
+"""What a cell means, however it is spelled."""
+
+import math
+import re
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from thalweg.errors import InputError
+
+if TYPE_CHECKING:
+    import polars as pl
+
+MISSING = ("?", "NA", "N/A", "#N/A", "NaN", "null", "<NA>")  # and an empty cell
+YES, NO = ("1", "yes", "y", "true", "t"), ("0", "no", "n", "false", "f")
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")  # a spreadsheet would run a cell that starts so
+_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
+_MAYBE_THOUSANDS = r"^[-+]?[1-9]\d{0,2},\d{3}$"
+_DECIMAL_POINT = r"^[-+]?(\d{1,3}(,\d{3}){2,}|[\d,]*\.(\d{1,2}|\d{4,})|\d+(,\d{3})+\.\d+)$"
+_DECIMAL_COMMA = r"^[-+]?([\d.]*,\d+([eE][-+]?\d+)?|\d{1,3}(\.\d{3}){2,})$"
+
+
+def unescaped(text: str) -> str:
+    """Without the mark that keeps a spreadsheet from running it."""
+    return text[1:] if text[:1] == "'" and text[1:].startswith(FORMULA_STARTS) else text
+
+
+def is_number(text: str) -> bool:
+    return _NUMBER.fullmatch(text) is not None
+
+
+@lru_cache(maxsize=1 << 16, typed=True)
+def spelling(cell: Any) -> str:
+    """One text for all the ways to write a value, letter case aside: 1, 1.0, " 1" and "1,0" are "1"."""
+    if cell is None or (isinstance(cell, float) and math.isnan(cell)):
+        return ""
+    text = unescaped(" ".join(str(cell).split()))
+    if not is_number(text) or re.match(_MAYBE_THOUSANDS, text) or re.fullmatch(r"0\d+|\d{16,}", text):
+        return text  # a code such as 007 is not the number 7
+    return f"{float(text.replace(',', '.')) + 0.0:.15g}"
+
+
+def folded(cell: Any) -> str:
+    return spelling(cell).casefold()
+
+
+def as_numbers(cells: "pl.Series", decimal: str | None, where: str) -> np.ndarray:
+    """NaN where a cell is not a number. Thousands marks, decimal commas, currency and per cent signs are read."""
+    import polars as pl
+
+    if cells.dtype.is_numeric():
+        return cells.cast(pl.Float64).to_numpy()
+    cells = cells.cast(pl.String)
+    numbers = cells.cast(pl.Float64, strict=False)
+    if numbers.null_count() > cells.null_count() or decimal == ",":
+        text = cells.str.replace_all(r"[\s'$€£%]", "").str.replace("\u2212", "-").str.replace(r"^\((.*)\)$", "-${1}")
+        decimal = decimal or _decimal_mark(text, where)
+        plain = text.str.replace_all("," if decimal == "." else ".", "", literal=True).str.replace(",", ".")
+        numbers = plain.cast(pl.Float64, strict=False)
+    return numbers.to_numpy()
+
+
+def _decimal_mark(text: "pl.Series", where: str) -> str:
+    doubtful = text.str.contains(_MAYBE_THOUSANDS)
+    clear = text.filter(~doubtful)
+    points, commas = (clear.filter(clear.str.contains(pattern)) for pattern in (_DECIMAL_POINT, _DECIMAL_COMMA))
+    if len(points) and len(commas):
+        raise InputError(f"{where} mixes decimal points and decimal commas: {points[0]!r} and {commas[0]!r}")
+    if doubtful.any() and not len(points) and not len(commas):
+        raise InputError(
+            f"{where} has {text.filter(doubtful)[0]!r}, where the comma may mark thousands or decimals. "
+            "Say which mark is the decimal one, with --decimal or read_table(decimal=...)."
+        )
+    return "," if len(commas) else "."

@@ -1,0 +1,133 @@
+"""A table as features and targets for a supervised model."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from thalweg.data.cells import is_number, spelling
+from thalweg.data.inference import infer_schema
+from thalweg.data.schema import ABSENT, Column, Schema, position_in
+from thalweg.data.sparse import with_width
+from thalweg.data.table import Block, Table
+from thalweg.errors import InputError
+
+
+@dataclass(frozen=True)
+class Design:
+    """Numbers are standardised, and the mean stands in for a missing one. Each other value gets its own feature."""
+
+    schema: Schema  # with the target ignored
+    spreads: dict[int, tuple[float, float]]  # the mean and scale of each column that is used as a number
+    target: int | None = None
+    outcome: Column | None = None
+
+    @classmethod
+    def of(
+        cls,
+        table: Table,
+        target: Any = None,
+        kinds: Mapping[Any, str] | None = None,
+        missing: Sequence[str] | None = None,
+    ) -> "Design":
+        schema = infer_schema(table, kinds, missing)
+        number, outcome = None if target is None else schema.position(target), None
+        if number is not None:
+            if len((outcome := schema.columns[number]).levels) < 2:
+                raise InputError(
+                    f"the target {target!r} is constant, an id or free text; if not, give its kind with --column"
+                )
+            schema = replace(
+                schema, columns=(*schema.columns[:number], Column("ignored"), *schema.columns[number + 1 :])
+            )
+        wished, spreads = {schema.position(name) for name in kinds or ()}, {}
+        for n in schema.modelled:
+            column = schema.columns[n]
+            if column.lows or (
+                n not in wished and len(column.levels) > 2 and all(is_number(spelling(v)) for v in column.levels)
+            ):
+                numbers = np.concatenate([_amounts(schema, block, table, n) for block in table.blocks()])
+                spreads[n] = float(np.nanmean(numbers)), float(np.nanstd(numbers)) or 1.0
+        if not schema.modelled:
+            raise InputError(f"{table.source} has no column to predict from")
+        return cls(schema, spreads, number, outcome)
+
+    def features(self, table: Table) -> Any:
+        from scipy import sparse
+
+        places = self.schema.places(table)
+        X = sparse.vstack([self._features(block, table, places) for block in table.blocks()], "csr")
+        return X.toarray() if X.nnz > 0.25 * np.prod(X.shape) else X
+
+    def _features(self, block: Block, table: Table, places: list[int | None]) -> Any:
+        from scipy import sparse
+
+        rows, values = [], []
+        for number in self.schema.modelled:
+            column = self.schema.columns[number]
+            if number in self.spreads:
+                mean, scale = self.spreads[number]
+                numbers = (_amounts(self.schema, block, table, places[number]) - mean) / scale
+                features = [np.nan_to_num(numbers, posinf=0, neginf=0), *[np.isnan(numbers)] * (column.missing > 0)]
+            else:
+                levels = self.schema.levels(number, block, table, places[number])
+                wanted = [*range(len(column.levels) == 2, len(column.levels)), *[ABSENT] * (column.missing > 0)]
+                features = [levels == level for level in wanted]
+            rows += [np.flatnonzero(feature) for feature in features]
+            values += [feature[kept] for feature, kept in zip(features, rows[-len(features) :], strict=True)]
+        parts = np.concatenate(values, dtype=float), np.concatenate(rows), np.cumsum([0, *map(len, rows)])
+        return sparse.csc_array(parts, shape=(block.rows, len(rows)))
+
+    def targets(self, table: Table, as_numbers: bool = False) -> np.ndarray:
+        assert self.target is not None
+        assert self.outcome is not None
+        name, own = self.schema.labels[self.target], replace(self.schema, columns=(self.outcome,))
+        place = position_in(table.labels, name if table.names and self.schema.names else self.target)
+        if as_numbers or self.outcome.lows:
+            y = np.concatenate([_amounts(own, block, table, place) for block in table.blocks()])
+            bad = ~np.isfinite(y)
+        else:
+            levels = np.concatenate([own.levels(0, block, table, place) for block in table.blocks()])
+            y, bad = np.array(self.outcome.levels)[levels.clip(0)], levels < 0
+        for row in np.flatnonzero(bad)[:1].tolist():
+            cell = table.column(place)[row]
+            raise InputError(f"{table.source}, row {row + 1}: the target {name!r} has no usable value: {cell or ''!r}")
+        return y
+
+    def stored(self) -> dict[str, Any]:
+        outcome = self.outcome and Schema((self.outcome,)).stored()
+        schema = {"schema": self.schema.stored(), "names": self.schema.names, "width": len(self.schema.columns)}
+        return schema | {"spreads": list(self.spreads.items()), "target": self.target, "outcome": outcome}
+
+    @classmethod
+    def from_stored(cls, stored: dict[str, Any]) -> "Design":
+        schema = Schema.from_stored(stored["schema"], stored["names"], stored["width"])
+        outcome = stored["outcome"] and Schema.from_stored(stored["outcome"], None, 1).columns[0]
+        spreads = {int(number): (float(mean), float(scale)) for number, (mean, scale) in stored["spreads"]}
+        return cls(schema, spreads, stored["target"] and int(stored["target"]), outcome)
+
+
+def _amounts(schema: Schema, block: Block, table: Table, place: int | None) -> np.ndarray:
+    if place is None:
+        return np.zeros(block.rows)
+    numbers, absent = schema.numbers(block[place], table, place)
+    for row in np.flatnonzero(np.isnan(numbers) & ~absent)[:1].tolist():
+        raise InputError(
+            f"{table.source}, column {table.labels[place]!r}: {block[place].series()[row]!r} is not a number"
+        )
+    return np.where(absent, np.nan, numbers)
+
+
+def marked_examples(table: Table, width: int | None = None) -> tuple[Any, np.ndarray]:
+    """(X, y) of a format that marks its labels. A LIBSVM file may end before a model's features do, or after."""
+    if table.examples is None:
+        raise InputError(f"{table.source} does not mark its labels; name their column with --target")
+    X, y = table.examples
+    return with_width(X, width) if width and hasattr(X, "tocsr") else X, y
+
+
+def is_amount(labels: np.ndarray) -> bool:
+    """Whether marked labels are better taken for numbers than for classes."""
+    distinct = np.unique(labels)
+    return distinct.dtype.kind in "fiu" and len(distinct) > 2 and bool(len(distinct) > 26 or (distinct % 1).any())

@@ -1,0 +1,159 @@
+"""Arrays, sparse matrices and data frames as tables, and results in the kind of object that came in."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from thalweg.data.binary import BitRows, as_bit_rows, blocks
+from thalweg.data.table import Block, Cells, Table, block_of_frame, cells_of_numbers
+from thalweg.errors import InputError
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+def _library(X: Any) -> str:
+    return next((k.__module__.partition(".")[0] for k in type(X).__mro__ if k.__name__ == "DataFrame"), "")
+
+
+def as_table(X: Any, source: str = "X", expected: Sequence[str] | None = None, form: str | None = None) -> Table:
+    """`expected` and `form` are a model's column names and kind of file, which settle how a file is read."""
+    if isinstance(X, Table):
+        return X
+    if isinstance(X, str | os.PathLike):
+        from thalweg.data.files import read_table
+
+        return read_table(X, expected=expected, format="baskets" if form == "baskets" else None)
+    if isinstance(X, BitRows) or hasattr(X, "tocsr"):
+        return Table.of_bits(as_bit_rows(X, source), source, "array")
+    if _library(X) == "pandas":
+        names = tuple(map(str, X.columns)) if any(isinstance(label, str) for label in X.columns) else None
+        _check_shape(X.shape, source)
+        return Table(
+            lambda: [Block(len(X), [_of_pandas(c) for _, c in X.items()])], X.shape[1], names, source, "pandas"
+        )
+    if hasattr(X, "__arrow_c_stream__"):
+        import polars as pl
+
+        frame = pl.DataFrame(X)
+        _check_shape(frame.shape, source)
+        return Table(lambda: [block_of_frame(frame)], frame.width, tuple(frame.columns), source, "polars")
+    return table_of_array(X, source, "array")
+
+
+def table_of_array(X: Any, source: str, form: str) -> Table:
+    try:
+        array = np.asarray(X)
+    except ValueError as error:
+        raise InputError(f"{source} has rows of different lengths") from error
+    _check_shape(array.shape, source)
+    if array.dtype.kind not in "biufOUS":
+        raise InputError(f"{source} holds {array.dtype}, which is neither real numbers nor text")
+    if array.dtype.kind in "biuf":
+        with suppress(InputError):
+            return Table.of_bits(as_bit_rows(array, source), source, form)
+    array = array if isinstance(X, np.ndarray) or array.dtype.kind != "U" else np.array(X, object)
+
+    def read() -> Iterator[Block]:
+        for rows in blocks(len(array), 1 + array.shape[1] // 4):
+            columns = np.ascontiguousarray(array[rows].T)
+            yield Block(rows.stop - rows.start, [_of_values(column) for column in columns])
+
+    return Table(read, array.shape[1], None, source, form)
+
+
+def _check_shape(shape: tuple[int, ...], source: str) -> None:
+    if len(shape) != 2 or 0 in shape:
+        raise InputError(f"{source} must be a table with at least one row and one column, not of shape {shape}")
+
+
+def _of_values(column: np.ndarray) -> Cells:
+    if column.dtype.kind == "f" and (((ones := column == 1) | (column == 0) | (holes := np.isnan(column))).all()):
+        return Cells([0, 1, None], ones + np.uint8(2) * holes)
+    if column.dtype.kind in "biuf":
+        return cells_of_numbers(column)
+    numbers: dict[Any, int] = {}
+    codes = [numbers.setdefault(_plain(cell), len(numbers)) for cell in column.tolist()]
+    return Cells(list(numbers), np.array(codes))
+
+
+def _plain(cell: Any) -> Any:
+    cell = cell.item() if isinstance(cell, np.generic) else cell
+    if isinstance(cell, bytes):
+        return cell.decode(errors="replace")
+    return (
+        None
+        if cell is None or (isinstance(cell, float) and cell != cell)
+        else cell
+        if isinstance(cell, str | int | float)
+        else str(cell)
+    )
+
+
+def _of_pandas(column: Any) -> Cells:
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
+        return _of_values(column.to_numpy())
+    try:
+        codes, distinct = column.factorize()
+    except TypeError:  # cells such as lists
+        codes, distinct = column.astype(str).factorize()
+    return Cells([None, *map(_plain, distinct.tolist())], codes + 1)
+
+
+def in_form(frame: "pl.DataFrame", form: str) -> Any:
+    """As a pandas frame for those who brought one, and otherwise as it is."""
+    if form != "pandas":
+        return frame
+    import pandas as pd
+
+    def column(series: "pl.Series") -> Any:
+        return series.to_list() if series.dtype.is_nested() else series.to_numpy()
+
+    return pd.DataFrame({series.name: column(series) for series in frame.get_columns()})
+
+
+def with_cells(X: Any, table: Table, changes: dict[int, tuple[np.ndarray, list[Any]]]) -> Any:
+    """A copy of X with new values in some rows of some columns. A file comes back as a Polars frame."""
+    if table.form == "pandas":
+        copy = X.copy()
+        for column, (rows, values) in changes.items():
+            copy.isetitem(column, _pandas_column(X.iloc[:, column], rows, values))
+        return copy
+    if table.form == "array":
+        copy = X.copy() if hasattr(X, "tocsr") else np.array(X, None if isinstance(X, np.ndarray) else object)
+        copy = copy.astype(object) if copy.dtype.kind in "US" else copy  # a longer label must not be cut short
+        for column, (rows, values) in changes.items():
+            copy[rows, column] = values
+        return copy
+    import polars as pl
+
+    frame = pl.DataFrame(X) if table.form == "polars" else table.to_polars()
+    return frame.with_columns(_polars_column(frame.to_series(c), *change) for c, change in changes.items())
+
+
+def _pandas_column(column: Any, rows: np.ndarray, values: list[Any]) -> Any:
+    cells = column.astype(object).copy()
+    cells.iloc[rows] = values
+    if hasattr(column.dtype, "categories"):
+        return cells.astype(column.cat.add_categories(list(set(values) - set(column.dtype.categories))).dtype)
+    with suppress(ValueError, TypeError):
+        return cells.astype(column.dtype)
+    return cells
+
+
+def _polars_column(column: "pl.Series", rows: np.ndarray, values: list[Any]) -> "pl.Series":
+    import polars as pl
+
+    from thalweg.data.table import series_of
+
+    new = series_of(values)
+    if column.dtype.is_integer() and new.dtype.is_float():
+        column = column.cast(pl.Float64)
+    fitting = new.cast(column.dtype, strict=False) if column.dtype != pl.Null else new
+    dtype = pl.String if fitting.has_nulls() else fitting.dtype
+    positions = np.arange(len(column))
+    positions[rows] = len(column) + np.arange(len(rows))
+    return pl.concat([column.cast(dtype), new.cast(dtype)]).gather(positions)

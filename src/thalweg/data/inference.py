@@ -1,0 +1,190 @@
+"""Working out a table's schema from its cells."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from thalweg.data.binary import MOST_COLUMNS, BitRows
+from thalweg.data.cells import MISSING, NO, YES, folded, spelling
+from thalweg.data.schema import BIT, KINDS, Column, Schema, position_in
+from thalweg.data.table import Cells, Table
+from thalweg.errors import InputError
+
+MOST_CATEGORIES = 5000
+_USUAL_MOST_CATEGORIES = 500
+_MOST_NUMBERS_AS_CATEGORIES = 16
+_NUMBERS_TO_BIN_BY = 50_000
+_NAME_OF_AN_ID = re.compile(r"(?i:(^|[\W_])(id|uuid|key)$|^id[\W_]|^(index|row|no\.?|nr\.?|#)$)|[a-z]I[dD]$")
+
+
+@dataclass
+class _Survey:
+    """What one column holds. Past so many distinct values, only a sample of them is counted."""
+
+    counts: Counter[Any] = field(default_factory=Counter)
+    is_sampled: bool = False
+
+    def add(self, cells: Cells) -> None:
+        if cells.codes is None and cells.values.head(4 * MOST_CATEGORIES).n_unique() > MOST_CATEGORIES:
+            self.is_sampled, cells = True, Cells(cells.values.head(2 * MOST_CATEGORIES))
+        if len(self.counts) > MOST_CATEGORIES:
+            self.is_sampled = True
+            return
+        values, codes = cells.coded()
+        times = (
+            [np.count_nonzero(codes == code) for code in range(len(values))] if len(values) < 8 else np.bincount(codes)
+        )
+        self.counts.update({value: int(n) for value, n in zip(values, times, strict=False) if n})
+
+
+def infer_schema(table: Table, kinds: Mapping[Any, str] | None = None, missing: Sequence[str] | None = None) -> Schema:
+    """`kinds` overrides columns by name, and `missing` the cells that stand for no value."""
+    wishes = {position_in(table.labels, name): _kind(kind) for name, kind in (kinds or {}).items()}
+    marks = MISSING if missing is None else (missing,) if isinstance(missing, str) else tuple(map(str, missing))
+    surveys, rows, has_bits = defaultdict[int, _Survey](_Survey), 0, False
+    for block in table.blocks():
+        rows += block.rows
+        if isinstance(block.content, BitRows):
+            has_bits = True
+            continue
+        for number in range(table.width):
+            surveys[number].add(block[number])
+    if not surveys and not wishes:
+        return Schema((BIT,) * table.width, table.names, table.form, marks, rows)
+    if has_bits:
+        _add_bits(table, surveys)
+    blank = Schema((), missing=marks, rows=rows)
+    columns = tuple(_column(surveys[n], wishes.get(n), table, n, blank) for n in range(table.width))
+    schema = Schema(columns, table.names, table.form, marks, rows)
+    if not schema.modelled:
+        raise InputError(f"{table.source} has no column to model: each is constant, an id or free text.\n{schema}")
+    if schema.variables.bits > MOST_COLUMNS:
+        raise InputError(
+            f"{table.source} has {schema.variables.bits:,} values in its columns; the limit is {MOST_COLUMNS:,}"
+        )
+    return schema
+
+
+def _add_bits(table: Table, surveys: dict[int, _Survey]) -> None:
+    for block in table.blocks():
+        for number, ones in enumerate(block.content.ones().tolist() if isinstance(block.content, BitRows) else []):
+            surveys[number].counts += Counter({0: block.rows - ones, 1: ones})
+
+
+def _kind(wish: str) -> str:
+    kind = {"ignore": "ignored", "category": "categorical", "number": "numeric"}.get(
+        str(wish).lower(), str(wish).lower()
+    )
+    if kind not in KINDS:
+        raise InputError(f"a column's kind must be one of {', '.join(KINDS)}, not {wish!r}")
+    return kind
+
+
+def _column(survey: _Survey, wish: str | None, table: Table, number: int, blank: Schema) -> Column:
+    if wish in ("id", "ignored"):
+        return Column(wish)
+    counts, where = _merged(survey.counts, blank.missing), f"{table.source}, column {table.labels[number]!r},"
+    absent = 0 if survey.is_sampled else blank.rows - counts.total()
+    if not counts:
+        return Column("ignored")
+    if wish is None and _is_id(table.labels[number], counts):
+        return Column("id")
+    is_many = len(counts) > _MOST_NUMBERS_AS_CATEGORIES
+    if wish == "numeric" or (wish is None and is_many):
+        cells = Cells(list(counts), np.arange(len(counts)))
+        is_amount = ~np.isnan(blank.numbers(cells, table, number)[0])
+        if wish or np.average(is_amount, weights=list(counts.values())) >= 0.8:
+            return _binned(table, number, blank, where)
+    if wish is None and len(counts) > min(_USUAL_MOST_CATEGORIES, max(_MOST_NUMBERS_AS_CATEGORIES, counts.total() / 3)):
+        return Column("id" if len(counts) == counts.total() and number < 3 else "ignored")
+    if survey.is_sampled or len(counts) > (2 if wish == "binary" else MOST_CATEGORIES):
+        raise InputError(
+            f"{where} has too many values to be {wish}; the limit is {2 if wish == 'binary' else MOST_CATEGORIES:,}"
+        )
+    if (pair := _no_and_yes(counts)) is not None:
+        return BIT if not absent and pair == (0, 1) and type(pair[0]) is int else Column("binary", pair, missing=absent)
+    levels = tuple(sorted(counts, key=lambda level: (-counts[level], spelling(level))))
+    return Column("binary" if len(levels) == 2 else "categorical", levels, missing=absent)
+
+
+def _merged(counts: Counter[Any], marks: Sequence[str]) -> Counter[Any]:
+    """Spellings of one value together, under the commonest. Codes as short as "a" and "A" stay apart."""
+    no_value, groups = {"", *map(folded, marks)}, defaultdict[str, Counter[Any]](Counter)
+    present = {cell: n for cell, n in counts.items() if folded(cell) not in no_value}
+    is_yes_no = all(folded(cell) in YES + NO for cell in present)
+    for cell, times in present.items():
+        text = spelling(cell)
+        key = (
+            str(folded(cell) in YES)
+            if is_yes_no
+            else text.casefold()
+            if len(text) > 2 or folded(cell) == "no"
+            else text
+        )
+        groups[key][_label(cell)] += times
+    return Counter({group.most_common(1)[0][0]: group.total() for group in groups.values()})
+
+
+def _label(cell: Any) -> Any:
+    """As it will be written back. A whole number is one, whether it came as text or as a float."""
+    text = spelling(cell)
+    if not isinstance(cell, bool) and re.fullmatch(r"-?(0|[1-9]\d{0,14})", text):
+        return int(text)
+    return text if isinstance(cell, str) or (isinstance(cell, float) and not np.isfinite(cell)) else cell
+
+
+def _no_and_yes(counts: Counter[Any]) -> tuple[Any, Any] | None:
+    """Both answers, even if only one was ever given."""
+    no, yes = ([level for level in counts if folded(level) in words] for words in (NO, YES))
+    if len(no) + len(yes) < len(counts):
+        return None
+    if no and yes:
+        return no[0], yes[0]
+    (only,), (own, other) = no or yes, (NO, YES) if no else (YES, NO)
+    word = other[own.index(folded(only))]
+    if not isinstance(only, str):
+        opposite: Any = type(only)(not only)
+    else:
+        opposite = word.upper() if only.isupper() else word.title() if only.istitle() else word
+    return (only, opposite) if no else (opposite, only)
+
+
+def _is_id(name: str, counts: Counter[Any]) -> bool:
+    is_distinct = len(counts) == counts.total() > 2
+    if _NAME_OF_AN_ID.search(name):
+        return is_distinct or len(counts) > _MOST_NUMBERS_AS_CATEGORIES
+    if not is_distinct or len(counts) < 8 or not all(type(level) is int for level in counts):
+        return False
+    return max(counts) - min(counts) < 1.2 * len(counts)  # row numbers, perhaps with a few rows taken out
+
+
+def _binned(table: Table, number: int, blank: Schema, where: str) -> Column:
+    """Bins of about equal counts. Far outliers get bins of their own, so that they show as unusual."""
+    kept, extremes, absent_cells, done, stride = [], [], 0, 0, 1 + blank.rows // _NUMBERS_TO_BIN_BY
+    for block in table.blocks():
+        numbers, absent = blank.numbers(block[number], table, number)
+        for row in np.flatnonzero(~np.isfinite(numbers) & ~absent)[:1].tolist():
+            raise InputError(
+                f"{where} holds numbers, but row {done + row + 1} has {block[number].series()[row]!r}. If that means "
+                "no value, say so with --missing; or give the column another kind with --column."
+            )
+        kept.append(numbers[-done % stride :: stride][~absent[-done % stride :: stride]])
+        numbers, absent_cells, done = numbers[~absent], absent_cells + int(absent.sum()), done + block.rows
+        extremes += [numbers.min(), numbers.max()] if len(numbers) else []
+    values = np.sort(np.concatenate([*kept, [min(extremes), max(extremes)] * (stride > 1)]))
+    count = int(np.clip(round(blank.rows ** (1 / 3)), 4, 16))
+    cuts = np.quantile(values, np.arange(1, count) / count, method="lower")
+    low, high = np.quantile(values, [0.02, 0.98])
+    spikes = cuts[:-1][np.diff(cuts) == 0]  # a value as common as a bin is one
+    cuts = np.concatenate([cuts, np.nextafter(spikes, -np.inf), [2 * low - high, 2 * high - low]])
+    bins = [part for part in np.split(values, np.unique(np.searchsorted(values, cuts, "right"))) if len(part)]
+    decimals = next((d for d in range(9) if np.allclose(np.round(values, d), values, rtol=1e-7, atol=0)), None)
+    if decimals is None:
+        decimals = int(np.clip(6 - np.floor(np.log10(np.abs(values).max())), 0, 300))
+    middles = tuple(round(float(part[len(part) // 2]), decimals or None) for part in bins)
+    lows, highs = (tuple(float(part[end]) for part in bins) for end in (0, -1))
+    return Column("numeric", middles, lows, highs, decimals, absent_cells)

@@ -1,0 +1,98 @@
+"""Formats that list only what is there: baskets and LIBSVM."""
+
+import io
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from thalweg.data.binary import MOST_COLUMNS, BitRows, as_bit_rows, blocks
+from thalweg.data.cells import folded, spelling
+from thalweg.data.frames import table_of_array
+from thalweg.data.layout import split_rows
+from thalweg.data.streams import Text
+from thalweg.data.table import Block, Table
+from thalweg.errors import InputError
+from thalweg.kernels.bits import words_for
+
+_LIBSVM_LINE = re.compile(r"[-+]?[\d.]+(e[-+]?\d+)?(\s+qid:\d+)?(\s+\d+:[-+\w.]+)*", re.IGNORECASE)
+_ITEM_HEADING = re.compile(r"(item|product)\W*(s\)?|\d+)", re.IGNORECASE)
+MOST_CELLS = 100_000_000_000  # as bits, 12 GB
+
+
+def _check_size(rows: int, columns: int, source: str) -> None:
+    if columns > MOST_COLUMNS or rows * columns > MOST_CELLS:
+        limits = f"{MOST_COLUMNS:,} columns and {MOST_CELLS:,} cells"
+        raise InputError(f"{source} has {rows:,} rows and {columns:,} columns; the limits are {limits}")
+
+
+def read_baskets(text: Text, separator: str) -> Table:
+    """A column of bits for each item, in alphabetical order."""
+    numbers: dict[str, int] = {}
+    sizes, items = [], []
+    for chunk in text.chunks():
+        for row in split_rows(chunk.decode().splitlines(keepends=True), separator):
+            if sizes or not all(map(_ITEM_HEADING.fullmatch, row.filled)):
+                sizes.append(len(filled := row.filled))
+                items += [numbers.setdefault(item, len(numbers)) for item in filled]
+    if not sizes:
+        raise InputError(f"{text.source} has no rows")
+    spellings = {folded(item): spelling(item) for item in reversed(numbers)}
+    columns = {
+        key: column
+        for column, key in enumerate(sorted(spellings, key=lambda key: key.zfill(20) if key.isdigit() else key))
+    }
+    _check_size(len(sizes), len(columns), text.source)
+    ones = np.array([columns[folded(item)] for item in numbers], np.uint64)[items]
+    bits = np.zeros((len(sizes), words_for(len(columns))), np.uint64)
+    np.bitwise_or.at(bits, (np.repeat(np.arange(len(sizes)), sizes), ones >> 6), np.uint64(1) << (ones & 63))
+    return Table.of_bits(BitRows(bits, len(columns), tuple(spellings[key] for key in columns)), text.source, "baskets")
+
+
+def looks_like_libsvm(lines: list[str]) -> bool:
+    rows = [row for line in lines[:50] if (row := line.partition("#")[0].strip())]
+    return any(":" in row for row in rows) and 2 * sum(bool(_LIBSVM_LINE.fullmatch(row)) for row in rows) > len(rows)
+
+
+def read_libsvm(text: Text) -> Table:
+    """Feature i is the column named i, whether or not the file uses index 0, so that all files agree."""
+    from scipy import sparse
+    from sklearn.datasets import load_svmlight_file
+
+    parts = []
+    for chunk in text.chunks():
+        try:
+            parts.append(load_svmlight_file(io.BytesIO(chunk), zero_based=True))
+        except (ValueError, OverflowError) as error:
+            lines = enumerate((line.partition("#")[0].strip() for line in chunk.decode().split("\n")), text.line)
+            where = next((f", line {n}" for n, line in lines if line and not _LIBSVM_LINE.fullmatch(line)), "")
+            raise InputError(f"{text.source}{where} is not in LIBSVM format: {error}") from error
+        text.line += chunk.count(b"\n")
+    width = max(X.shape[1] for X, _ in parts)
+    _check_size(1, width, text.source)
+    X = sparse.vstack([with_width(X, width) for X, _ in parts], "csr")
+    return replace(table_of_sparse(X, text.source), examples=(X, np.concatenate([y for _, y in parts])))
+
+
+def with_width(X: Any, width: int) -> Any:
+    X = X.tocsr(copy=True)
+    X.resize(X.shape[0], width)
+    return X
+
+
+def table_of_sparse(X: Any, source: str) -> Table:
+    used = np.flatnonzero(np.bincount(X.indices, minlength=1))
+
+    def read() -> Iterator[Block]:
+        _check_size(X.shape[0], len(used), source)
+        if not len(used):
+            raise InputError(f"{source} has no features")
+        if np.isin(X.data, (0, 1)).all():
+            yield from Table.of_bits(as_bit_rows(X[:, used], source), source, "").blocks()
+            return
+        for rows in blocks(X.shape[0], len(used)):
+            yield from table_of_array(X[rows][:, used].toarray(), source, "").blocks()
+
+    return Table(read, len(used), tuple(map(str, used)), source, "libsvm")

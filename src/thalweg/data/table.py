@@ -1,0 +1,191 @@
+"""A user's table as it came, in blocks of rows, so that a file need never be in memory whole."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from thalweg.data.binary import MOST_COLUMNS, BitRows, blocks
+from thalweg.errors import InputError
+from thalweg.kernels.bits import transposed, unpack_rows
+
+if TYPE_CHECKING:
+    import polars as pl
+
+FEW = 250  # distinct values, up to which a column is held as codes
+_MOST_BYTES_TO_KEEP = 300_000_000  # of blocks; past that a file is read again for each pass
+
+
+class Cells(NamedTuple):
+    """A column of a block: a list of distinct values with a code for each row, or a Polars series and no codes."""
+
+    values: Any
+    codes: np.ndarray | None = None
+
+    def coded(self) -> tuple[list[Any], np.ndarray]:
+        if self.codes is not None:
+            return self.values, self.codes
+        distinct = self.values.drop_nulls().unique().sort()
+        return [None, *distinct.to_list()], self.values.rank("dense").fill_null(0).to_numpy()
+
+    def series(self) -> "pl.Series":
+        import polars as pl
+
+        return self.values if self.codes is None else series_of(self.values).gather(pl.Series(self.codes))
+
+    @property
+    def nbytes(self) -> int:
+        return 24 * len(self.values) if self.codes is None else self.codes.nbytes
+
+
+def series_of(values: Sequence[Any]) -> "pl.Series":
+    import polars as pl
+
+    kinds = {type(value) for value in values if value is not None}
+    if kinds == {int, float} or len(kinds) == 1:
+        return pl.Series(values, dtype=pl.Float64 if len(kinds) == 2 else None, strict=False)
+    return pl.Series([None if value is None else str(value) for value in values], dtype=pl.String)
+
+
+@dataclass
+class Block:
+    """Some rows: a list of columns or, if every cell is 0 or 1, packed bits."""
+
+    rows: int
+    content: list[Cells] | BitRows
+
+    @cached_property
+    def _by_column(self) -> np.ndarray:
+        assert isinstance(self.content, BitRows)
+        return transposed(self.content.bits, self.content.columns)
+
+    def __getitem__(self, column: int) -> Cells:
+        if isinstance(self.content, list):
+            return self.content[column]
+        return Cells([0, 1], unpack_rows(self._by_column[column : column + 1], self.rows)[0])
+
+    @property
+    def nbytes(self) -> int:
+        return sum(c.nbytes for c in self.content) if isinstance(self.content, list) else self.content.bits.nbytes
+
+
+@dataclass
+class Table:
+    """See `read_table`."""
+
+    read: Callable[[], Iterable[Block]] = field(repr=False)
+    width: int
+    names: tuple[str, ...] | None = field(repr=False)
+    source: str
+    form: str = "file"  # or "array", "pandas", "polars"; or "baskets" or "libsvm", where an absent column is all 0
+    decimal: str | None = None
+    examples: tuple[Any, np.ndarray] | None = field(default=None, repr=False)  # (X, y), if the format marks labels
+    _kept: list[Block] | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        if self.width > MOST_COLUMNS:
+            raise InputError(f"{self.source} has {self.width:,} columns; the limit is {MOST_COLUMNS:,}")
+        seen: set[str] = set()
+        for name in self.names or ():
+            if name in seen:
+                raise InputError(f"{self.source} has two columns named {name!r}")
+            seen.add(name)
+
+    @classmethod
+    def of_bits(cls, rows: BitRows, source: str, form: str) -> "Table":
+        parts = [Block(part.stop - part.start, rows[part]) for part in blocks(len(rows), 1 + rows.columns // 16)]
+        return cls(lambda: parts, rows.columns, rows.names, source, form)
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return self.names or default_names(self.width)
+
+    def blocks(self) -> Iterator[Block]:
+        if self._kept is not None:
+            yield from self._kept
+            return
+        kept, size = [], 0
+        for block in filter(lambda block: block.rows, self.read()):
+            size += block.nbytes
+            kept = [*kept, block] if size <= _MOST_BYTES_TO_KEEP else []
+            yield block
+        if not size:
+            raise InputError(f"{self.source} has no rows")
+        self._kept = kept or None
+
+    def column(self, number: int) -> "pl.Series":
+        import polars as pl
+
+        parts = [block[number].series().to_frame(self.labels[number]) for block in self.blocks()]
+        return pl.concat(parts, how="vertical_relaxed").to_series()
+
+    def frames(self) -> Iterator["pl.DataFrame"]:
+        import polars as pl
+
+        for block in self.blocks():
+            yield pl.DataFrame({name: block[number].series() for number, name in enumerate(self.labels)})
+
+    def to_polars(self) -> "pl.DataFrame":
+        """All of it, with each cell as it was written."""
+        import polars as pl
+
+        return pl.concat(self.frames(), how="vertical_relaxed")
+
+
+def default_names(width: int) -> tuple[str, ...]:
+    return tuple(f"x{number}" for number in range(width))
+
+
+def cells_of_numbers(numbers: np.ndarray) -> Cells:
+    if numbers.dtype == bool:
+        return Cells([False, True], numbers.view(np.uint8))
+    if numbers.dtype.kind in "iu" and 0 <= numbers.min() <= (largest := int(numbers.max())) < FEW:
+        return Cells(list(range(largest + 1)), numbers.astype(np.uint8, copy=False))
+    import polars as pl
+
+    native = np.ascontiguousarray(numbers, numbers.dtype.newbyteorder("=") if numbers.itemsize > 2 else np.float64)
+    return Cells(pl.Series(native, nan_to_null=True))
+
+
+def block_of_frame(frame: "pl.DataFrame", known: dict[str, tuple[str, ...]] | None = None) -> Block:
+    """Text with few values becomes codes. `known` carries each column's values from block to block."""
+    import polars as pl
+
+    known = {} if known is None else known
+    texts = [name for name, dtype in frame.schema.items() if dtype in (pl.String, pl.Categorical, pl.Enum)]
+    if new := [name for name in texts if name not in known]:
+        firsts = frame.head(4 * FEW).select(pl.col(new).cast(pl.String).drop_nulls().unique().sort().implode())
+        known |= dict(zip(new, map(tuple, firsts.row(0)), strict=True))
+    few = [name for name in texts if len(known[name]) < FEW]
+    enums = {values: pl.Enum(values) for values in {known[name] for name in few}}
+    cast = frame[few].cast(dict.fromkeys(few, pl.String)).cast({n: enums[known[n]] for n in few}, strict=False)
+    columns = []
+    for series in frame.get_columns():
+        if series.name in known and len(values := known[series.name]) < FEW:
+            codes = cast[series.name].to_physical()
+            if codes.null_count() > series.null_count():
+                values = known[series.name] = tuple(series.drop_nulls().cast(pl.String).unique().sort())
+                codes = series.cast(pl.String).cast(pl.Enum(values)).to_physical().cast(pl.UInt32)
+            codes = codes.fill_null(len(values)) if codes.has_nulls() else codes
+            columns.append(Cells([*values, None], codes.to_numpy().astype(np.min_scalar_type(len(values)), copy=False)))
+        else:
+            columns.append(_cells_of_series(series))
+    return Block(len(frame), columns)
+
+
+def _cells_of_series(series: "pl.Series") -> Cells:
+    import polars as pl
+
+    if series.dtype.is_integer() or series.dtype == pl.Boolean:
+        holes = series.is_null().to_numpy() if series.has_nulls() else None
+        cells = cells_of_numbers((series if holes is None else series.fill_null(strategy="zero")).to_numpy())
+        if cells.codes is not None:
+            codes = cells.codes if holes is None else np.where(holes, np.uint8(len(cells.values)), cells.codes)
+            return Cells([*cells.values, None], codes)
+    if series.dtype.is_nested() or series.dtype in (pl.Object, pl.Binary):
+        return Cells(pl.Series([None if cell is None else str(cell) for cell in series.to_list()], dtype=pl.String))
+    if series.dtype.is_float():
+        return Cells(series.fill_nan(None))
+    return Cells(series if series.dtype.is_integer() else series.cast(pl.String, strict=False))

@@ -1,0 +1,1 @@
+"""Questions put to a fitted density: marginals, imputations, conditional samples and anomalies."""

@@ -1,0 +1,71 @@
+"""How surprising each row is, and which of its cells make it so."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from thalweg.data.binary import BitRows, blocks
+from thalweg.densities.base import Density
+from thalweg.queries.cells import Chosen, best_of_runs, firsts_of, normalised_runs
+from thalweg.queries.completions import completions, log_ways, marginals
+from thalweg.queries.imputation import most_probable
+
+_COMPLETIONS_TO_AVERAGE = 8
+_MOST_WAYS_TO_SUM_OUT = 32.5
+
+
+class Expectations(NamedTuple):
+    """For each row and variable, given all the row's other known cells."""
+
+    levels: np.ndarray  # the likeliest
+    probabilities: np.ndarray  # of the cell's own value; 0 if it is missing
+    odds: np.ndarray  # the log of how many times likelier the likeliest is; 0 if it is missing
+
+
+def surprises(density: Density, rows: BitRows, threads: int) -> np.ndarray:
+    """Minus the log-probability of the whole row, averaged over what its missing cells might be.
+
+    The probability of the known cells alone would make a row seem more usual for every cell that it lacks.
+    """
+    result = np.empty(len(rows))
+    for numbers, judge in density.impartial(rows):
+        part = rows[numbers]
+        own = -judge.log_prob(part.with_bits(part.bits), threads)
+        for batch in completions(judge, part, threads):
+            if batch.worth is None:
+                entropies = -np.add.reduceat(batch.weights * np.log(batch.weights + 1e-300), firsts_of(batch.counts))
+                own[batch.numbers] = entropies - batch.log_probs
+            else:
+                drawn = judge.rows(batch.bits[batch.spread(_COMPLETIONS_TO_AVERAGE)])
+                own[batch.numbers] = -judge.log_prob(drawn, threads).reshape(len(batch.counts), -1).mean(axis=1)
+        result[numbers] = own
+    return result
+
+
+def expectations(density: Density, rows: BitRows, threads: int) -> Expectations:
+    shape = (len(rows), len(density.variables))
+    result = Expectations(np.zeros(shape, np.int16), np.zeros(shape, np.float32), np.zeros(shape, np.float32))
+    for numbers, judge in density.impartial(rows):
+        for block in blocks(len(numbers), 8 * rows.columns):
+            for whole, part in zip(result, _expectations(judge, rows[numbers[block]], threads), strict=True):
+                whole[numbers[block]] = part
+    return result
+
+
+def _expectations(density: Density, rows: BitRows, threads: int) -> Expectations:
+    absent = density.variables.absent(rows)
+    levels, (probabilities, odds) = np.zeros(absent.shape, int), np.zeros((2, *absent.shape))
+    if rows.missing is not None:
+        filled = most_probable(density, rows, threads).rows
+        levels[absent] = density.variables.levels(filled)[absent]
+        costly = log_ways(density, rows) > np.log(_MOST_WAYS_TO_SUM_OUT)  # these rows keep their likeliest filling
+        rows.bits[costly], rows.missing[costly] = filled.bits[costly], 0
+
+    def score(variants: BitRows) -> np.ndarray:
+        return marginals(density, variants, threads).log_probs
+
+    if len(cells := Chosen.where(density.variables, ~absent)):
+        gains = cells.gains(rows, score(rows), score)
+        levels[~absent], odds[~absent] = best_of_runs(gains, cells.sizes), np.maximum.reduceat(gains, cells.first_slots)
+        probabilities[~absent] = np.exp(-normalised_runs(gains, cells.sizes)[1])
+    return Expectations(levels, probabilities, odds)

@@ -1,0 +1,106 @@
+"""The jointly most probable values of missing cells, and how sure each is."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from thalweg.data.binary import BitRows
+from thalweg.densities.base import Density
+from thalweg.queries.cells import Chosen, best_of_runs, firsts_of, normalised_runs
+from thalweg.queries.completions import Completions, completions
+
+_MOST_SWEEPS = 12
+_CLOSE_CALL = 1.5  # nats; only a cell whose second value is this near is looked at again
+_RIVALS = 8
+_WORTH_OF_A_CONDITIONAL = 4.0
+
+
+class Filled(NamedTuple):
+    rows: BitRows
+    # For each missing cell, in the order of `Variables.absent`:
+    probabilities: np.ndarray  # of its value, given the row's known cells
+    is_exact: np.ndarray
+
+
+def most_probable(density: Density, rows: BitRows, threads: int) -> Filled:
+    bits, parts = rows.bits.copy(), [(np.empty(0, int), np.empty(0), np.empty(0, bool))]
+    for batch in completions(density, rows, threads):
+        cells = batch.cells
+        chances = cells.tally(batch.bits, batch.weights, batch.counts)
+        if batch.worth is None:
+            best = batch.bits[firsts_of(batch.counts) + best_of_runs(batch.weights, batch.counts)]
+        else:
+            best, given_the_rest = _searched(density, batch, chances, threads)
+            # A thin sample says little about one cell, and its chance given the other filled cells says more.
+            trust = np.repeat(batch.worth[cells.rows] ** 2, cells.sizes)
+            chances = (trust * chances + _WORTH_OF_A_CONDITIONAL * given_the_rest) / (trust + _WORTH_OF_A_CONDITIONAL)
+        bits[batch.numbers], is_exact = best, np.full(len(cells), batch.worth is None)
+        parts.append((batch.numbers[cells.rows], chances[cells.first_slots + cells.levels(best)], is_exact))
+    numbers, probabilities, is_exact = map(np.concatenate, zip(*parts, strict=True))
+    order = np.argsort(numbers, kind="stable")
+    return Filled(rows.with_bits(bits), probabilities[order].clip(0, 1), is_exact[order])
+
+
+def _searched(density: Density, batch: Completions, chances: np.ndarray, threads: int) -> tuple[np.ndarray, np.ndarray]:
+    """Climb from each cell's likeliest value; then from the best particle, for rows where that is better still."""
+    cells, bits = batch.cells, batch.bits[firsts_of(batch.counts)]
+    cells.assign(bits, best_of_runs(chances, cells.sizes))
+    log_probs, gains = density.log_prob(density.rows(bits), threads), np.zeros(len(chances))
+    _climb(density, bits, log_probs, cells, np.ones(len(cells), bool), gains, threads)
+    rivals = batch.bits[batch.spread(_RIVALS)]
+    scores = density.log_prob(density.rows(rivals), threads).reshape(-1, _RIVALS)
+    beaten = scores.max(axis=1) > log_probs + 1e-4
+    bits[beaten] = rivals.reshape(len(bits), _RIVALS, -1)[beaten, scores.argmax(axis=1)[beaten]]
+    log_probs[beaten] = scores.max(axis=1)[beaten]
+    _climb(density, bits, log_probs, cells, beaten[cells.rows], gains, threads)
+    return bits, normalised_runs(gains, cells.sizes)[0]
+
+
+def _climb(
+    density: Density,
+    bits: np.ndarray,
+    log_probs: np.ndarray,
+    cells: Chosen,
+    open_: np.ndarray,
+    gains: np.ndarray,
+    threads: int,
+) -> None:
+    """Try every open cell's other values, and make as many of the changes that help as help together."""
+    rows = density.rows(bits)
+    for _ in range(_MOST_SWEEPS):
+        if not open_.any():
+            return
+        tried = cells[open_]
+        gains[np.repeat(open_, cells.sizes)] = found = tried.gains(
+            rows, log_probs, lambda v: density.log_prob(v, threads)
+        )
+        levels = best_of_runs(found, tried.sizes)
+        rises = found[tried.first_slots + levels]
+        helping = np.flatnonzero(rises > 1e-4)
+        if not len(helping):
+            return
+        helping = helping[np.lexsort((-rises[helping], tried.rows[helping]))]
+        moved = _best_of_moves(density, bits, log_probs, tried[helping], levels[helping], threads)
+        is_close = (
+            np.add.reduceat(
+                gains > np.repeat(np.maximum.reduceat(gains, cells.first_slots), cells.sizes) - _CLOSE_CALL,
+                cells.first_slots,
+            )
+            > 1
+        )
+        open_ = moved[cells.rows] & (is_close | (np.maximum.reduceat(gains, cells.first_slots) > 0))
+
+
+def _best_of_moves(
+    density: Density, bits: np.ndarray, log_probs: np.ndarray, moves: Chosen, levels: np.ndarray, threads: int
+) -> np.ndarray:
+    """Each row's moves are in falling order of gain. Make the first, the first half, or all. Says which rows moved."""
+    moving, local, counts = np.unique(moves.rows, return_inverse=True, return_counts=True)
+    start, moves = bits[moving], Chosen(moves.layout, local, moves.variables)
+    for share in (0, 0.5, 1):
+        trial, made = start.copy(), moves.ranks <= share * (counts[local] - 1)
+        moves[made].assign(trial, levels[made])
+        scores = density.log_prob(density.rows(trial), threads)
+        better = scores > log_probs[moving]
+        bits[moving[better]], log_probs[moving[better]] = trial[better], scores[better]
+    return np.isin(np.arange(len(bits)), moving)

@@ -1,0 +1,39 @@
+"""Samples in which some cells are given."""
+
+import logging
+import math
+
+import numpy as np
+
+from thalweg.data.binary import BitRows
+from thalweg.densities.base import Density
+from thalweg.queries.completions import log_ways, marginals, most_to_list, posterior_draws
+
+log = logging.getLogger("thalweg")
+
+_CYCLES_FOR_REJECTION, _TRIES_ALWAYS_WORTH_IT = 3e10, 300
+_WORDS_AT_ONCE = 1 << 20
+_DRAWS_FROM_ONE_POOL = 512
+
+
+def sample_given(density: Density, given: BitRows, count: int, rng: np.random.Generator, threads: int) -> BitRows:
+    """Exact if few cells are open, or if the given ones are common enough to wait for. Otherwise approximate."""
+    if given.missing is None or not count or log_ways(density, given)[0] < math.log(most_to_list(density)):
+        return posterior_draws(density, given, count, rng, threads)
+    tries = math.exp(min(700.0, -marginals(density, given, threads).log_probs[0]))
+    most = max(_TRIES_ALWAYS_WORTH_IT * count, _CYCLES_FOR_REJECTION / (500 + 2 * density.cost / density.strata))
+    parts, drawn, wanted = [given.bits[:0]], 0, count
+    while wanted and not density.sums_out_exactly and drawn + wanted * tries < 2 * most - (not drawn) * most:
+        size = int(min(1.2 * wanted * tries + 64, _WORDS_AT_ONCE // given.bits.shape[1]))
+        bits = density.sample(size, rng, threads).bits
+        parts.append(bits[(bits & ~given.missing == given.bits).all(axis=1)][:wanted])
+        drawn, wanted = drawn + size, wanted - len(parts[-1])
+    if wanted and not density.sums_out_exactly:
+        log.warning(
+            "The given cells are too rare for exact draws, so these come from particle filters and Gibbs sampling."
+        )
+    while wanted:
+        size = min(wanted, _DRAWS_FROM_ONE_POOL)
+        parts.append(posterior_draws(density, given, size, rng, threads, filters=max(64, 2 * size), sweeps=3).bits)
+        wanted -= size
+    return density.rows(np.concatenate(parts))

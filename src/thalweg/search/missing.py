@@ -1,0 +1,56 @@
+"""Training with missing cells, by Monte Carlo EM: draw them from a model, fit a better one, and draw again."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from thalweg.data.binary import BitRows
+from thalweg.densities.autoregressive import Autoregressive
+from thalweg.queries.completions import posterior_draws
+from thalweg.search.mixture import independent_columns
+from thalweg.search.nade import FIRST_GUESS, PILOT_HIDDEN, direct_reach
+from thalweg.search.networks import Recipe, Trainer
+from thalweg.search.session import Session
+
+_MOST_DRAWS = (2, 4, 8)  # from each model in turn
+_CYCLES_FOR_DRAWS = 2e10
+_ROWS_VISITED, _MOST_ROWS_KEPT = 400_000, 400_000
+_FIRST_NUMBER = 2000
+
+
+class Splits(NamedTuple):
+    """Complete rows. `redraws` and `hashes` cover the training rows and then the validation rows."""
+
+    train: BitRows
+    valid: BitRows
+    redraws: tuple[BitRows, ...]
+    hashes: np.ndarray
+
+
+def filled_independently(rows: BitRows, rng: np.random.Generator) -> BitRows:
+    if rows.missing is None:
+        return rows
+    return rows.with_bits(independent_columns(rows, 1.0).sample(len(rows), rng, 1).bits & rows.missing | rows.bits)
+
+
+def completed(train: BitRows, valid: BitRows, session: Session, seed: int) -> Splits:
+    hashes = np.concatenate([train.hashes(), valid.hashes()])
+    if train.missing is None and valid.missing is None:
+        return Splits(train, valid, (), hashes)
+    rows, n, rng = BitRows.joined([train, valid]), len(train), np.random.default_rng([seed, 5])
+    most, cells = max(1, _MOST_ROWS_KEPT // len(rows)), np.count_nonzero(rows.variables().absent(rows[:10_000]))
+    draws = [filled_independently(rows, rng) for _ in range(min(most, _MOST_DRAWS[-1]))]
+    passes = float(np.clip(_ROWS_VISITED / n, 1, 300))
+    recipe = Recipe(PILOT_HIDDEN, direct_reach(rows.columns), l2=0.0, order="file", passes=passes, **FIRST_GUESS)
+    for number, wanted in enumerate(_MOST_DRAWS):
+        trainer = Trainer(draws[0][:n], draws[0][n:], session, seed, "float32", None, None, tuple(draws))
+        trained = session.each("Filling missing cells", [replace(recipe, number=_FIRST_NUMBER + number)], trainer.fit)
+        if session.halt.is_set():
+            break
+        model = Autoregressive((trained[0].network,), np.ones(1), rows.linked)
+        affordable = _CYCLES_FOR_DRAWS // (1 + model.cost * cells * max(1, len(rows) / 10_000))
+        count = int(min(most, wanted, max(wanted // 2, affordable)))
+        drawn = posterior_draws(model, rows, count, rng, session.threads, filters=2)
+        draws = [drawn[copy::count] for copy in range(count)]
+    return Splits(draws[0][:n], draws[0][n:], tuple(draws), hashes)

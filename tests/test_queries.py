@@ -1,0 +1,176 @@
+"""Marginals, conditionals, imputations and anomalies, against enumeration."""
+
+import itertools
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from helpers import central_differences, relative_error
+from scipy.special import logsumexp
+from scipy.stats import chisquare
+
+import thalweg as tw
+from thalweg.data.binary import Variables
+from thalweg.densities import Autoregressive, Boltzmann, Mixture
+from thalweg.densities.autoregressive import Network
+from thalweg.kernels.nade.layout import Shape
+from thalweg.queries import completions, sampling
+from thalweg.queries.anomalies import expectations, surprises
+from thalweg.queries.completions import marginals, posterior_draws
+from thalweg.queries.imputation import most_probable
+
+WIDTHS = np.array([1, 3, 1, 2, 1, 4, 1])
+
+
+def random_density(kind):
+    rng, layout = np.random.default_rng(1), Variables(np.ones(9, int) if kind == "rbm" else WIDTHS)
+    if kind == "rbm":
+        return Boltzmann(rng.normal(size=(4, 9)), rng.normal(size=9), rng.normal(size=4))
+    if kind == "mixture":
+        means = np.vstack([rng.dirichlet(np.ones(width + 1), 3).T[1:] for width in WIDTHS])
+        return Mixture(means, np.array([0.5, 0.3, 0.2]), layout.linked)
+    networks = []
+    for shape in (Shape(layout.bits, 40, layout.bits - 1), Shape(layout.bits, 5, 3)):
+        order = layout.bit_order(rng.permutation(len(layout)))
+        flips = (layout.widths[layout.owners] == 1)[order] & (rng.random(layout.bits) < 0.5)
+        networks.append(Network(shape, rng.normal(0, 0.7, shape.size).astype("f"), order, flips))
+    return Autoregressive(tuple(networks), np.array([0.7, 0.3]), layout.linked)
+
+
+class Enumerated:
+    def __init__(self, kind):
+        self.density = random_density(kind)
+        self.layout = self.density.variables
+        self.every = np.array(list(itertools.product(*map(range, self.layout.widths + 1))))
+        self.logs = self.density.log_prob(self.layout.rows(self.every), 1)
+        rng = np.random.default_rng(2)
+        self.holed = self.layout.levels(self.density.sample(40, rng, 1))
+        self.holed[rng.random(self.holed.shape) < np.linspace(0, 1, 40)[:, None]] = -1
+        self.rows = self.layout.rows(self.holed)
+
+    def given(self, row):
+        """The log-probability of the known cells, and every row's probability given them."""
+        logs = np.where(((self.every == row) | (row < 0)).all(axis=1), self.logs, -np.inf)
+        return logsumexp(logs), np.exp(logs - logsumexp(logs))
+
+    def counts(self, rows):
+        return np.bincount(
+            np.ravel_multi_index(self.layout.levels(rows).T, self.layout.widths + 1), minlength=len(self.every)
+        )
+
+    def assert_drawn_from(self, rows, chances):
+        counts, expected = self.counts(rows), chances * len(rows)
+        assert not counts[chances == 0].any()
+        rare = expected < max(10, np.sort(expected[chances > 0])[1] + 1e-9)
+        assert chisquare(*(np.append(v[~rare], v[rare].sum()) for v in (counts, expected))).pvalue > 1e-4
+
+
+@pytest.fixture(scope="module", params=["nade", "mixture", "rbm"])
+def truth(request):
+    return Enumerated(request.param)
+
+
+@pytest.fixture
+def by_sampling(monkeypatch):
+    """As for a large model, where only a few completions can be listed."""
+    monkeypatch.setattr(completions, "_MOST_TO_LIST", 1)
+    monkeypatch.setattr(completions, "_FEWEST_TO_LIST", 1)
+
+
+def test_valid_rows_sum_to_one_and_samples_follow_them(truth):
+    assert logsumexp(truth.logs) == pytest.approx(0, abs=1e-5)
+    samples = truth.density.sample(100_000, np.random.default_rng(0), 2)
+    assert np.add.reduceat(samples.dense(), truth.layout.starts, axis=1).max() == 1
+    truth.assert_drawn_from(samples, np.exp(truth.logs - logsumexp(truth.logs)))
+
+
+def test_exact_marginals_and_imputations(truth):
+    found, filled = marginals(truth.density, truth.rows, 2), most_probable(truth.density, truth.rows, 2)
+    probabilities = []
+    for row, log_prob, best in zip(truth.holed, found.log_probs, truth.layout.levels(filled.rows), strict=True):
+        expected, chances = truth.given(row)
+        assert log_prob == pytest.approx(expected, abs=1e-5)
+        assert best.tolist() == truth.every[chances.argmax()].tolist()
+        probabilities += [chances[truth.every[:, v] == best[v]].sum() for v in np.flatnonzero(row < 0)]
+    np.testing.assert_allclose(filled.probabilities, probabilities, atol=1e-6)
+    assert found.is_exact.all()
+    assert filled.is_exact.all()
+
+
+def test_estimates_are_marked_and_within_their_errors(truth, by_sampling):
+    found, filled = marginals(truth.density, truth.rows, 2), most_probable(truth.density, truth.rows, 2)
+    expected, chances = zip(*map(truth.given, truth.holed), strict=True)
+    assert (found.is_exact == ((truth.holed >= 0).all(axis=1) | truth.density.sums_out_exactly)).all()
+    assert (np.abs(found.log_probs - expected) <= 4.5 * found.errors + 1e-4).all()
+    if not truth.density.sums_out_exactly:
+        z = ((found.log_probs - expected) / found.errors.clip(1e-4))[found.errors > 1e-3]
+        assert 0.6 < z.std() < 1.5
+    best = truth.layout.levels(filled.rows)
+    assert np.mean([(row == truth.every[p.argmax()]).all() for row, p in zip(best, chances, strict=True)]) >= 0.85
+    exact = [chances[r][truth.every[:, v] == best[r, v]].sum() for r, v in np.argwhere(truth.holed < 0)]
+    assert np.abs(filled.probabilities - exact).mean() < 0.03
+    assert not filled.is_exact.any()
+
+
+def test_an_estimate_does_not_depend_on_the_other_rows(truth, by_sampling):
+    together = marginals(truth.density, truth.rows, 2).log_probs
+    assert marginals(truth.density, truth.rows[25:26], 1).log_probs[0] == pytest.approx(together[25], abs=1e-12)
+
+
+@pytest.mark.parametrize("way", ["listing", "rejection", "particles"])
+def test_conditional_samples(truth, way, request, monkeypatch):
+    if way != "listing":
+        request.getfixturevalue("by_sampling")
+    if way == "particles":
+        monkeypatch.setattr(sampling, "_CYCLES_FOR_REJECTION", 0)
+        monkeypatch.setattr(sampling, "_TRIES_ALWAYS_WORTH_IT", 0)
+    row = np.full(len(truth.layout), -1)
+    row[[1, -1]] = 1
+    drawn = sampling.sample_given(truth.density, truth.layout.rows(row[None]), 8000, np.random.default_rng(0), 2)
+    truth.assert_drawn_from(drawn, truth.given(row)[1])
+
+
+def test_draws_keep_each_rows_known_cells(truth, by_sampling):
+    drawn = truth.layout.levels(posterior_draws(truth.density, truth.rows, 3, np.random.default_rng(0), 2))
+    known = np.repeat(truth.holed, 3, axis=0)
+    assert ((drawn == known) | (known < 0)).all()
+
+
+def test_surprise_and_each_cell_given_the_others(truth):
+    chances = np.array([truth.given(row)[1] for row in truth.holed])
+    np.testing.assert_allclose(surprises(truth.density, truth.rows, 1), -chances @ truth.logs, atol=1e-4)
+    few = np.flatnonzero((truth.holed < 0).sum(axis=1) <= 2)
+    found = expectations(truth.density, truth.rows[few], 1)
+    for r, v in np.argwhere(truth.holed[few] >= 0):
+        row = truth.holed[few[r]].copy()
+        own, row[v] = row[v], -1
+        expected = np.bincount(truth.every[:, v], truth.given(row)[1])
+        assert (found.levels[r, v], found.probabilities[r, v]) == (
+            expected.argmax(),
+            pytest.approx(expected[own], abs=1e-5),
+        )
+
+
+@pytest.mark.parametrize("rows", [3, 70])
+def test_the_gradient_and_curvature_with_categories(rows):
+    layout, rng = Variables(WIDTHS), np.random.default_rng(0)
+    objective = tw.objectives.NADE(layout.rows(rng.integers(WIDTHS + 1, size=(rows, 7))), 3, "float64", direct=5)
+    w, v = rng.normal(size=(2, objective.n_parameters))
+    value, gradient = objective.value_and_grad(w)
+    assert value == pytest.approx(objective.value(w))
+    assert relative_error(gradient, central_differences(objective.value, w)) < 1e-7
+    change = (objective.value_and_grad(w + 1e-5 * v)[1] - objective.value_and_grad(w - 1e-5 * v)[1]) / 2e-5
+    assert relative_error(objective.curvature(w, None, "hessian")(v), change) < 1e-6
+
+
+def test_coordinate_descent_with_categories_finds_the_same_minimum():
+    rows = Variables(WIDTHS).rows(np.random.default_rng(0).integers(WIDTHS + 1, size=(80, 7)))
+    objective = tw.objectives.FVSBN(rows, "float64", l2=0.05)
+    assert tw.minimize(objective, "cd-newton").fun == pytest.approx(tw.minimize(objective, "lbfgs").fun, abs=1e-6)
+
+
+def test_an_order_that_splits_a_variable_is_refused():
+    density = random_density("nade")
+    broken = replace(density, networks=(replace(density.networks[0], order=np.arange(13)[::-1]), density.networks[1]))
+    with pytest.raises(ValueError, match="splits a variable"):
+        Autoregressive.from_tensors(broken.tensors(), density.linked)

@@ -1,0 +1,235 @@
+import bz2
+import gzip
+import io
+import lzma
+import zipfile
+
+import numpy as np
+import polars as pl
+import pytest
+import xlsxwriter
+from scipy import sparse
+
+import thalweg as tw
+from thalweg.data import streams
+from thalweg.data.inference import infer_schema
+
+ROWS, NAMES = [[0, 1, 1], [1, 0, 0], [1, 1, 0]], ("a", "b", "c")
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, name="data.csv", **options):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return tw.read_table(tmp_path / name, **options)
+
+    return read
+
+
+def levels(table, schema=None):
+    schema = schema or infer_schema(table)
+    return schema.variables.levels(schema.encode(table).rows).tolist()
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("0,1,1\n1,0,0\n1,1,0", None),
+        ("0 1 1\n1  0 0 \n 1 1 0\n", None),
+        ("011\n100\n110\n", None),
+        ("0.0000000e+00 1.0000000e+00 1.0\n1. 0 -0\n1 1 0\n", None),
+        ("Table 1\n\n0 1 1\n1 0 0\n1 1 0\n", None),
+        ("My survey,,\n0,1,1\n1,0,0\n1,1,0\n", None),
+        ("\ufeffa,b,c\r\n0,1,1\r\n1,0,0\r\n1,1,0\r\n", NAMES),
+        ("a\tb\tc\r0\t1\t1\r1\t0\t0\r1\t1\t0\r", NAMES),
+        ("sep=;\na;b;c\n0,0;1,0;1,0\n1;0;0\n;;\n\n1;1;0\n;;\n", NAMES),
+        ('Survey, wave 2\nExported today\n\n"a","b","c"\n"0","1","1"\n1, 0, 0\n1,1,0\n', NAMES),
+        ("a|b|c\nno|YES|Yes\nTRUE|false|False\n1|1|0\n", NAMES),
+        (",a,b,c,\n,0,1,1,\n,1,0,0,\n,1,1,0,\n", NAMES),
+        ("# a b c\n0 1 1\n1 0 0\n1 1 0\n", NAMES),
+        ('"x, y",\'=b,2020\n0,1,1\n1,0,0\n1,1,0\n', ("x, y", "=b", "2020")),
+        (
+            "% note\n@RELATION r\n@attribute a {0,1}\n@attribute 'b' {0,1}\n@attribute c real\n@data\n0,'1',1\n{0 1}\n1, 1, 0",
+            NAMES,
+        ),
+    ],
+)
+def test_the_forms_that_people_save(read, text, names):
+    assert (levels(table := read(text)), table.names) == (ROWS, names)
+
+
+def survey(rows=60):
+    rng = np.random.default_rng(0)
+    return [
+        [
+            f"P{n:03}",
+            rng.choice(["Yes", "No"]),
+            rng.choice(["red", "dark green", "blue", ""]),
+            f"{rng.normal(5, 2):.2f}",
+        ]
+        for n in range(rows)
+    ]
+
+
+def saved(rows, separator=",", end="\n", above="", cell=str):
+    return above + "".join(separator.join(map(cell, row)) + end for row in [["id", "smokes", "colour", "dose"], *rows])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        saved(survey(), ";", "\r\n", cell=lambda cell: cell.replace(".", ",")),
+        saved(survey(), "\t", above="Trial results\t\t\t\n\t\t\t\n"),
+        saved(survey(), " , ", "\n\n", cell=str.upper),
+        saved(survey(), ", ", cell=lambda cell: f'"{cell}"'),
+        saved(survey(), "|", "|\n", above="Exported on,1 May\n", cell=lambda cell: cell or "N/A"),
+        saved([*survey()[:30], [""] * 4, *survey()[30:]]) + "\x1a",
+    ],
+)
+def test_an_untidy_table_is_the_tidy_one(read, text):
+    tidy = read(saved(survey()), "tidy.csv")
+    schema = infer_schema(tidy)
+    assert [column.kind for column in schema.columns] == ["id", "binary", "categorical", "numeric"]
+    assert levels(read(text)) == levels(read(text), schema) == levels(tidy)
+
+
+def test_chunks_do_not_show(read, monkeypatch):
+    rows = [[*row[:2], '"two\nlines"' if n % 7 == 0 else row[2], row[3]] for n, row in enumerate(survey(200))]
+    rows[150][2] = "late"
+    whole = levels(read(saved(rows)))
+    monkeypatch.setattr(streams, "_CHUNK", 100)
+    assert levels(read(saved(rows))) == whole
+    assert len(list(read(saved(rows)).blocks())) > 5
+    mixed = "a,b\n" + "0,1\n1,0\n" * 200 + "1,\n7,1\n"
+    assert [column.levels for column in infer_schema(read(mixed)).columns] == [(1, 0, 7), (0, 1)]
+
+
+def test_containers(read, tmp_path):
+    text = b"0,1,1\n1,0,0\n1,1,0"
+    with zipfile.ZipFile(archive := io.BytesIO(), "w") as file:
+        file.writestr("inside.txt", text)
+    packed = {
+        "GZ": gzip.compress(text),
+        "bz2": bz2.compress(text),
+        "xz": lzma.compress(text),
+        "zip": archive.getvalue(),
+    }
+    assert all(levels(read(content, f"data.{ending}")) == ROWS for ending, content in packed.items())
+    np.save(tmp_path / "a.npy", np.array(ROWS, ">f4").T.copy().T)
+    np.savez(tmp_path / "b.npz", test=np.zeros((1, 3)), train=ROWS)
+    sparse.save_npz(tmp_path / "c.npz", sparse.csc_array(ROWS))
+    pl.DataFrame(ROWS, NAMES, orient="row").cast({"a": pl.Boolean}).write_parquet(tmp_path / "d.parquet")
+    with xlsxwriter.Workbook(tmp_path / "e.xlsx") as book:
+        sheet = book.add_worksheet()
+        for number, row in enumerate([["A title"], [], NAMES, *ROWS]):
+            sheet.write_row(number, 1, row)
+    for name in ("a.npy", "b.npz", "c.npz", "d.parquet", "e.xlsx"):
+        assert levels(tw.read_table(tmp_path / name)) == ROWS, name
+
+
+@pytest.mark.parametrize(("separator", "padding"), [(",", False), (",", True), (";", False), ("\t", False)])
+def test_baskets(read, separator, padding):
+    lists = [["whole milk", "tea"], ["Tea"], ["jam", "whole milk", "tea"], ["tea", "jam"], ["jam"]]
+    table = read("".join(separator.join(items + [""] * (3 - len(items)) * padding) + "\n" for items in lists))
+    assert (table.form, table.names) == ("baskets", ("jam", "tea", "whole milk"))
+    assert levels(table) == [[0, 1, 1], [0, 1, 0], [1, 1, 1], [1, 1, 0], [1, 0, 0]]
+
+
+def test_baskets_of_numbers_and_of_one_size(read):
+    assert read("10 2 \n2\n2 3 10\n3 10\n3\n").names == ("2", "3", "10")
+    assert levels(read("a,b\nb,c\n", format="baskets")) == [[1, 1, 0], [0, 1, 1]]
+
+
+def test_libsvm_files_agree_on_their_columns(read):
+    train = read("# made by hand\n1 qid:3 0:1 2:1 # first\n-1\n1 qid:3 1:1 3:1\n-1 2:1\n", "train")
+    test = read("1 1:1 2:1\n", "test")
+    assert levels(test, infer_schema(train)) == [[0, 1, 1, 0]]
+    model = tw.LinearClassifier().fit(train, None)
+    np.testing.assert_allclose(model.decision_function(test), model.decision_function(np.array([[0, 1.0, 1, 0]])))
+
+
+def test_headers_are_told_from_rows(read):
+    rows = "".join(f"{'abc'[n % 3]},{'xy'[n % 2]},{'uvw'[n % 3]}\n" for n in range(30))
+    assert (read(rows).names, read("p,q,r\n" + rows).names, read("a,?,odd\n" + rows).names) == (
+        None,
+        ("p", "q", "r"),
+        None,
+    )
+    assert read("0,1,2,3\n1,0,0,1\n").names is None
+    assert levels(read("0,1,2,3\n1,0,0,1\n")) == [[1, 0, 0, 1]]
+    assert read("flag\n1\n0\n").names == ("flag",)
+    assert read(rows, header=True).names == ("a", "x", "u")
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "is empty"),
+        ("\n,,\n", "is empty"),
+        ("a,b\n", "no rows"),
+        ("0,1,1\n0,1\n1,1,1\n", "line 2: 2 cell.*other rows have 3"),
+        ("0,1\n0,1,1\n1,1,1\n", "line 1: 2 cell"),
+        ("a,b,c\n" + "x,y,z\nu,v,w\n" * 200 + "x,y\n", "line 402: 2 cell"),
+        ("0,1,1\n" * 999 + "0,1,1,0\n", "line 1000: 4 cell"),
+        ("a,b\n0,1,1\n1,1,0\n", "header has 2 names"),
+        ("a,a\n0,1\n", "two columns named 'a'"),
+        ("x,b\n" + "x,y\nu,v\n" * 9, "line 1 may be a header or a row"),
+        (
+            "a;b\n" + "".join(f"{n},{n}00;{n % 2}\n" for n in range(1, 10)) + "".join(f"{n}7;0\n" for n in range(20)),
+            "thousands or decimals",
+        ),
+        (
+            "a,b\n" + "".join(f"{n}.5,1\n" for n in range(30)) + "12 kg,0\n",
+            "'a', holds numbers, but row 31 has '12 kg'",
+        ),
+        ("a,b\n0,1\n".encode("utf-16"), "not UTF-8"),
+        ("a,b\ncafé,1\n".encode("cp1252"), "not UTF-8"),
+        ("1 1:1\n0 2:1\n1 x:y\n", "line 3 is not in LIBSVM format"),
+        ("@relation r\n@attribute a real\n@data\n1\n1,2\n", "line 5"),
+    ],
+)
+def test_faults_are_located(read, content, message):
+    with pytest.raises(tw.InputError, match=f"data.csv.*{message}"):
+        levels(read(content))
+
+
+def test_a_row_is_never_silently_lost(read):
+    rng, text = np.random.default_rng(0), "0,1,1,0\n1,0,0,1\n1,1,0,0\n0,0,1,1\n" * 3
+    for _ in range(300):
+        position, stray = rng.integers(len(text)), rng.choice(list('27x?;" -'))
+        try:
+            table = read(changed := text[:position] + stray + text[position + rng.integers(2) :])
+            assert len(levels(table)) == 12, changed
+        except tw.InputError:
+            continue
+
+
+def test_an_npy_file_of_objects_is_not_unpickled(tmp_path):
+    np.save(tmp_path / "objects.npy", np.array([[{}]], object))
+    with pytest.raises(tw.InputError, match=r"objects\.npy"):
+        tw.read_table(tmp_path / "objects.npy")
+
+
+def test_files_that_unpack_past_the_limit_are_refused(read, monkeypatch):
+    with pytest.raises(tw.InputError, match="line longer than the limit"):
+        read(gzip.compress(b"1" * 40_000_000, 1), "long.gz")
+    monkeypatch.setattr(streams, "MOST_UNPACKED_BYTES", 100_000)
+    with pytest.raises(tw.InputError, match="unpacks to more than"):
+        levels(read(gzip.compress(b"0,1\n" * 100_000), "big.gz"))
+
+
+@pytest.mark.parametrize(
+    ("name", "rows", "kinds"),
+    [
+        ("rectangles_train.amat.xz", 1200, {"binary": 785}),
+        ("805_SNP_1000G_real.hapt.zip", 5008, {"categorical": 1, "id": 1, "binary": 805}),
+        ("groceries.csv", 9835, {"binary": 169}),
+        ("house-votes-84.data", 435, {"binary": 17}),
+        ("vote.arff", 435, {"binary": 17}),
+        ("mushrooms.csv", 8124, {"binary": 6, "categorical": 17}),
+    ],
+)
+def test_published_files(data_folder, name, rows, kinds):
+    schema = infer_schema(tw.read_table(data_folder / "tables" / name))
+    found = [column.kind for column in schema.columns]
+    assert (schema.rows, {kind: found.count(kind) for kind in found}) == (rows, kinds)

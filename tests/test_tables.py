@@ -1,0 +1,220 @@
+"""Real tables through the estimators and the commands."""
+
+import csv
+import io
+import itertools
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from helpers import clustered_bits
+
+import thalweg as tw
+
+
+def patients(rows=1500, seed=0):
+    """`ward` follows from `town`, and `copy` is nearly always `smokes`."""
+    rng = np.random.default_rng(seed)
+    town, smokes = rng.choice(3, rows, p=[0.5, 0.3, 0.2]), rng.random(rows) < 0.4
+    columns = {
+        "patient_id": [f"P{n:05}" for n in range(rows)],
+        "town": np.array(["Ayr", "Bath", "=Cork"])[town],
+        "smokes": np.where(smokes, "Yes", "No"),
+        "ward": np.array(["north", "south", "west"])[town],
+        "age": (rng.normal(40, 5, rows) + 25 * smokes).round().astype(int),
+        "copy": np.where(smokes ^ (rng.random(rows) < 0.01), "Yes", "No"),
+        "site": "main",
+        "notes": [f"note {n // 2}" for n in range(rows)],
+    }
+    return pd.DataFrame(columns, index=np.arange(rows)[::-1] * 2)
+
+
+@pytest.fixture(scope="module")
+def model():
+    return tw.NADE(random_state=0).fit(patients())
+
+
+def table(text):
+    return list(csv.DictReader(io.StringIO(text)))
+
+
+def test_the_schema_and_its_overrides(model):
+    kinds = ["id", "categorical", "binary", "categorical", "numeric", "binary", "categorical", "ignored"]
+    assert [column.kind for column in model.schema_.columns] == kinds
+    assert "11 bins from" in str(model.schema_)
+    other = tw.IndependentBernoulli(columns={"AGE": "categorical", 1: "ignore"}, missing=["west"]).fit(patients())
+    assert [(c.kind, c.missing > 0) for c in other.schema_.columns[1:5:]][::2] == [("ignored", False), ("binary", True)]
+    assert other.schema_.columns[4].kind == "categorical"
+    with pytest.raises(tw.InputError, match="Did you mean 'town'"):
+        tw.NADE(columns={"twon": "id"}).fit(patients())
+
+
+@pytest.mark.parametrize("kind", [tw.NADE, tw.FVSBN, tw.BernoulliMixture, tw.IndependentBernoulli])
+def test_probabilities_sum_to_one_over_valid_rows_even_with_holes_in_training(kind, tmp_path):
+    data = patients(300)[["town", "smokes", "ward"]]
+    kind().fit(data.mask(np.random.default_rng(0).random(data.shape) < 0.2)).save(tmp_path / "m")
+    every = pd.DataFrame(itertools.product(*(data[name].unique() for name in data)), columns=data.columns)
+    assert np.exp(tw.load(tmp_path / "m").score_samples(every)).sum() == pytest.approx(1, abs=1e-5)
+
+
+def test_columns_are_matched_by_name_in_any_library(model, tmp_path):
+    new = patients(50, seed=1)
+    expected = model.score_samples(new)
+    new.iloc[:, ::-1].rename(columns=str.upper).assign(extra=1).to_csv(tmp_path / "new.csv", index=False, sep=";")
+    for other in (
+        new.drop(columns=["patient_id", "notes"]),
+        pl.DataFrame(new.to_dict("list")),
+        new.to_numpy(),
+        tmp_path / "new.csv",
+    ):
+        np.testing.assert_array_equal(model.score_samples(other), expected)
+    with pytest.raises(tw.InputError, match="lacks the model's column 'ward'"):
+        model.score(new.drop(columns="ward"))
+
+
+def test_an_unseen_value_is_flagged_named_and_left_alone(model, caplog):
+    new = patients(20, seed=1).reset_index(drop=True)
+    new.loc[3, "town"], new.loc[5, "age"] = "Hull", 900
+    scores = model.score_table(new)
+    assert (np.flatnonzero(scores["unseen"]).tolist(), np.isfinite(scores["log_prob"]).all()) == ([3, 5], True)
+    assert "column 'town': 'Hull'" in caplog.text
+    pd.testing.assert_frame_equal(model.impute(new), new)
+    top = model.anomalies(new, top=2).sort_values("row")
+    assert top[["row", "column_1", "value_1"]].to_numpy().tolist() == [[3, "town", "Hull"], [5, "age", "900"]]
+
+
+def test_linked_cells_are_filled_together_and_the_rest_is_untouched(model):
+    new = patients(200, seed=1).astype({"age": "Int64", "ward": "category"})
+    holed = new.copy()
+    holed.iloc[:100, [1, 3, 6]], holed.iloc[100:, [1, 4]] = None, None
+    filled, cells = model.impute(holed, return_probabilities=True)
+    pd.testing.assert_frame_equal(filled.mask(holed.isna()), holed)
+    assert filled.notna().all(axis=None)
+    assert filled["town"].tolist() == ["Ayr"] * 100 + new["town"].tolist()[100:]
+    assert cells["probability"][0] == pytest.approx(0.5, abs=0.1)
+    assert cells.iloc[0, :4].tolist() == [0, "P00000", "town", "Ayr"]
+    assert (filled["age"] - new["age"])[100:].abs().mean() < 9
+    draws = pd.concat(model.impute(holed[:100], draws=5, random_state=0))
+    assert draws.value_counts(["town", "ward"]).nlargest(3).sum() >= 490
+    assert draws["town"].nunique() == 3
+    in_polars = model.impute(
+        pl.DataFrame({name: [None if pd.isna(v) else v for v in holed[name].tolist()] for name in holed})
+    )
+    assert (in_polars["town"].to_list(), in_polars["age"].dtype) == (filled["town"].tolist(), pl.Int64)
+
+
+def test_arrays_with_holes_come_back_as_arrays():
+    X = clustered_bits(600, 20).astype(float)
+    holed = np.where(np.random.default_rng(0).random(X.shape) < 0.2, np.nan, X)
+    model = tw.NADE(effort="quick", random_state=0).fit(holed)
+    filled = model.impute(holed)
+    assert (filled == X)[~np.isnan(holed)].all()
+    assert (filled == X)[np.isnan(holed)].mean() > 0.86
+    assert model.sample(5, given={19: 1, "x0": 0})[:, [0, 19]].tolist() == [[0, 1]] * 5
+
+
+def test_samples_are_valid_and_obey_what_is_given(model):
+    rows = model.sample(500, given={"ward": "West", "age": 70}, random_state=0)
+    assert list(rows) == ["town", "smokes", "ward", "age", "copy", "site"]
+    assert (set(rows["ward"]), set(rows["age"])) == ({"west"}, {70})
+    assert (rows["town"] == "=Cork").mean() > 0.9 < (rows["smokes"] == "Yes").mean()
+    assert not model.score_table(model.sample(500))["unseen"].any()
+    with pytest.raises(tw.InputError, match="no value 'east'; it has north, south, west"):
+        model.sample(given={"ward": "east"})
+
+
+def test_an_anomaly_is_explained_by_all_the_other_cells_and_holes_do_not_hide(model):
+    new = patients(300, seed=1).reset_index(drop=True)
+    row = new.index[(new["smokes"] == "Yes") & (new["age"] > 65)][0]
+    new.loc[row, "smokes"] = "No"  # `copy` comes later in the table, and is right
+    new.loc[299, ["town", "smokes", "ward", "age", "copy"]] = None
+    ranked = model.anomalies(new)
+    assert ranked.loc[0, ["row", "patient_id", "column_1", "value_1", "expected_1"]].tolist() == [
+        row,
+        f"P{row:05}",
+        "smokes",
+        "No",
+        "Yes",
+    ]
+    assert 30 < ranked.index[ranked["row"] == 299][0] < 270
+
+
+def test_rows_that_were_trained_on_have_no_head_start():
+    train, new = (clustered_bits(300, 150, seed) for seed in (0, 1))
+    model = tw.NADE(random_state=0, l1=0).fit(train)
+    assert model.score(train) - model.score(new) > 3
+    assert abs(model.anomalies(train, top=300)["surprise"].mean() - model.anomalies(new)["surprise"].mean()) < 1.5
+
+
+def test_a_very_common_row_is_not_an_anomaly():
+    X = np.vstack([np.tile(np.arange(30) % 2, (300, 1)), clustered_bits(300, 30)])
+    assert tw.NADE(random_state=0).fit(X).anomalies(X)["row"][:250].min() >= 300
+
+
+def test_the_commands(command):
+    data = patients(400)
+    data.iloc[::9, 3], data.iloc[2, 7] = "?", "=HYPERLINK(1)"
+    data.to_csv("data.csv", index=False, sep=";")
+    status, _, err = command("fit", "data.csv", "-o", "m", "--effort", "quick", "--column", "age=ignored")
+    assert (status, "patient_id  id" in err, "45 missing" in err) == (0, True, True)
+    scores = table(command("score", "m", "data.csv")[1])
+    assert [row["patient_id"] for row in scores] == data["patient_id"].tolist()
+    assert command("impute", "m", "data.csv", "-o", "filled.csv", "--probabilities", "cells.csv")[0] == 0
+    filled = table(Path("filled.csv").read_text())
+    assert [row["ward"] for row in filled] == patients(400)["ward"].tolist()
+    assert (filled[2]["notes"], {row["town"] for row in filled}) == ("'=HYPERLINK(1)", {"Ayr", "Bath", "'=Cork"})
+    assert table(Path("cells.csv").read_text())[1]["row"] == "10"
+    assert "unseen" not in command("score", "m", "filled.csv")[1]
+    assert command("impute", "m", "data.csv", "-o", "filled.xlsx")[0] == 0
+    assert b"<f>" not in zipfile.ZipFile("filled.xlsx").read("xl/worksheets/sheet1.xml")
+    assert command("score", "m", "filled.xlsx")[1] == command("score", "m", "filled.csv")[1]
+    assert len(table(command("impute", "m", "data.csv", "--draws", 3)[1])) == 1200
+    assert {row["town"] for row in table(command("sample", "m", "--given", "town=Bath")[1])} == {"Bath"}
+    surprises = [float(row["surprise"]) for row in table(command("anomalies", "m", "data.csv", "--top", 30)[1])]
+    assert (len(surprises), surprises) == (30, sorted(surprises, reverse=True))
+
+
+def test_baskets_through_the_commands(command):
+    names = np.array(["jam", "tea", "whole milk", "eggs", "rye"])
+    Path("shop.txt").write_text("".join(",".join(names[row > 0]) + "\n" for row in clustered_bits(200, 5)))
+    Path("new.txt").write_text("tea,jam\nTEA,caviar\n")
+    assert command("fit", "shop.txt", "-o", "m", "--effort", "quick")[0] == 0
+    assert [row["unseen"] for row in table(command("score", "m", "new.txt")[1])] == ["0", "1"]
+    assert table(command("anomalies", "m", "new.txt")[1])[0]["column_1"] == "caviar"
+    lines = command("sample", "m", "--baskets", "--given", "rye=1")[1].splitlines()
+    assert [("rye" in line.split(",")) for line in lines] == [True] * 10
+
+
+@pytest.mark.parametrize(("target", "model", "least"), [("ward", "linear", 0.99), ("age", "mlp", 0.8)])
+def test_supervised_models_take_the_same_files(command, target, model, least):
+    patients(400).to_csv("data.csv", index=False)
+    patients(100, seed=1).to_csv("test.csv", index=False)
+    patients(100, seed=1).drop(columns=target).iloc[:, ::-1].to_csv("new.csv", index=False)
+    out = command("fit", "data.csv", "-o", "m", "--target", target, "--model", model, "--test", "test.csv")[1]
+    assert float(out.split(",")[-1]) > least
+    predicted, loaded = table(command("predict", "m", "new.csv")[1]), tw.load("m")
+    assert [row["prediction"][:5] for row in predicted] == [
+        str(value)[:5] for value in loaded.predict(patients(100, seed=1))
+    ]
+    assert predicted[1]["patient_id"] == "P00001"
+
+
+def test_a_classifier_takes_a_frame_with_text():
+    train, new = patients(300), patients(100, seed=1)
+    by_name = tw.LinearClassifier().fit(train, "smokes").predict(new)
+    apart = tw.LinearClassifier().fit(train.drop(columns="smokes"), train["smokes"]).predict(new)
+    assert by_name.tolist() == apart.tolist()
+    assert (by_name == new["smokes"]).mean() > 0.95
+
+
+def test_the_check_of_synthetic_rows_sees_copying_and_lost_correlation():
+    train, held_out, fresh = (clustered_bits(500, 40, seed) for seed in range(3))
+    shuffled = np.random.default_rng(0).permuted(train, axis=0)
+    good, copied, loose = (tw.check_synthetic(rows, train, held_out) for rows in (fresh, train[:200], shuffled))
+    assert copied.summary()["share_of_copies"][0] == 1 > 20 * good.summary()["share_of_copies"][0]
+    assert loose.summary()["correlation_error"][0] > 3 * good.summary()["correlation_error"][0]
+    np.testing.assert_allclose(good.correlations["synthetic"], np.corrcoef(fresh.T)[np.triu_indices(40, 1)], atol=1e-4)
+    np.testing.assert_allclose(good.distances["held-out"], (held_out[:, None] != train).sum(axis=2).min(axis=1))
