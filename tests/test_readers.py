@@ -49,7 +49,8 @@ def levels(table, schema=None):
         ("# a b c\n0 1 1\n1 0 0\n1 1 0\n", NAMES),
         ('"x, y",\'=b,2020\n0,1,1\n1,0,0\n1,1,0\n', ("x, y", "=b", "2020")),
         (
-            "% note\n@RELATION r\n@attribute a {0,1}\n@attribute 'b' {0,1}\n@attribute c real\n@data\n0,'1',1\n{0 1}\n1, 1, 0",
+            "% note\n@RELATION r\n@attribute a {0,1}\n"
+            "@attribute 'b' {0,1}\n@attribute c real\n@data\n0,'1',1\n{0 1}\n1, 1, 0",
             NAMES,
         ),
     ],

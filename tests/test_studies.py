@@ -160,7 +160,21 @@ def test_on_dask_with_a_worker_killed_midway(cluster, tmp_path, monkeypatch):
 @pytest.mark.skipif(os.name != "posix", reason="sends signals")
 def test_a_killed_study_resumes(command, done):
     np.save("data.npy", X)
-    arguments = "compare data.npy -o out --methods sgd,gd --seeds 60 --hidden 4 --search none -q".split()
+    arguments = [
+        "compare",
+        "data.npy",
+        "-o",
+        "out",
+        "--methods",
+        "sgd,gd",
+        "--seeds",
+        "60",
+        "--hidden",
+        "4",
+        "--search",
+        "none",
+        "-q",
+    ]
     process = subprocess.Popen([sys.executable, "-m", "thalweg", *arguments])
     while len(list(Path("out/jobs").glob("[!.]*.json"))) < 5 and process.poll() is None:
         time.sleep(0.01)

@@ -38,6 +38,7 @@ class Objective(ABC):
     is_network: bool = False  # has hidden layers, so the aim is a good point and not an exact minimum
     has_kinks: bool = False  # in the loss itself, where a line's slope may never come near zero
     weight_scale: float = 1.0  # roughly how large good weights are; sets Adam's default step
+    accelerator: "Accelerator | None" = None
 
     @abstractmethod
     def initial_point(self, seed: int | None = 0) -> np.ndarray:
@@ -150,6 +151,15 @@ class Compiled(Protocol):
 
     def running(self) -> AbstractContextManager[None]:
         """To be held while the kernel runs."""
+
+
+class Accelerator(Protocol):
+    """An objective's rows on another device. `accumulate` is that of `Compiled`, over the device's tensors."""
+
+    def tensor(self, array: np.ndarray) -> Any:
+        """A copy on the device."""
+
+    def accumulate(self, context: None, w: Any, rows: Any, scale: float, out: Any) -> Any: ...
 
 
 @runtime_checkable

@@ -1,15 +1,19 @@
 """Where jobs run: in this process, in a process for each core, or on a Dask cluster."""
 
+import logging
 import os
 import signal
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from thalweg.errors import InputError, require_extra
+
+log = logging.getLogger("thalweg")
 
 _SECONDS_TO_CONNECT = 10
 _held: list[Any] = []  # in a worker process: the data of its last job
@@ -24,6 +28,15 @@ class Workers(ABC):
     @abstractmethod
     def submit(self, job: Callable[[Any], Any], data: Any) -> Future:
         """Run `job(data)`. Data that many jobs share is sent as seldom as possible."""
+
+    def map(self, jobs: Iterable[Callable[[Any], Any]], data: Any) -> Iterator[Any]:
+        """The outcomes in order, with no more jobs taken up than can be under way."""
+        running, capacity = deque[Future](), self.capacity
+        for job in jobs:
+            running.append(self.submit(job, data))
+            if len(running) >= capacity:
+                yield running.popleft().result()
+        yield from (future.result() for future in running)
 
     def close(self) -> None:
         return
@@ -94,16 +107,17 @@ def _call(job: Callable[[Any], Any], data: Any) -> Any:
     return job(data)
 
 
-def keep_on_cluster(client: Any, data: Any, **placement: Any) -> Any:
+def _keep_on_cluster(client: Any, data: Any) -> Any:
     """Unlike scattered data, this can be made again if the worker that holds it dies."""
     import cloudpickle
 
-    return client.submit(cloudpickle.loads, cloudpickle.dumps(data), **placement)
+    return client.submit(cloudpickle.loads, cloudpickle.dumps(data))
 
 
 class _Cluster(Workers):
     def __init__(self, client: Any) -> None:
-        self._client, self._executor, self._sent = client, client.get_executor(pure=False), {}
+        self._client, self._executor = client, client.get_executor(pure=False)
+        self._sent: dict[int, tuple[Any, Any]] = {}
 
     @property
     def capacity(self) -> int:
@@ -111,28 +125,40 @@ class _Cluster(Workers):
 
     def submit(self, job: Callable[[Any], Any], data: Any) -> Future:
         if id(data) not in self._sent:
-            self._sent[id(data)] = data, keep_on_cluster(self._client, data)
+            self._sent[id(data)] = data, _keep_on_cluster(self._client, data)
         return self._executor.submit(_call, job, self._sent[id(data)][1])
 
     def close(self) -> None:
         self._executor.shutdown(wait=False)
 
 
-@contextmanager
-def connected(scheduler: Any) -> Iterator[Any]:
-    """A Dask client, from one that is open already, a cluster, or a scheduler's address."""
-    require_extra("distributed", "dask", "a scheduler")
-    from distributed import Client
+def client_for(scheduler: Any) -> Any:
+    """A Dask client, from one that is open already, a cluster, or a scheduler's address; None is the current one."""
+    require_extra("distributed", "dask", "a cluster")
+    from distributed import Client, get_client
 
     if isinstance(scheduler, Client):
-        yield scheduler
-        return
+        return scheduler
     try:
-        client = Client(scheduler, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
+        return (
+            get_client() if scheduler is None else Client(scheduler, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
+        )
     except (OSError, ValueError) as error:
         raise InputError(f"no Dask scheduler answers at {scheduler}: {error}") from error
-    with client:
+
+
+@contextmanager
+def connected(scheduler: Any) -> Iterator[Any]:
+    """A client that is closed afterwards if it was opened here, or None if there is no scheduler."""
+    client = None if scheduler is None else client_for(scheduler)
+    try:
+        if client is not None and not client.nthreads():
+            log.warning("Waiting for a worker to join %s.", client.scheduler.address)
+            client.wait_for_workers(1)
         yield client
+    finally:
+        if client is not None and client is not scheduler:
+            client.close()
 
 
 @contextmanager

@@ -50,4 +50,4 @@ for command in (
     *(fitting.fit, questions.score, questions.sample, questions.impute, questions.anomalies, questions.predict),
     *(fitting.schema, fitting.check, studies.compare, studies.report, methods, datasets),
 ):
-    app.command()(command)  # type: ignore[type-var]
+    app.command()(command)

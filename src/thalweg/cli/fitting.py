@@ -93,7 +93,12 @@ def fit(
         "scheduler": scheduler,
     }
     asked = {name: value for name, value in asked.items() if value is not None}
-    implied = {"random_state": seed, "n_jobs": jobs, "verbose": not quiet, "checkpoint": f"{output}.checkpoint"}
+    implied: dict[str, Any] = {
+        "random_state": seed,
+        "n_jobs": jobs,
+        "verbose": not quiet,
+        "checkpoint": f"{output}.checkpoint",
+    }
     implied |= {"columns": pairs("--column", column), "missing": missing}
     name = (model or ("linear" if target else "nade")).lower()
     if name in PREDICTORS:

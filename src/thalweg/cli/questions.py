@@ -41,9 +41,9 @@ def score(
     from thalweg.kernels.threads import thread_count
 
     fitted, table = open_question(
-        model, data, output, split, format=format, header=header, separator=separator, decimal=decimal
+        model, data, output, split, device, format=format, header=header, separator=separator, decimal=decimal
     )
-    scores = fitted.scores(table, thread_count(jobs))
+    scores = fitted.scores(table, thread_count(jobs), scheduler)
     columns, ids = scores.columns(), fitted.schema.id_places(table)
     if len(columns) == 1 and not ids and is_csv(output) and len(scores.log_probs) < 100_000:  # spares an import
         with results(output) as file:
@@ -83,7 +83,7 @@ def sample(
     from thalweg.kernels.threads import thread_count
 
     check_output(output, model)
-    fitted, rng, fixed = read_model(model), np.random.default_rng(seed), pairs("--given", given)
+    fitted, rng, fixed = read_model(model, device), np.random.default_rng(seed), pairs("--given", given)
     labels, parts = fitted.schema.labels, fitted.samples(count, fixed, rng, thread_count(jobs))
     if baskets and not (fitted.schema.is_plain and is_csv(output)):
         raise InputError("--baskets needs a model of zeros and ones, and text as the output")

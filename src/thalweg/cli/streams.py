@@ -31,22 +31,23 @@ def read_data(data: str, split: str, schema: "Schema | None" = None, **reading: 
     return datasets.find(data, split, **reading)
 
 
-def read_model(path: Path) -> "TableDensity":
+def read_model(path: Path, device: str | None) -> "TableDensity":
     from thalweg import storage
     from thalweg.queries.model import TableDensity
 
     stored = storage.read(path)
     with storage.refusing_damage(path):
-        return TableDensity.from_stored(stored)
+        model = TableDensity.from_stored(stored)
+    return TableDensity(model.density.on(device or "cpu"), model.schema)
 
 
 def open_question(
-    model: Path, data: str, output: Path | None, split: str | None, **reading: Any
+    model: Path, data: str, output: Path | None, split: str | None, device: str | None = None, **reading: Any
 ) -> tuple["TableDensity", "Table"]:
     from thalweg import datasets
 
     check_output(output, model, data)
-    fitted = read_model(model)
+    fitted = read_model(model, device)
     if split is not None and (split not in SPLITS or not (datasets.is_named(data) or data.lower().endswith(".npz"))):
         raise InputError(f"--split must be one of {', '.join(SPLITS)}, and applies only to a named data set or .npz")
     return fitted, read_data(data, split or "test", fitted.schema, **reading)

@@ -30,7 +30,7 @@ def _values(line: str) -> list[str]:
 
 
 def arff_as_csv(text: Text) -> str:
-    names, zeros, in_data, out = [], [], False, io.StringIO()
+    names, zeros, in_data, out = list[str](), list[str](), False, io.StringIO()
     writer = csv.writer(out, lineterminator="\n")
     lines = (line.strip() for chunk in text.chunks() for line in chunk.decode().split("\n")[:-1])
     for number, line in enumerate(lines, 1):

@@ -1,16 +1,17 @@
 """Checked, packed rows of zeros and ones."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from thalweg.data import spill
 from thalweg.errors import InputError
 from thalweg.kernels.bits import hash_rows, pack_rows, reorder_columns, transposed, unpack_rows, words_for
 
-MOST_COLUMNS = 1_000_000
+MOST_COLUMNS, MOST_ROWS, MOST_CELLS = 1_000_000, 1_000_000_000, 500_000_000_000
 _CELLS_AT_ONCE = 1 << 22  # bounds the temporary copies, so sparse or mapped input is never whole and dense
 _MOST_ROWS_TO_SORT, _WORDS_TO_SORT_BY = 2_000_000, 5
 _REVERSED_BYTES = np.packbits(np.unpackbits(np.arange(256, dtype=np.uint8), bitorder="little"))
@@ -86,17 +87,28 @@ class BitRows:
         return len(self.bits)
 
     def __getitem__(self, rows: Any) -> "BitRows":
-        missing = None if self.missing is None else np.ascontiguousarray(self.missing[rows])
-        return BitRows(np.ascontiguousarray(self.bits[rows]), self.columns, self.names, self.linked, missing)
+        missing = None if self.missing is None else spill.taken(self.missing, rows)
+        return BitRows(spill.taken(self.bits, rows), self.columns, self.names, self.linked, missing)
 
     @classmethod
-    def joined(cls, parts: Sequence["BitRows"]) -> "BitRows":
-        if len(parts) == 1:
-            return parts[0]
-        missing = None
-        if any(part.missing is not None for part in parts):
-            missing = np.concatenate([np.zeros_like(p.bits) if p.missing is None else p.missing for p in parts])
-        return replace(parts[0], bits=np.concatenate([part.bits for part in parts]), missing=missing)
+    def joined(cls, parts: Iterable["BitRows"]) -> "BitRows":
+        """`parts` may be a stream that is too long to hold."""
+        firsts: list[BitRows] = []
+        holes: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+
+        def bits() -> Iterator[np.ndarray]:
+            done = 0
+            for part in parts:
+                firsts[:] = firsts or [part]
+                holes.update({} if part.missing is None else {done: (rows := part.incomplete(), part.missing[rows])})
+                done += len(part)
+                yield part.bits
+
+        whole = spill.stacked(bits())
+        missing = spill.zeros(whole.shape, np.uint64) if holes else None
+        for start, (rows, words) in holes.items():
+            missing[start + rows] = words  # type: ignore[index]
+        return replace(firsts[0], bits=whole, missing=missing)
 
     def with_bits(self, bits: np.ndarray) -> "BitRows":
         """Other, complete rows of the same columns."""
@@ -111,7 +123,7 @@ class BitRows:
 
     def hashes(self) -> np.ndarray:
         """A number for each row that depends on its cells alone."""
-        hashes = np.empty(len(self), np.uint64)
+        hashes = spill.zeros((len(self),), np.uint64)
         hash_rows(self.bits, self.bits[:0] if self.missing is None else self.missing, hashes)
         return hashes
 
@@ -137,7 +149,9 @@ class BitRows:
         return (2 * self.ones() > len(self)) & (variables.widths[variables.owners] == 1)
 
     def density(self) -> float:
-        return float(np.bitwise_count(self.bits).sum()) / (len(self) * self.columns)
+        return float(sum(np.bitwise_count(self.bits[block]).sum() for block in blocks(*self.bits.shape))) / (
+            len(self) * self.columns
+        )
 
     def sorted_order(self) -> np.ndarray | None:
         """The rows in dictionary order of their first columns; None if there are too many to be worth a sort."""
@@ -150,7 +164,8 @@ class BitRows:
         """Column i of the result is column order[i], inverted where flips[i] is set."""
 
         def reordered(bits: np.ndarray) -> np.ndarray:
-            out = bits.copy()
+            out = spill.zeros(bits.shape, np.uint64)
+            out[:] = bits
             if not np.array_equal(order, np.arange(self.columns)):
                 reorder_columns(bits, np.asarray(order, np.int64), np.empty((2, 64 * bits.shape[1]), np.uint64), out)
             return out
@@ -185,21 +200,38 @@ def as_bit_rows(X: Any, source: str = "X") -> BitRows:
     labels = list(getattr(X, "columns", []))
     names = tuple(labels) if labels and all(isinstance(label, str) for label in labels) else None
     sparse = hasattr(X, "tocsr")
+    if len(getattr(X, "shape", ())) == 2:
+        check_cells(X.shape[0], X.shape[1], source)
     try:
         X = X.tocsr() if sparse else np.asarray(X)
     except ValueError as error:
         raise InputError(f"{source} has rows of different lengths") from error
     if X.ndim != 2 or 0 in X.shape:
         raise InputError(f"{source} must be a table with at least one row and one column, not of shape {X.shape}")
-    if X.shape[1] > MOST_COLUMNS:
-        raise InputError(f"{source} has {X.shape[1]:,} columns; the limit is {MOST_COLUMNS:,}")
     if names and len(set(names)) < len(names):
         raise InputError(f"{source} has two columns named {next(n for n in names if names.count(n) > 1)!r}")
-    rows = BitRows(np.empty((X.shape[0], words_for(X.shape[1])), np.uint64), X.shape[1], names)
-    for block in blocks(*X.shape):
-        cells = X[block].toarray() if sparse else X[block]
-        rows.bits[block] = pack_rows(_checked(cells, block.start, names, source))
+    rows = BitRows(spill.zeros((X.shape[0], words_for(X.shape[1])), np.uint64), X.shape[1], names)
+    for block in blocks(X.shape[0], 1 + X.nnz // X.shape[0] if sparse else X.shape[1]):
+        if not sparse:
+            rows.bits[block] = pack_rows(_checked(X[block], block.start, names, source))
+            continue
+        (cells := X[block].tocoo()).sum_duplicates()
+        for row in cells.row[(cells.data != 0) & (cells.data != 1)][:1] + block.start:
+            _checked(X[[row]].toarray(), row, names, source)
+        set_ones(rows.bits[block], cells.row[cells.data == 1], cells.col[cells.data == 1])
     return rows
+
+
+def set_ones(bits: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> None:
+    np.bitwise_or.at(bits, (rows, columns >> 6), np.uint64(1) << (columns & 63).astype(np.uint64))
+
+
+def check_cells(rows: int, columns: int, source: str) -> None:
+    if columns > MOST_COLUMNS:
+        raise InputError(f"{source} has {columns:,} columns; the limit is {MOST_COLUMNS:,}")
+    if rows > MOST_ROWS or rows * columns > MOST_CELLS:
+        limits = f"{MOST_ROWS:,} rows and {MOST_CELLS:,} cells"
+        raise InputError(f"{source} has {rows:,} rows of {columns:,} columns; the limits are {limits}")
 
 
 def _checked(cells: np.ndarray, first_row: int, names: tuple[str, ...] | None, source: str) -> np.ndarray:

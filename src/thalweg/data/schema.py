@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 log = logging.getLogger("thalweg")
 
 KINDS = ("id", "binary", "categorical", "numeric", "ignored")
+_NO_CELLS = np.empty((0, 2), np.int64)
 ABSENT, UNSEEN = -1, -2  # in place of a level
 
 
@@ -186,9 +187,17 @@ class Schema:
         ]
 
     def encode(self, table: Table) -> Encoded:
-        parts = list(self.encoded_blocks(table))
-        rows, unseen, empty = zip(*(part[:3] for part in parts), strict=True)
-        return Encoded(BitRows.joined(rows), np.concatenate(unseen), np.concatenate(empty), parts[0].places)
+        places, unseen, empty = self.places(table), [_NO_CELLS], [_NO_CELLS]
+
+        def rows() -> Iterator[BitRows]:
+            for part in self.encoded_blocks(table):
+                unseen.append(part.unseen)
+                empty.append(part.empty_constants)
+                yield part.rows
+
+        is_ready = table.bits is not None and self.is_plain and places == list(range(table.width))
+        whole = replace(table.bits, names=None) if table.bits and is_ready else BitRows.joined(rows())
+        return Encoded(whole, np.concatenate(unseen), np.concatenate(empty), places)
 
     def encoded_blocks(self, table: Table) -> Iterator[Encoded]:
         """Their cells' rows are counted from the top of the table. Values never seen are reported."""
@@ -213,7 +222,7 @@ class Schema:
             )
 
     def _encode_block(self, block: Block, table: Table, places: list[int | None]) -> Encoded:
-        unseen, empty, width = [np.empty((0, 2), np.int64)], [np.empty((0, 2), np.int64)], self.variables.bits
+        unseen, empty, width = [_NO_CELLS], [_NO_CELLS], self.variables.bits
         if self.is_plain and isinstance(block.content, BitRows) and places == list(range(table.width)):
             return Encoded(replace(block.content, names=None), unseen[0], empty[0], places)
         ones, holes = np.zeros((2, width, words_for(block.rows)), np.uint64)
@@ -289,7 +298,7 @@ class Schema:
         """Raises ValueError, TypeError or KeyError if it is not sound. Format 1 has no schema, and only bits."""
         stored = stored or {"columns": None, "form": "array", "missing": MISSING, "rows": 0}
         columns = tuple(_column(column) for column in stored["columns"] or [None] * bits)
-        names = names and tuple(map(str, names))
+        names = tuple(map(str, names or ()))
         if names and not len(set(names)) == len(names) == len(columns):
             raise ValueError("the names do not fit the columns")
         return cls(

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from thalweg.data.binary import MOST_COLUMNS, BitRows, as_bit_rows, blocks
+from thalweg.data import spill
+from thalweg.data.binary import BitRows, as_bit_rows, blocks, check_cells, set_ones
 from thalweg.data.cells import folded, spelling
 from thalweg.data.frames import table_of_array
 from thalweg.data.layout import split_rows
@@ -19,19 +20,12 @@ from thalweg.kernels.bits import words_for
 
 _LIBSVM_LINE = re.compile(r"[-+]?[\d.]+(e[-+]?\d+)?(\s+qid:\d+)?(\s+\d+:[-+\w.]+)*", re.IGNORECASE)
 _ITEM_HEADING = re.compile(r"(item|product)\W*(s\)?|\d+)", re.IGNORECASE)
-MOST_CELLS = 100_000_000_000  # as bits, 12 GB
-
-
-def _check_size(rows: int, columns: int, source: str) -> None:
-    if columns > MOST_COLUMNS or rows * columns > MOST_CELLS:
-        limits = f"{MOST_COLUMNS:,} columns and {MOST_CELLS:,} cells"
-        raise InputError(f"{source} has {rows:,} rows and {columns:,} columns; the limits are {limits}")
 
 
 def read_baskets(text: Text, separator: str) -> Table:
     """A column of bits for each item, in alphabetical order."""
     numbers: dict[str, int] = {}
-    sizes, items = [], []
+    sizes, items = list[int](), list[int]()
     for chunk in text.chunks():
         for row in split_rows(chunk.decode().splitlines(keepends=True), separator):
             if sizes or not all(map(_ITEM_HEADING.fullmatch, row.filled)):
@@ -44,10 +38,11 @@ def read_baskets(text: Text, separator: str) -> Table:
         key: column
         for column, key in enumerate(sorted(spellings, key=lambda key: key.zfill(20) if key.isdigit() else key))
     }
-    _check_size(len(sizes), len(columns), text.source)
-    ones = np.array([columns[folded(item)] for item in numbers], np.uint64)[items]
-    bits = np.zeros((len(sizes), words_for(len(columns))), np.uint64)
-    np.bitwise_or.at(bits, (np.repeat(np.arange(len(sizes)), sizes), ones >> 6), np.uint64(1) << (ones & 63))
+    check_cells(len(sizes), len(columns), text.source)
+    bits = spill.zeros((len(sizes), words_for(len(columns))), np.uint64)
+    set_ones(
+        bits, np.repeat(np.arange(len(sizes)), sizes), np.array([columns[folded(item)] for item in numbers])[items]
+    )
     return Table.of_bits(BitRows(bits, len(columns), tuple(spellings[key] for key in columns)), text.source, "baskets")
 
 
@@ -71,7 +66,7 @@ def read_libsvm(text: Text) -> Table:
             raise InputError(f"{text.source}{where} is not in LIBSVM format: {error}") from error
         text.line += chunk.count(b"\n")
     width = max(X.shape[1] for X, _ in parts)
-    _check_size(1, width, text.source)
+    check_cells(1, width, text.source)
     X = sparse.vstack([with_width(X, width) for X, _ in parts], "csr")
     return replace(table_of_sparse(X, text.source), examples=(X, np.concatenate([y for _, y in parts])))
 
@@ -86,7 +81,7 @@ def table_of_sparse(X: Any, source: str) -> Table:
     used = np.flatnonzero(np.bincount(X.indices, minlength=1))
 
     def read() -> Iterator[Block]:
-        _check_size(X.shape[0], len(used), source)
+        check_cells(X.shape[0], len(used), source)
         if not len(used):
             raise InputError(f"{source} has no features")
         if np.isin(X.data, (0, 1)).all():

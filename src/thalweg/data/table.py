@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from thalweg.data.binary import MOST_COLUMNS, BitRows, blocks
+from thalweg.data.binary import BitRows, blocks, check_cells
 from thalweg.errors import InputError
 from thalweg.kernels.bits import transposed, unpack_rows
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 FEW = 250  # distinct values, up to which a column is held as codes
-_MOST_BYTES_TO_KEEP = 300_000_000  # of blocks; past that a file is read again for each pass
+_MOST_BYTES_TO_KEEP = 200_000_000  # of blocks; past that a file is read again for each pass
 
 
 class Cells(NamedTuple):
@@ -82,11 +82,11 @@ class Table:
     form: str = "file"  # or "array", "pandas", "polars"; or "baskets" or "libsvm", where an absent column is all 0
     decimal: str | None = None
     examples: tuple[Any, np.ndarray] | None = field(default=None, repr=False)  # (X, y), if the format marks labels
+    bits: BitRows | None = field(default=None, repr=False)  # all of it, if it came packed
     _kept: list[Block] | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
-        if self.width > MOST_COLUMNS:
-            raise InputError(f"{self.source} has {self.width:,} columns; the limit is {MOST_COLUMNS:,}")
+        check_cells(0, self.width, self.source)
         seen: set[str] = set()
         for name in self.names or ():
             if name in seen:
@@ -96,7 +96,7 @@ class Table:
     @classmethod
     def of_bits(cls, rows: BitRows, source: str, form: str) -> "Table":
         parts = [Block(part.stop - part.start, rows[part]) for part in blocks(len(rows), 1 + rows.columns // 16)]
-        return cls(lambda: parts, rows.columns, rows.names, source, form)
+        return cls(lambda: parts, rows.columns, rows.names, source, form, bits=rows)
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -106,7 +106,7 @@ class Table:
         if self._kept is not None:
             yield from self._kept
             return
-        kept, size = [], 0
+        kept, size = list[Block](), 0
         for block in filter(lambda block: block.rows, self.read()):
             size += block.nbytes
             kept = [*kept, block] if size <= _MOST_BYTES_TO_KEEP else []

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Self
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
 from thalweg.data.binary import BitRows, blocks
 from thalweg.densities.base import PARTICLES, Density, Proposal, log_sum, require, require_floats, require_shares
+from thalweg.gpu import uses_gpu
 from thalweg.kernels.nade.evaluate import row_losses
 from thalweg.kernels.nade.layout import Shape, Workspace, new_workspace
 from thalweg.kernels.nade.sample import Filters, draw
@@ -59,8 +61,19 @@ class Network:
             draw(spaces[rank], self.w, filters, np.zeros_like(spaces[rank].masks), start, stop)
 
         run_in_rounds(part, len(which), size * self.cost, len(spaces))
+        return self._in_table_order(filters.out), filters.log_weights
+
+    def _in_table_order(self, bits: np.ndarray) -> np.ndarray:
         back = np.argsort(self.order)
-        return BitRows(filters.out, rows.columns).recoded(back, self.flips[back]).bits, filters.log_weights
+        return BitRows(bits, self.shape.columns).recoded(back, self.flips[back]).bits
+
+    def sample(self, unknown: BitRows, count: int, rng: np.random.Generator, threads: int) -> np.ndarray:
+        """`unknown` is one row with every cell missing."""
+        seeds = rng.integers(2**64, size=count, dtype=np.uint64)
+        return self.draw(unknown, np.zeros(count, np.int64), seeds, 1, threads)[0]
+
+    def on(self, device: str) -> "Network":
+        return _OnGPU(self.shape, self.w, self.order, self.flips) if uses_gpu(device) else self
 
     def tensors(self, prefix: str) -> dict[str, np.ndarray]:
         parts = {"shape": np.array(self.shape, np.int64), "order": self.order, "flips": self.flips}
@@ -80,6 +93,24 @@ class Network:
             require(is_whole and not (flips[follows] | flips[follows - 1]).any(), "a column order splits a variable")
         w = np.concatenate([tensors[f"{prefix}.{name}"].ravel() for name in "WVUbc"])
         return cls(shape, require_floats(w, (shape.size,), "a network's weights"), order, flips)
+
+
+class _OnGPU(Network):
+    @cached_property
+    def _weights(self) -> Any:
+        from thalweg.gpu.nade import to_device
+
+        return to_device(self.w.astype(np.float32))
+
+    def log_prob(self, rows: BitRows, threads: int) -> np.ndarray:
+        from thalweg.gpu.nade import DeviceRows
+
+        return -DeviceRows(self.shape, rows.recoded(self.order, self.flips)).row_losses(self._weights, None)
+
+    def sample(self, unknown: BitRows, count: int, rng: np.random.Generator, threads: int) -> np.ndarray:
+        from thalweg.gpu.nade import sample
+
+        return self._in_table_order(sample(self.shape, self._weights, unknown.recoded(self.order).linked, count, rng))
 
 
 @dataclass(frozen=True)
@@ -117,8 +148,7 @@ class Autoregressive(Density):
         unknown = self.variables.rows(np.full((1, len(self.variables)), -1))
         out, chosen = np.empty((count, unknown.bits.shape[1]), np.uint64), rng.choice(self.strata, count, p=self.shares)
         for number, network in enumerate(self.networks):
-            seeds = rng.integers(2**64, size=np.count_nonzero(chosen == number), dtype=np.uint64)
-            out[chosen == number] = network.draw(unknown, np.zeros(len(seeds), np.int64), seeds, 1, threads)[0]
+            out[chosen == number] = network.sample(unknown, int(np.sum(chosen == number)), rng, threads)
         return self.rows(out)
 
     def propose(self, rows: BitRows, filters: int, seeds: np.ndarray, threads: int) -> Proposal:
@@ -131,6 +161,9 @@ class Autoregressive(Density):
             bits[:, number] = particles.reshape(bits[:, number].shape)
             log_weights[:, number] = weights.reshape(-1, filters, PARTICLES) + np.log(share / (filters * PARTICLES))
         return Proposal(bits, log_weights)
+
+    def on(self, device: str) -> Self:
+        return replace(self, networks=tuple(network.on(device) for network in self.networks))
 
     def impartial(self, rows: BitRows) -> Iterator[tuple[np.ndarray, Density]]:
         if not self.judges:

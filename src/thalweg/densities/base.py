@@ -8,6 +8,7 @@ from typing import ClassVar, NamedTuple, Self
 import numpy as np
 
 from thalweg.data.binary import BitRows, Variables
+from thalweg.errors import InputError
 
 PARTICLES = 16  # in one filter
 
@@ -54,6 +55,12 @@ class Density(ABC):
     @abstractmethod
     def propose(self, rows: BitRows, filters: int, seeds: np.ndarray, threads: int) -> Proposal:
         """A row's guesses depend on that row and its seed alone."""
+
+    def on(self, device: str) -> Self:
+        """The same density, to be scored and sampled there."""
+        if device != "cpu":
+            raise InputError(f"only NADE and FVSBN take a device, and this model is a {self.kind}")
+        return self
 
     def impartial(self, rows: BitRows) -> Iterator[tuple[np.ndarray, "Density"]]:
         """The rows in groups, each with a density that was not trained on them, where there is one."""

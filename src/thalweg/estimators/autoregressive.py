@@ -14,6 +14,7 @@ from thalweg.densities.autoregressive import Autoregressive, Network
 from thalweg.errors import InputError, check_count, check_range
 from thalweg.estimators.base import one_more_pass, seed_from
 from thalweg.estimators.density import Fit, ValidatedEstimator
+from thalweg.gpu import uses_gpu
 from thalweg.kernels.nade.layout import Shape
 from thalweg.methods import Adam, Auto, Method
 from thalweg.methods.catalogue import name_of, resolve
@@ -39,6 +40,7 @@ class _AutoregressiveEstimator(ValidatedEstimator):
     refit: bool
     patience: int | None
     dtype: Any
+    device: str
     checkpoint: str | os.PathLike[str] | None
 
     @abstractmethod
@@ -76,13 +78,16 @@ class _AutoregressiveEstimator(ValidatedEstimator):
     def _check(self, rows: BitRows) -> None:
         self._wishes(rows)
         self._chosen_method()
+        uses_gpu(self.device)
 
     def _prepare(self, session: Session) -> None:
         session.checkpoints = Checkpoints(self.checkpoint)
 
     def _fit(self, data: Splits, session: Session, seed: int) -> Fit:
         method, dtype = self._chosen_method(), float_type(self.dtype).name
-        trainer = Trainer(data.train, data.valid, session, seed, dtype, method, self.patience, data.redraws)
+        trainer = Trainer(
+            data.train, data.valid, session, seed, dtype, method, self.patience, data.redraws, self.device
+        )
         fitted = fit_nade(trainer, self._wishes(data.train), data.hashes)
         self.__dict__.pop("_online", None)
         report = {"method": name_of(method) if method else "adam", **fitted.chosen}
@@ -108,7 +113,7 @@ class _AutoregressiveEstimator(ValidatedEstimator):
         ):
             coded, (_, hidden, reach) = rows.recoded(network.order, network.flips), network.shape
             options: dict[str, Any] = {"l1": self.l1 or 0.0, "l2": self.l2, "direct": reach, "n_jobs": self.n_jobs}
-            objective = objectives.NADE(coded, hidden, network.w.dtype, **options)
+            objective = objectives.NADE(coded, hidden, network.w.dtype, device=self.device, **options)
             results.append(one_more_pass(objective, method, network.w if known else None, last, seed))
         networks = tuple(
             replace(network, w=result.x) for network, result in zip(density.networks, results, strict=True)
@@ -159,7 +164,8 @@ class NADE(_AutoregressiveEstimator):
     dtype : {"float32", "float64"}
     n_jobs : int, optional
         Threads; all cores by default. A seed and a number of threads always give the same model.
-    device : {"cpu"}
+    device : {"cpu", "cuda"}
+        Where to train, score and sample. It is not saved with the model.
     checkpoint : path, optional
         A folder in which a long fit keeps its progress. The same fit, started again, resumes from it.
     random_state : int or generator, optional
@@ -169,6 +175,8 @@ class NADE(_AutoregressiveEstimator):
         Overrides the kind of a column, by name or position: "id", "binary", "categorical", "numeric" or "ignored".
     missing : list of str, optional
         The cells that stand for no value, besides empty ones. By default ?, NA, N/A, #N/A, NaN and null.
+    scheduler : optional
+        The address of a Dask scheduler, or a client. The networks then train on its workers, and rows are scored there.
     """
 
     hidden: int | None = None
@@ -192,10 +200,9 @@ class NADE(_AutoregressiveEstimator):
     verbose: bool = False
     columns: Mapping[Any, str] | None = None
     missing: Sequence[str] | None = None
+    scheduler: Any = None
 
     def _structure(self, columns: int) -> dict[str, Any]:
-        if self.device != "cpu":
-            raise InputError(f"device must be 'cpu', not {self.device!r}: this version has no GPU kernels")
         for name in ("hidden", "networks"):
             if getattr(self, name) is not None:
                 check_count(name, getattr(self, name))
@@ -228,11 +235,13 @@ class FVSBN(_AutoregressiveEstimator):
     validation_fraction: float | None = None
     dtype: Any = "float32"
     n_jobs: int | None = None
+    device: str = "cpu"
     checkpoint: str | os.PathLike[str] | None = None
     random_state: Any = None
     verbose: bool = False
     columns: Mapping[Any, str] | None = None
     missing: Sequence[str] | None = None
+    scheduler: Any = None
 
     def _structure(self, columns: int) -> dict[str, Any]:
         return {"hidden": 0, "reach": columns - 1, "networks": 1}

@@ -23,6 +23,9 @@ from thalweg.result import Result, Status
 
 log = logging.getLogger("thalweg")
 
+_MOST_HELD_OUT = 100_000
+_OF_THE_MACHINE = ("checkpoint", "device", "scheduler")  # a file has no say in where later work is done
+
 
 def seed_from(random_state: Any) -> int:
     if random_state is None:
@@ -35,13 +38,14 @@ def seed_from(random_state: Any) -> int:
 
 
 def held_out_rows(n_rows: int, fraction: float | None, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """Training and validation rows. By default a tenth is held out, or up to a quarter to make 200 rows."""
+    """Training and validation rows. By default a tenth, up to 100,000, or a quarter to make 200 rows."""
     if fraction is not None:
         check_range("validation_fraction", fraction, 0, 1)
-    count = max(n_rows / 10, min(200, n_rows / 4)) if fraction is None else fraction * n_rows
-    shuffled = np.random.default_rng([seed, 2]).permutation(n_rows)
-    valid, train = np.split(shuffled, [min(n_rows - 1, max(1, round(count)))])
-    return np.sort(train), np.sort(valid)
+    usual = min(max(n_rows / 10, min(200, n_rows / 4)), _MOST_HELD_OUT)
+    count = usual if fraction is None else fraction * n_rows
+    is_held_out = np.zeros(n_rows, bool)
+    is_held_out[np.random.default_rng([seed, 2]).permutation(n_rows)[: min(n_rows - 1, max(1, round(count)))]] = True
+    return np.flatnonzero(~is_held_out), np.flatnonzero(is_held_out)
 
 
 def one_more_pass(objective: Objective, method: Method, x: np.ndarray | None, last: Result | None, seed: int) -> Result:
@@ -72,15 +76,14 @@ class Estimator(BaseEstimator, ABC):
         check_is_fitted(self)
         learned, tensors = self._stored()
         kind = next(base for base in type(self).__mro__ if base.__module__.startswith("thalweg."))
-        settings = {name: getattr(self, name) for name in kind._get_param_names() if name != "checkpoint"}  # type: ignore[attr-defined]
+        settings = {name: getattr(self, name) for name in kind._get_param_names() if name not in _OF_THE_MACHINE}  # type: ignore[attr-defined]
         about = {"model": kind.__name__, "settings": encode_all(settings), "version": thalweg.__version__}
         storage.write(path, storage.Stored(about | learned, tensors))
 
     @classmethod
     def from_stored(cls, stored: storage.Stored) -> Self:
         settings = decode_all(stored.description["settings"])
-        settings.pop("checkpoint", None)  # a file has no say in where a later fit writes
-        estimator = cls(**settings)
+        estimator = cls(**{name: value for name, value in settings.items() if name not in _OF_THE_MACHINE})
         estimator._restore(stored)
         return estimator
 

@@ -21,6 +21,7 @@ from thalweg.queries.model import TableDensity
 from thalweg.result import Record, Status
 from thalweg.search.missing import Splits, completed
 from thalweg.search.session import Session
+from thalweg.workers import connected
 
 Fit = tuple[densities.Density, Status, list[Record], dict[str, Any]]
 
@@ -55,7 +56,7 @@ class DensityEstimator(DensityMixin, Estimator):
 
     def _model(self) -> TableDensity:
         check_is_fitted(self)
-        return TableDensity(self.density_, self.schema_)
+        return TableDensity(self.density_.on(getattr(self, "device", "cpu")), self.schema_)
 
     def _threads(self) -> int:
         return thread_count(self.n_jobs)
@@ -66,7 +67,7 @@ class DensityEstimator(DensityMixin, Estimator):
         It is exact, unless a row lacks so many cells that they have to be sampled; `score_table` says which do.
         """
         model = self._model()
-        return model.scores(model.table(X), self._threads()).log_probs
+        return model.scores(model.table(X), self._threads(), getattr(self, "scheduler", None)).log_probs
 
     def score(self, X: Any, y: Any = None) -> float:
         """The mean log-probability of the rows."""
@@ -77,7 +78,7 @@ class DensityEstimator(DensityMixin, Estimator):
         import polars as pl
 
         table = (model := self._model()).table(X)
-        scores = model.scores(table, self._threads())
+        scores = model.scores(table, self._threads(), getattr(self, "scheduler", None))
         blank = {
             "row": (rows := np.arange(len(scores.log_probs))),
             "log_prob": 0,
@@ -140,7 +141,7 @@ class DensityEstimator(DensityMixin, Estimator):
         return in_form(ranked_anomalies(model, table, top, self._threads()), table.form)
 
     def _stored(self) -> storage.Stored:
-        description, tensors = self._model().stored()
+        description, tensors = TableDensity(self.density_, self.schema_).stored()
         return storage.Stored(description | {"report": self.report_}, tensors)
 
     def _restore(self, stored: storage.Stored) -> None:
@@ -200,7 +201,12 @@ class ValidatedEstimator(DensityEstimator):
         if valid is None:
             parts = held_out_rows(len(train), self.validation_fraction, seed) if len(train) > 1 else ([0], [0])
             train, valid = train[parts[0]], train[parts[1]]
-        with session.bars.shown(self.verbose), session.limited_to(self.max_seconds):
+            del parts
+        with (
+            connected(getattr(self, "scheduler", None)) as session.client,
+            session.bars.shown(self.verbose),
+            session.limited_to(self.max_seconds),
+        ):
             self._prepare(session)
             density, status, self.trace_, report = self._fit(completed(train, valid, session, seed), session, seed)
         session.checkpoints.flush() if session.halted_by is Status.INTERRUPTED else session.checkpoints.discard()

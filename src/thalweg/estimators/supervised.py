@@ -153,8 +153,7 @@ class SupervisedEstimator(Estimator):
         return self.design_.targets(table, isinstance(self, RegressorMixin))
 
     def _table_of(self, X: Any) -> Table:
-        schema = self.design_ and self.design_.schema
-        return as_table(X, "X", schema and schema.names, schema and schema.form)
+        return as_table(X, "X", self.design_.schema.names, self.design_.schema.form) if self.design_ else as_table(X)
 
     def _features(self, X: Any) -> Any:
         if getattr(self, "design_", None) is not None:
@@ -164,8 +163,7 @@ class SupervisedEstimator(Estimator):
         table = as_table(X, "X", self._names())
         if table.examples:
             return marked_examples(table, getattr(self, "n_features_in_", None))[0]
-        frame = table.to_polars()
-        return frame.select(self._names()).cast(float) if self._names() else frame.cast(float).to_numpy()
+        raise InputError(f"this model was fitted to numbers in memory; load {table.source} into an array or a frame")
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, X_val: Any, y_val: Any) -> Self:
         for learned in ("weights_", "_online"):

@@ -89,7 +89,7 @@ def reorder_columns(bits: np.ndarray, order: np.ndarray, scratch: np.ndarray, ou
 def transposed(bits: np.ndarray, columns: int) -> np.ndarray:
     """Packed rows as packed columns, or the other way."""
     out = np.empty((columns, words_for(len(bits))), np.uint64)
-    _transpose_all(np.require(bits, requirements="CW"), np.empty(64, np.uint64), out)
+    _transpose_all(np.require(bits, requirements=["C", "W"]), np.empty(64, np.uint64), out)
     return out
 
 
@@ -167,7 +167,7 @@ def tally_levels(
     slot = 0
     for i in range(len(starts)):
         for r in range(firsts[i], lasts[i]):
-            level = 0
+            level = np.int64(0)
             for d in range(widths[i]):
                 level += (d + 1) * np.int64(bits_from(bits[r], starts[i] + d) & ONE)
             out[slot + level] += weights[r]

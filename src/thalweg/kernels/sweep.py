@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from thalweg.kernels.jit import kernel
+from thalweg.kernels.jit import inline, kernel
 from thalweg.kernels.rules import Rule
 from thalweg.kernels.threads import meet, share
-from thalweg.kernels.vector import filled, if_less
+from thalweg.kernels.vector import Vector, filled, if_less
 from thalweg.kernels.views import DOTS, span, width
 
 
@@ -45,6 +45,12 @@ class Plan(NamedTuple):
         return Plan(rows, 1, steps, *others)
 
 
+@inline
+def shrunk(x: Vector, amount: Vector) -> Vector:
+    """The proximal step of an L1 penalty."""
+    return x - if_less(abs(x), amount, x, if_less(x, 0.0, -amount, amount))
+
+
 @cache
 def update_for(rule: Rule) -> Callable[..., None]:
     apply, slots = rule
@@ -71,7 +77,7 @@ def update_for(rule: Rule) -> Callable[..., None]:
                 change, gain, first, second = apply(x, gradient, first, second, step, constants)
                 x += change
                 if l1:
-                    x -= if_less(abs(x), l1 * gain, x, if_less(x, 0.0, -l1, l1) * gain)
+                    x = shrunk(x, l1 * gain)
                 weights[i] = x
                 if slots > 0:
                     firsts[i] = first

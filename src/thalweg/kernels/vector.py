@@ -102,9 +102,16 @@ def _lanewise(function: Any, arity: int, emit: Callable[..., Any]) -> None:
         lower_builtin(function, *scalars, VectorType, *[types.Any] * (arity - position - 1))(lower)
 
 
-def _compiled_only(emit: Callable[..., Any]) -> Any:
+# Uncompiled, these take PyTorch tensors, so that an update rule serves a GPU as it stands.
+_ON_TENSORS: dict[str, Any] = {
+    "sqrt": lambda x: x.sqrt(),
+    "if_less": lambda a, b, then, otherwise: then.where(a < b, otherwise),
+}
+
+
+def _operation(emit: Callable[..., Any]) -> Any:
     def function(*arguments: Any) -> Any:
-        raise TypeError(f"{emit.__name__} exists only in compiled code")
+        return _ON_TENSORS[emit.__name__](*arguments)
 
     function.__doc__ = emit.__doc__
     _lanewise(function, emit.__code__.co_argcount - 2, emit)
@@ -122,13 +129,13 @@ _lanewise(operator.neg, 1, _instruction("fneg"))
 _lanewise(abs, 1, lambda builder, vector, x: call_llvm(builder, f"llvm.fabs.{vector.suffix}", x.type, [x]))
 
 
-@_compiled_only
+@_operation
 def sqrt(builder: Any, vector: VectorType, x: Any) -> Any:
     """The square root of each lane."""
     return call_llvm(builder, f"llvm.sqrt.{vector.suffix}", x.type, [x])
 
 
-@_compiled_only
+@_operation
 def if_less(builder: Any, _: VectorType, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
     """`then` in the lanes where left < right, `otherwise` elsewhere (and so where either is NaN)."""
     return builder.select(builder.fcmp_ordered("<", left, right), then, otherwise)
@@ -141,7 +148,7 @@ def _if_less_on_scalars(left: Any, *_: Any) -> Any:
     return None
 
 
-@_compiled_only
+@_operation
 def low_bits_as_exponent(builder: Any, vector: VectorType, x: Any) -> Any:
     """The power of two whose biased exponent is in the lowest bits of x."""
     mantissa_bits = vector.integer_register([23 if vector.dtype.bitwidth == 32 else 52] * vector.lanes)

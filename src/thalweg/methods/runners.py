@@ -1,20 +1,20 @@
 """The cheapest way to carry out a sweep's plan on a given objective."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from thalweg.kernels import lazy, rules
 from thalweg.kernels.jit import pointer_to
-from thalweg.kernels.sweep import Buffers, Plan, fused_sweep, sweep, update_for
+from thalweg.kernels.sweep import Buffers, Plan, fused_sweep, shrunk, sweep, update_for
 from thalweg.kernels.threads import COST_BETWEEN_INTERRUPTS, new_barrier, run_team, team_size
 from thalweg.kernels.views import DOTS, aligned_zeros
 from thalweg.problem import Problem
 from thalweg.protocols import Compiled, IsLinear, Objective
 
 _COST_WORTH_A_MEMBER = 20_000  # per batch; a spinning barrier is far cheaper than waking a thread
-_MOST_UPDATES = 1 << 16
+_MOST_UPDATES, _UPDATES_ON_A_DEVICE = 1 << 16, 500
 _LAZY_KINDS = {rules.plain: lazy.PLAIN, rules.anchored: lazy.SVRG, rules.sag: lazy.SAG, rules.saga: lazy.SAGA}
 
 
@@ -37,6 +37,8 @@ def runner_for(
 ) -> Runner:
     """`racers` threads take turns at the steps of a one-row plan, without waiting for each other."""
     objective = problem.objective
+    if objective.accelerator:
+        return _accelerated(objective, rule, buffers)
     if isinstance(objective, IsLinear) and runs_lazily(objective, rule, example.batch_size, len(buffers.metric) > 0):
         return _lazy(objective, _LAZY_KINDS[rule], buffers, racers, table)
     if not isinstance(objective, Compiled):
@@ -79,6 +81,35 @@ def _interpreted(problem: Problem, rule: rules.Rule, buffers: Buffers) -> Runner
         return loss * len(rows)
 
     return Runner(lambda plan: loop(accumulate, None, update_for(rule), buffers, plan, None, 0), 16)
+
+
+def _accelerated(objective: Objective, rule: rules.Rule, host: Buffers) -> Runner:
+    """The same loop and rule on tensors. The state goes to the device and back once for a whole plan."""
+    loop = sweep.py_func  # type: ignore[attr-defined]
+    device: Any = objective.accelerator
+    l1, l2 = (device.tensor(part.astype(host.w.dtype)) for part in objective.penalty.strengths(len(host.w)))
+
+    def update(buffers: Any, plan: Plan, k: int, rank: int) -> None:
+        w, second = buffers.w, plan.second_slots[k] if len(plan.second_slots) else 1
+        slots = [buffers.slots[row] if rule.slots > number else w for number, row in enumerate((0, second))]
+        step = float(plan.steps[k]) * (buffers.metric if len(buffers.metric) else 1)
+        change, gain, *news = rule.apply(w, buffers.gradients[0] + l2 * w, *slots, step, plan.constants[k].tolist())
+        for slot, new in list(zip(slots, news, strict=True))[: rule.slots]:
+            slot.copy_(new)
+        w.copy_(shrunk(w + change, l1 * gain) if objective.penalty.has_l1 else w + change)
+        buffers.gradients.zero_()
+        if len(buffers.average):
+            buffers.average.lerp_(w, float(plan.averaging[k]))
+
+    def run(plan: Plan) -> float:
+        there: Any = Buffers(*map(device.tensor, host._replace(gradients=np.zeros_like(host.w)[None])))
+        accumulate = objective.accelerator.accumulate  # type: ignore[union-attr]
+        loss = float(loop(accumulate, None, update, there, plan._replace(rows=device.tensor(plan.rows)), None, 0))
+        for name in ("w", "slots", "average"):
+            getattr(host, name)[...] = getattr(there, name).cpu().numpy()
+        return loss
+
+    return Runner(run, _UPDATES_ON_A_DEVICE)
 
 
 def _lazy(objective: IsLinear, kind: int, buffers: Buffers, racers: int, table: np.ndarray | None) -> Runner:

@@ -20,6 +20,19 @@ from thalweg.protocols import Objective
 from thalweg.result import Status, Stop
 
 _ORDERS = ("reshuffle", "shuffle-once", "replacement", "given")
+_ROWS_IN_A_WINDOW, _ROWS_IN_A_RUN = 1 << 20, 1 << 9
+
+
+def shuffled(n_rows: int, rng: np.random.Generator) -> np.ndarray:
+    """Past two million rows: runs of rows at random, mixed within windows, so that a mapped file is read in pages."""
+    if n_rows <= 2 * _ROWS_IN_A_WINDOW:
+        return rng.permutation(n_rows)
+    starts, order, done = _ROWS_IN_A_RUN * rng.permutation(-(-n_rows // _ROWS_IN_A_RUN)), np.empty(n_rows, np.int64), 0
+    for window in np.array_split(starts, n_rows // _ROWS_IN_A_WINDOW):
+        rows = (window[:, None] + np.arange(_ROWS_IN_A_RUN)).ravel()
+        rows = rng.permutation(rows[rows < n_rows])
+        order[done : done + len(rows)], done = rows, done + len(rows)
+    return order
 
 
 @dataclass(kw_only=True)
@@ -175,7 +188,7 @@ class Sweep(Method):
             return np.arange(problem.n_rows)
         if self.order == "replacement":
             return problem.rng(epoch).integers(problem.n_rows, size=problem.n_rows)
-        return problem.rng(epoch if self.order == "reshuffle" else 0).permutation(problem.n_rows)
+        return shuffled(problem.n_rows, problem.rng(epoch if self.order == "reshuffle" else 0))
 
     def plan(self, state: SweepState, rows: np.ndarray) -> Plan:
         firsts = np.arange(0, len(rows), state.batch_size)

@@ -46,7 +46,7 @@ class KernelObjective(Objective):
         return kept
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_per_thread"}
+        return {name: value for name, value in vars(self).items() if name not in ("_per_thread", "accelerator")}
 
     def average(
         self, rows: Rows, outputs: int, add: Callable[..., float], size: int | None = None

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from thalweg.data.binary import BitRows, as_bit_rows
-from thalweg.errors import check_count
+from thalweg.errors import InputError, check_count
+from thalweg.gpu import uses_gpu
 from thalweg.kernels.nade import evaluate
 from thalweg.kernels.nade.curvature import add_products
 from thalweg.kernels.nade.layout import Shape, Workspace, b_start, new_workspace, u_start
@@ -37,6 +38,8 @@ class NADE(KernelObjective):
         The L1 constant of the direct weights, if it is not `l1`.
     n_jobs : int, optional
         Threads; all cores by default.
+    device : {"cpu", "cuda"}
+        Where losses, gradients and the sweeps of stochastic methods are computed.
     """
 
     weight_scale = 0.5
@@ -52,6 +55,7 @@ class NADE(KernelObjective):
         direct: int = 0,
         direct_l1: float | None = None,
         n_jobs: int | None = None,
+        device: str = "cpu",
     ) -> None:
         check_count("hidden", hidden, 0)
         check_count("direct", direct, 0)
@@ -63,13 +67,30 @@ class NADE(KernelObjective):
             Block(0, u_start(shape, 0), l1, l2),
             Block(u_start(shape, 0), b_start(shape), l1 if direct_l1 is None else direct_l1, l2),
         )
+        self._uses_gpu = uses_gpu(device)
+        if self._uses_gpu and self.dtype != np.float32:
+            raise InputError("device='cuda' works in float32 only")
         self.is_network = shape.hidden > 0
         self._take(data)
 
     def _take(self, data: BitRows) -> None:
         self.data, self.n_rows, self.density = data, len(data), data.density()
         self.row_cost = self.shape.row_cost(self.density)
-        vars(self).pop("_alike", None)
+        for cached in ("_alike", "accelerator"):
+            vars(self).pop(cached, None)
+
+    def replace_bits(self, bits: np.ndarray) -> None:
+        """Other values for the same rows, between two epochs of a run."""
+        self.data.bits[:] = bits
+        vars(self).pop("accelerator", None)
+
+    @cached_property
+    def accelerator(self) -> Any:  # type: ignore[override]
+        if not self._uses_gpu:
+            return None
+        from thalweg.gpu.nade import DeviceRows
+
+        return DeviceRows(self.shape, self.data)
 
     def on(self, *data: Any) -> "NADE":
         other = copy.copy(self)
@@ -107,7 +128,13 @@ class NADE(KernelObjective):
     def new_context(self) -> Workspace:
         return new_workspace(self.shape, self.data.bits, self.data.linked, self.dtype)
 
+    def loss_and_grad(self, w: np.ndarray, rows: Rows) -> tuple[float, np.ndarray]:
+        return self.accelerator.loss_and_grad(w, rows) if self.accelerator else super().loss_and_grad(w, rows)
+
     def loss(self, w: np.ndarray, rows: Rows) -> float:
+        if self.accelerator:
+            return float(self.accelerator.row_losses(self.accelerator.tensor(w), rows).mean())
+
         def add(work: Workspace, rows: np.ndarray, scale: float) -> float:
             losses = np.empty(len(rows))
             evaluate.row_losses(work, w, rows, losses)
@@ -141,7 +168,14 @@ class FVSBN(NADE):
     """The fully visible sigmoid belief net: a logistic regression of each column on those before it. Convex."""
 
     def __init__(
-        self, X: Any, dtype: DTypeLike = "float32", *, l1: float = 0.0, l2: float = 0.0, n_jobs: int | None = None
+        self,
+        X: Any,
+        dtype: DTypeLike = "float32",
+        *,
+        l1: float = 0.0,
+        l2: float = 0.0,
+        n_jobs: int | None = None,
+        device: str = "cpu",
     ) -> None:
         data = as_bit_rows(X)
-        super().__init__(data, 0, dtype, l1=l1, l2=l2, direct=data.columns, n_jobs=n_jobs)
+        super().__init__(data, 0, dtype, l1=l1, l2=l2, direct=data.columns, n_jobs=n_jobs, device=device)

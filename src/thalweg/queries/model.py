@@ -2,8 +2,9 @@
 
 import logging
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -16,10 +17,11 @@ from thalweg.densities import KINDS, Density
 from thalweg.densities.base import require
 from thalweg.errors import InputError
 from thalweg.queries.cells import Chosen, firsts_of
-from thalweg.queries.completions import marginals, posterior_draws
+from thalweg.queries.completions import Marginals, marginals, posterior_draws
 from thalweg.queries.imputation import most_probable
 from thalweg.queries.sampling import sample_given
 from thalweg.storage import Stored
+from thalweg.workers import workers_for
 
 if TYPE_CHECKING:
     import polars as pl
@@ -61,7 +63,7 @@ class TableDensity:
             if (about.get("schema") or {}).get("columns")
             else None
         )
-        density = KINDS[about["density"]].from_tensors(stored.tensors, schema and schema.variables.linked)
+        density = KINDS[about["density"]].from_tensors(stored.tensors, schema.variables.linked if schema else None)
         schema = schema or Schema.from_stored(about.get("schema"), about["names"], density.columns)
         require(schema.variables.bits == density.columns, "the schema does not fit the model")
         return cls(density, schema)
@@ -74,15 +76,23 @@ class TableDensity:
         """By the rule of succession, a value never seen in n rows has a chance of 1 / (n + 2)."""
         return math.log(max(self.schema.rows, 100) + 2)
 
-    def scores(self, table: Table, threads: int) -> Scores:
+    def scores(self, table: Table, threads: int, scheduler: Any = None) -> Scores:
         parts, errors, unseen, done = [], {}, [], 0
-        for encoded in self.schema.encoded_blocks(table):
-            found = marginals(self.density, encoded.rows, threads)
-            parts.append(found.log_probs)
-            if not found.is_exact.all():
-                errors[done] = np.where(found.is_exact, np.nan, found.errors)
-            unseen.append(encoded.unseen[:, 0])
-            done += len(encoded.rows)
+
+        def jobs(pieces: int) -> Iterator[Callable[[Density], Marginals]]:
+            for encoded in self.schema.encoded_blocks(table):
+                unseen.append(encoded.unseen[:, 0])
+                for start in range(0, len(encoded.rows), size := -(-len(encoded.rows) // pieces)):
+                    yield partial(
+                        marginals, rows=encoded.rows[start : start + size], threads=threads if pieces == 1 else 1
+                    )
+
+        with workers_for(1, threads, scheduler) as workers:
+            for found in workers.map(jobs(workers.capacity), self.density):
+                parts.append(found.log_probs)
+                if not found.is_exact.all():
+                    errors[done] = np.where(found.is_exact, np.nan, found.errors)
+                done += len(found.log_probs)
         result = Scores(np.concatenate(parts), np.full(done, np.nan) if errors else None, None)
         for start, part in errors.items():
             result.errors[start : start + len(part)] = part  # type: ignore[index]
@@ -147,7 +157,7 @@ class TableDensity:
         for number in np.unique(encoded.empty_constants[:, 1]).tolist():
             rows = encoded.empty_constants[encoded.empty_constants[:, 1] == number, 0]
             changes[encoded.places[number]] = rows, [self.schema.columns[number].levels[0]] * len(rows)
-        return changes  # type: ignore[return-value]
+        return changes
 
     def imputation(self, table: Table, threads: int) -> tuple[Changes, "pl.DataFrame"]:
         """The most probable values, and a frame with a row for each filled cell."""

@@ -31,7 +31,7 @@ def ranked_anomalies(model: TableDensity, table: Table, top: int | None, threads
         if (place := _place(encoded, column)) is not None
     }
     for rank in range(CELLS_SHOWN):
-        cells = []
+        cells: list[tuple[Any, ...]] = []
         for row, column, level, chance in zip(
             explained.tolist(),
             columns[:, rank].tolist(),

@@ -39,7 +39,11 @@ def _curves(results: Results, styles: Styles) -> Iterator[Chart]:
 def _curve(record: dict[str, Any], unit: str, floor: float, styles: Styles) -> dict[str, Any]:
     curve, method, first = record["curve"], record["method"], record["seed"] == 0
     kept = np.unique(np.geomspace(1, len(curve["loss"]), _POINTS_PER_CURVE).round().astype(int) - 1)
-    trace = {"x": numbers(curve[unit][kept], 4), "y": numbers(curve["loss"][kept] - floor, 6), "mode": "lines"}
+    trace: dict[str, Any] = {
+        "x": numbers(curve[unit][kept], 4),
+        "y": numbers(curve["loss"][kept] - floor, 6),
+        "mode": "lines",
+    }
     if record["status"] == "diverged":
         trace |= {"mode": "lines+markers", "marker": {"symbol": "x", "size": 7}}
     names = {"name": label(method), "legendgroup": method, "showlegend": first}

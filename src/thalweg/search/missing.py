@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from thalweg.data import spill
 from thalweg.data.binary import BitRows
 from thalweg.densities.autoregressive import Autoregressive
 from thalweg.queries.completions import posterior_draws
@@ -35,7 +36,7 @@ def filled_independently(rows: BitRows, rng: np.random.Generator) -> BitRows:
 
 
 def completed(train: BitRows, valid: BitRows, session: Session, seed: int) -> Splits:
-    hashes = np.concatenate([train.hashes(), valid.hashes()])
+    hashes = spill.stacked([train.hashes(), valid.hashes()])
     if train.missing is None and valid.missing is None:
         return Splits(train, valid, (), hashes)
     rows, n, rng = BitRows.joined([train, valid]), len(train), np.random.default_rng([seed, 5])

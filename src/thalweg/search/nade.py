@@ -35,6 +35,7 @@ _STRIDES = {"step": 3.0, "l1": 5.0, "direct_l1": 2.5}
 _LARGEST_STEP = 0.2
 PILOT_HIDDEN = 64
 _PILOT_CELLS = 6e7  # that a pilot visits, unless that is under four passes
+_MOST_PILOT_ROWS, _MOST_ROWS_VISITED = 2e6, 2e7  # of a very long table, a part teaches as much as the whole
 _MOST_DIRECT_WEIGHTS = 2_000_000  # a wider table gets them from nearby columns only
 _CLEAR_GAIN = 3e-4  # relative; less is taken for noise
 _GAIN_WORTH_MORE_UNITS = 4e-3
@@ -134,13 +135,17 @@ class _Search:
         self.done: dict[Recipe, Trained] = {}
         n, D = len(trainer.train), trainer.train.columns
         # Batch methods need many more passes than Adam, and few rows make for few updates.
-        passes = max(20, min(self.effort.most_rows / n, max(300, 3000 / trainer.batches)))
+        passes = max(
+            np.clip(_MOST_ROWS_VISITED / n, 2, 20), min(self.effort.most_rows / n, max(300, 3000 / trainer.batches))
+        )
         passes = wishes.max_passes or (passes if trainer.method is None else max(passes, 400))
         order = wishes.order or "file"
         self.full = Recipe(0, wishes.reach, l2=wishes.l2 * n, order=order, passes=float(passes), **FIRST_GUESS)
         if wishes.l1 is not None:
             self.full = replace(self.full, l1=wishes.l1 * n, direct_l1=wishes.l1 * n)
-        self.pilot_passes = passes if trainer.method else min(passes, max(4, _PILOT_CELLS / (n * D)))
+        self.pilot_passes = (
+            passes if trainer.method else min(passes, max(4, _PILOT_CELLS / (n * D)), _MOST_PILOT_ROWS / n)
+        )
         self.largest = max(PILOT_HIDDEN, min(self.effort.most_hidden, 2 ** int(np.log2(n))))
 
     def train(self, stage: str, recipes: list[Recipe]) -> list[Trained]:

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -12,12 +13,13 @@ from thalweg.data.binary import BitRows
 from thalweg.densities.autoregressive import Network
 from thalweg.errors import InputError
 from thalweg.methods import Adam, Method
-from thalweg.result import Iterate, Record, Status
+from thalweg.result import Iterate, Record, Result, Status
 from thalweg.search.orders import column_order
 from thalweg.search.session import Session
 
 _WORTHWHILE = 1e-4  # a relative gain in validation loss that is worth waiting for
 _ROWS_TO_JUDGE_REFIT = 5000
+_ROWS_WORTH_ROUNDING_TO = 1_000_000  # a refit is of whole passes, or whole stretches of so many rows
 _REFIT_PASSES, _REFIT_STEP = 0.3, 0.6  # of the first run's; longer starts to overfit the old rows
 
 
@@ -59,6 +61,7 @@ class Trainer:
     patience: int | None
     # The training and then the validation rows again, with other draws for their missing cells.
     redraws: tuple[BitRows, ...] = ()
+    device: str = "cpu"
 
     @cached_property
     def batch_size(self) -> int:
@@ -84,7 +87,9 @@ class Trainer:
     def _objective(self, recipe: Recipe, rows: BitRows, order: np.ndarray, threads: int) -> objectives.NADE:
         penalties = {name: getattr(recipe, name) / len(rows) for name in ("l1", "l2", "direct_l1")}
         coded = rows.recoded(order, self._flips[order])
-        return objectives.NADE(coded, recipe.hidden, self.dtype, direct=recipe.reach, n_jobs=threads, **penalties)
+        return objectives.NADE(
+            coded, recipe.hidden, self.dtype, direct=recipe.reach, n_jobs=threads, device=self.device, **penalties
+        )
 
     def _seed(self, recipe: Recipe) -> int:
         return int(np.random.SeedSequence([self.seed, recipe.number]).generate_state(1)[0])
@@ -96,13 +101,16 @@ class Trainer:
         redraws = self._redraws(order, slice(len(self.train)))
         w, passes, status, trace = self._run(recipe, objective, None, self.valid.recoded(order, flips), redraws)
         network = Network(objective.shape, w, order, flips)
-        return Trained(recipe, network, network.log_prob(self.valid, threads), passes, status, trace)
+        return Trained(recipe, network, network.on(self.device).log_prob(self.valid, threads), passes, status, trace)
 
     def refit(self, trained: Trained, threads: int) -> Network:
         """Go on from a network's best weights for a while, with the validation rows among the training rows."""
         rows = self._all_rows
+        per_pass = 1 + len(rows) // _ROWS_WORTH_ROUNDING_TO
         recipe = replace(
-            trained.recipe, passes=math.ceil(trained.passes * _REFIT_PASSES), step=trained.recipe.step * _REFIT_STEP
+            trained.recipe,
+            passes=math.ceil(trained.passes * _REFIT_PASSES * per_pass) / per_pass,
+            step=trained.recipe.step * _REFIT_STEP,
         )
         objective = self._objective(recipe, rows, trained.network.order, threads)
         start, redraws = trained.network.w if recipe.passes else None, self._redraws(trained.network.order, slice(None))
@@ -113,7 +121,7 @@ class Trainer:
 
     def fit_without(self, like: Trained, number: int, kept: np.ndarray, threads: int) -> Network:
         """Train afresh for as long as `like` took, on only the `kept` of all training and validation rows."""
-        recipe, order = replace(like.recipe, passes=max(1.0, like.passes), number=number), like.network.order
+        recipe, order = replace(like.recipe, passes=like.passes or 1.0, number=number), like.network.order
         objective = self._objective(recipe, self._all_rows[kept], order, threads)
         return replace(like.network, w=self._run(recipe, objective, None, None, self._redraws(order, kept))[0])
 
@@ -141,26 +149,47 @@ class Trainer:
                 return start, done, Status(stored.description["status"]), trace
         method = self._method(recipe.step).for_objective(objective)
         patience = self.patience or (method.patience if self.method else max(4, 150 // self.batches))
-        lows, best_passes = [math.inf], done
-
-        def watch(iterate: Iterate) -> bool:
-            nonlocal best_passes
-            if redraws and method.streams:  # or the network would learn one draw's noise
-                objective.data.bits[:] = redraws[iterate.record.iteration % len(redraws)]
-            loss = iterate.record.validation
-            if loss is None or loss < lows[-1]:
-                best_passes = done + iterate.record.passes
-                self.session.checkpoints.keep(key, iterate.x, passes=best_passes, status=None)
-            lows.append(lows[-1] if loss is None else min(lows[-1], loss))
-            slow = len(lows) > patience + 1 and lows[-1 - patience] - lows[-1] < _WORTHWHILE * lows[-1]
-            return slow and self.method is None
-
-        label = f"{recipe.hidden} units, {recipe.order if isinstance(recipe.order, str) else 'given'} order"
         limits = {"max_passes": max(0, recipe.passes - done), "patience": patience, "seed": self._seed(recipe)}
-        result = self.session.minimize(label, objective, method, start, validation=valid, watch=watch, **limits)
+        label = f"{recipe.hidden} units, {recipe.order if isinstance(recipe.order, str) else 'given'} order"
+        run = _Run(label, key, objective, method, start, valid, redraws, limits, done, stops_when_slow=not self.method)
+        result = self.session.delegate(run)
         status = Status.EARLY_STOPPED if result.status is Status.STOPPED else result.status
+        scored = [record for record in result.trace if valid is None or record.validation == result.validation]
+        best_passes = done + (scored[-1 if valid is None else 0].passes if scored else 0)
         if status is Status.DIVERGED and valid is not None and self.method and best_passes == 0:
             raise InputError(f"Training with {result.method} diverged. Give it a smaller step.")
         if status is not Status.INTERRUPTED:
             self.session.checkpoints.keep(key, result.x, passes=best_passes, status=status, trace=result.trace)
         return result.x, best_passes, status, result.trace
+
+
+@dataclass
+class _Run:
+    """All that one call of `minimize` needs, so that it can be made on another machine."""
+
+    label: str
+    key: str
+    objective: objectives.NADE
+    method: Method
+    start: np.ndarray | None
+    valid: BitRows | None
+    redraws: list[np.ndarray]
+    limits: dict[str, Any]
+    passes_before: float
+    stops_when_slow: bool
+
+    def __call__(self, session: Session) -> Result:
+        lows, patience = [math.inf], self.limits["patience"]
+
+        def watch(iterate: Iterate) -> bool:
+            record = iterate.record
+            if self.redraws and self.method.streams:  # or the network would learn one draw's noise
+                self.objective.replace_bits(self.redraws[record.iteration % len(self.redraws)])
+            if record.validation is None or record.validation < lows[-1]:
+                session.checkpoints.keep(self.key, iterate.x, passes=self.passes_before + record.passes, status=None)
+            lows.append(lows[-1] if record.validation is None else min(lows[-1], record.validation))
+            slow = len(lows) > patience + 1 and lows[-1 - patience] - lows[-1] < _WORTHWHILE * lows[-1]
+            return slow and self.stops_when_slow
+
+        arguments = self.label, self.objective, self.method, self.start
+        return replace(session.minimize(*arguments, validation=self.valid, watch=watch, **self.limits), state=None)

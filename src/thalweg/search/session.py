@@ -1,6 +1,7 @@
 """What the runs of one fit share: threads, a deadline, Ctrl-C, progress and checkpoints."""
 
 import threading
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
@@ -13,6 +14,8 @@ from thalweg.protocols import Objective
 from thalweg.result import Iterate, Result, Status
 from thalweg.search.checkpoints import Checkpoints
 
+_SECONDS_BETWEEN_LOOKS = 0.2
+
 Job = TypeVar("Job")
 Outcome = TypeVar("Outcome")
 
@@ -24,6 +27,7 @@ class Session:
     checkpoints: Checkpoints = field(default_factory=lambda: Checkpoints(None))
     halt: threading.Event = field(default_factory=threading.Event)
     halted_by: Status | None = None
+    client: Any = None  # of Dask
 
     def stop(self, reason: Status) -> None:
         self.halted_by = self.halted_by or reason
@@ -58,15 +62,33 @@ class Session:
             self.stop(Status.INTERRUPTED)
         return result
 
+    def delegate(self, run: Callable[["Session"], Outcome]) -> Outcome:
+        """Call `run(session)` here or, with a session of its own that halts with this one, on the cluster."""
+        if self.client is None:
+            return run(self)
+        import cloudpickle
+        import distributed
+
+        halt = distributed.Event(client=self.client)
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # that the rows make the task large
+            future = self.client.submit(_run_on_worker, cloudpickle.dumps(run), halt.name, pure=False)
+        done = threading.Event()
+        future.add_done_callback(lambda _: done.set())
+        while not done.wait(_SECONDS_BETWEEN_LOOKS):
+            if self.halt.is_set():
+                halt.set()
+        return future.result()
+
     def each(self, stage: str, jobs: Sequence[Job], run: Callable[[Job, int], Outcome]) -> list[Outcome]:
         """Run `run(job, threads)` side by side. After a halt, only the jobs that had begun give an outcome."""
-        workers = max(1, min(self.threads, len(jobs)))
+        slots = self.threads if self.client is None else sum(self.client.nthreads().values())
+        workers = max(1, min(slots, len(jobs)))
         with self.bars.stage(stage, len(jobs)) as tick, ThreadPoolExecutor(workers) as pool:
 
             def one(number: int) -> list[Outcome]:
                 if self.halt.is_set() and number:
                     return []
-                outcome = run(jobs[number], self.threads // workers)
+                outcome = run(jobs[number], self.threads // workers if self.client is None else 1)
                 tick()
                 return [outcome]
 
@@ -77,3 +99,21 @@ class Session:
             except KeyboardInterrupt:
                 self.stop(Status.INTERRUPTED)
             return [outcome for future in futures for outcome in future.result()]
+
+
+def _run_on_worker(pickled: bytes, halt_name: str) -> Any:
+    import cloudpickle
+    import distributed
+
+    session, halt = Session(1), distributed.Event(halt_name, distributed.get_client())
+
+    def listen() -> None:
+        while not session.halt.is_set():
+            if halt.wait(_SECONDS_BETWEEN_LOOKS):
+                session.halt.set()
+
+    threading.Thread(target=listen, daemon=True).start()
+    try:
+        return cloudpickle.loads(pickled)(session)
+    finally:
+        session.halt.set()

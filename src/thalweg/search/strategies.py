@@ -38,7 +38,7 @@ def random(space: Space, judge: Judge, trials: int | None, rng: np.random.Genera
 
     def draw(values: Sequence[Any]) -> Any:
         if (interval := _interval(values)) is None:
-            return values[rng.integers(len(values))]
+            return values[int(rng.integers(len(values)))]
         low, high, logarithmic = interval
         return _short(math.exp(rng.uniform(math.log(low), math.log(high))) if logarithmic else rng.uniform(low, high))
 
@@ -51,7 +51,7 @@ def _short(value: float) -> float:
 
 def genetic(space: Space, judge: Judge, trials: int | None, rng: np.random.Generator) -> None:
     """The better half survives, and pairs off for one-point crossover and mutation (Nikolaou 2012, section 4.4)."""
-    sizes, seen = np.array([len(values) for values in space.values()]), set()
+    sizes, seen = np.array([len(values) for values in space.values()]), set[tuple[int, ...]]()
     population = rng.integers(sizes, size=(_POPULATION, len(sizes)))
     for _ in range(_GENERATIONS):
         affordable = []

@@ -131,7 +131,7 @@ def tune(
     pilot = _sample(whole, max(_FEWEST_PILOT_ROWS, round(pilot_rows * (objective.n_rows or 1))), rng)
     if isinstance(held_out := validation_objective(whole, validation), Objective):
         held_out = _sample(held_out.detached(whole.threads), max(_FEWEST_VALIDATION_ROWS, pilot.n_rows or 0), rng)
-    halt, done, luck = Event(), {}, {}
+    halt, done, luck = Event(), dict[str, Trial](), dict[str, float]()
     limits: dict[str, Any] = {"max_passes": pilot_passes, "max_seconds": pilot_seconds, "patience": patience}
 
     def run(settings: Settings) -> Trial:

@@ -91,5 +91,5 @@ def _own_code(method: Method) -> list[str]:
     for thing in (*type(method).__mro__[:-2], *filter(inspect.isfunction, vars(method).values())):
         if not thing.__module__.startswith("thalweg."):
             with suppress(OSError, TypeError):
-                code.append(inspect.getsource(thing))
+                code.append(inspect.getsource(thing))  # type: ignore[arg-type]
     return code
