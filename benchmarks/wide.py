@@ -72,7 +72,8 @@ def calls(rows, columns):
     yield "yardstick: polars.read_csv", lambda: pl.read_csv("table.csv")
     encoded = model.schema_.encode(tw.read_table("table.csv")).rows
     nade = tw.objectives.NADE(encoded.with_bits(encoded.bits), 64, direct=encoded.columns)
-    yield "yardstick: a NADE gradient", lambda w=nade.initial_point(): nade.value_and_grad(w)
+    w = nade.initial_point()
+    yield "yardstick: a NADE gradient", lambda: nade.value_and_grad(w)
     yield "yardstick: 5 logistic gradients", lambda: [objective.value_and_grad(np.zeros(columns - 1)) for _ in range(5)]
 
 

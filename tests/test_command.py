@@ -70,7 +70,7 @@ def test_samples_keep_names_as_text_and_score_again(fitted):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("fit bad.csv -o m", "bad.csv, line 2, column 2"),
+        ("fit bad.csv -o m", "bad.csv, line 2: 3 cell"),
         ("fit nothing -o m", "neither a file nor"),
         ("fit data.csv -o m --valid narrow.csv", "narrow.csv has 2 columns"),
         ("fit data.csv -o m --method lbgfs", "Did you mean"),
@@ -87,7 +87,7 @@ def test_samples_keep_names_as_text_and_score_again(fitted):
     ],
 )
 def test_bad_input_exits_2_with_the_cause_and_changes_nothing(fitted, arguments, message):
-    Path("bad.csv").write_text("0,1\n0,2\n")
+    Path("bad.csv").write_text("0,1\n0,1,1\n1,0\n")
     Path("narrow.csv").write_text("0,1\n")
     before = {path: path.read_bytes() for path in Path().iterdir()}
     status, out, err = fitted(*arguments.split())

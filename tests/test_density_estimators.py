@@ -103,9 +103,22 @@ def test_a_one_in_a_column_that_had_none_scores_finitely(name):
         ([0, 1], "table"),
     ],
 )
-def test_bad_cells_are_located(X, message):
+def test_an_objective_locates_cells_that_are_not_bits(X, message):
     with pytest.raises(tw.InputError, match=message):
-        quick().fit(X)
+        tw.objectives.NADE(X, 2)
+
+
+@pytest.mark.parametrize(
+    ("X", "message"),
+    [
+        ([[0, 1, 1], [1, 2, 0]], "row 2, column 'x1': 2 is not 0 or 1"),
+        ([[0, 1, 1], [1]], "different lengths"),
+        ([0, 1, 1], "table"),
+    ],
+)
+def test_a_model_of_bits_refuses_other_arrays(X, message):
+    with pytest.raises(tw.InputError, match=message):
+        tw.IndependentBernoulli().fit(np.eye(3)).score(X)
 
 
 @pytest.mark.parametrize(

@@ -92,4 +92,12 @@ def test_models_of_every_format_version_still_open(path):
     outputs = next(
         getattr(model, name) for name in ("score_samples", "decision_function", "predict") if hasattr(model, name)
     )
-    np.testing.assert_allclose(outputs(np.eye(4)), expected, atol=1e-5)
+    X = np.eye(4) if path.stem.startswith("format1") else path.parent / "table.csv"
+    np.testing.assert_allclose(outputs(X), expected, atol=1e-5)
+
+
+def test_a_stored_model_still_gives_each_row_the_same_judge():
+    folder = Path(__file__).parent / "fixtures"
+    ranked = tw.load(folder / "format2-NADE.safetensors").anomalies(folder / "table.csv").sort("row")
+    expected = json.loads((folder / "expected.json").read_text())["format2-surprises"]
+    np.testing.assert_allclose(ranked["surprise"], expected, atol=1e-4)

@@ -84,6 +84,7 @@ def saved(rows, separator=",", end="\n", above="", cell=str):
         saved(survey(), " , ", "\n\n", cell=str.upper),
         saved(survey(), ", ", cell=lambda cell: f'"{cell}"'),
         saved(survey(), "|", "|\n", above="Exported on,1 May\n", cell=lambda cell: cell or "N/A"),
+        saved(survey()).replace("dark green", "Dark green.", 1).replace("red", "\uff52ed", 1) + "Total,,,301.5\n",
         saved([*survey()[:30], [""] * 4, *survey()[30:]]) + "\x1a",
     ],
 )
@@ -138,6 +139,7 @@ def test_baskets(read, separator, padding):
 
 def test_baskets_of_numbers_and_of_one_size(read):
     assert read("10 2 \n2\n2 3 10\n3 10\n3\n").names == ("2", "3", "10")
+    assert read("Sales in May\n\n" + "a,b\nb\nb,c,a\n" * 5).names == ("a", "b", "c")
     assert levels(read("a,b\nb,c\n", format="baskets")) == [[1, 1, 0], [0, 1, 1]]
 
 
@@ -183,6 +185,8 @@ def test_headers_are_told_from_rows(read):
             "a,b\n" + "".join(f"{n}.5,1\n" for n in range(30)) + "12 kg,0\n",
             "'a', holds numbers, but row 31 has '12 kg'",
         ),
+        ("a;b\n" + "".join(f"{n}.500;1\n9{n}0;0\n" for n in range(1, 10)) + "12.000;0", "thousands or decimals"),
+        ("a,b\n" + "x,y\nu,v\n" * 9 + 'x,"y\nu,v\n', "line 20: a quote mark is opened"),
         ("a,b\n0,1\n".encode("utf-16"), "not UTF-8"),
         ("a,b\ncafé,1\n".encode("cp1252"), "not UTF-8"),
         ("1 1:1\n0 2:1\n1 x:y\n", "line 3 is not in LIBSVM format"),

@@ -57,7 +57,7 @@ def refusing_damage(path: str | os.PathLike[str]) -> Iterator[None]:
         TypeError,
         AttributeError,
         RecursionError,
-        OverflowError,
+        ArithmeticError,
     ) as error:
         raise InputError(f"{path} is not a model file, or is damaged: {error}") from error
 

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 
-from thalweg.data.streams import Text
+from thalweg.data.streams import Text, check_unpacked
 from thalweg.errors import InputError
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
@@ -41,6 +41,7 @@ def arff_as_csv(text: Text) -> str:
             if len(row) != len(names):
                 raise InputError(f"{text.source}, line {number} does not give values for the {len(names)} attributes")
             writer.writerow(row)
+            check_unpacked(out.tell(), text.source)
         elif attribute := _ATTRIBUTE.match(line):
             names.append(_unquoted(attribute[1]))
             zeros.append(_values(attribute[2].strip("{} "))[0] if attribute[2].startswith("{") else "0")

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -35,14 +36,20 @@ def spelling(cell: Any) -> str:
     """One text for all the ways to write a value, letter case aside: 1, 1.0, " 1" and "1,0" are "1"."""
     if cell is None or (isinstance(cell, float) and math.isnan(cell)):
         return ""
-    text = unescaped(" ".join(str(cell).split()))
+    text = unescaped(" ".join(unicodedata.normalize("NFC", str(cell)).split()))
     if not is_number(text) or re.match(_MAYBE_THOUSANDS, text) or re.fullmatch(r"0\d+|\d{16,}", text):
         return text  # a code such as 007 is not the number 7
     return f"{float(text.replace(',', '.')) + 0.0:.15g}"
 
 
+@lru_cache(maxsize=1 << 16, typed=True)
 def folded(cell: Any) -> str:
-    return spelling(cell).casefold()
+    """Without letter case, letter width, or a full stop after a word."""
+    return re.sub(r"(?<=[^\W\d])\.$", "", unicodedata.normalize("NFKC", spelling(cell)).casefold())
+
+
+def folded_name(name: Any) -> str:
+    return re.sub(r"[-_ .]+", " ", folded(name))
 
 
 def as_numbers(cells: "pl.Series", decimal: str | None, where: str) -> np.ndarray:
@@ -55,10 +62,29 @@ def as_numbers(cells: "pl.Series", decimal: str | None, where: str) -> np.ndarra
     numbers = cells.cast(pl.Float64, strict=False)
     if numbers.null_count() > cells.null_count() or decimal == ",":
         text = cells.str.replace_all(r"[\s'$€£%]", "").str.replace("\u2212", "-").str.replace(r"^\((.*)\)$", "-${1}")
+        text = text.str.replace(r"^([\d.,]+)-$", "-${1}")
         decimal = decimal or _decimal_mark(text, where)
         plain = text.str.replace_all("," if decimal == "." else ".", "", literal=True).str.replace(",", ".")
         numbers = plain.cast(pl.Float64, strict=False)
+    elif decimal is None:
+        _refuse_doubtful_points(cells.head(1000), where)
     return numbers.to_numpy()
+
+
+def _refuse_doubtful_points(text: "pl.Series", where: str) -> None:
+    """Such as 950 beside 1.200 and 13.050, which would be put in the wrong order."""
+    pointed = text.filter(text.str.contains(".", literal=True))
+    if len(pointed) >= 10 and pointed.str.contains(_MAYBE_THOUSANDS.replace(",\\d", r"\.\d")).all():
+        whole = text.filter(text.str.contains(r"^\d+$")).str.len_chars()
+        if whole.max() == 3:
+            raise _doubt(pointed[0], where)
+
+
+def _doubt(cell: str, where: str) -> InputError:
+    return InputError(
+        f"{where} has {cell!r}, whose mark may be for thousands or decimals. "
+        "Say which mark is the decimal one, with --decimal or read_table(decimal=...)."
+    )
 
 
 def _decimal_mark(text: "pl.Series", where: str) -> str:
@@ -68,8 +94,5 @@ def _decimal_mark(text: "pl.Series", where: str) -> str:
     if len(points) and len(commas):
         raise InputError(f"{where} mixes decimal points and decimal commas: {points[0]!r} and {commas[0]!r}")
     if doubtful.any() and not len(points) and not len(commas):
-        raise InputError(
-            f"{where} has {text.filter(doubtful)[0]!r}, where the comma may mark thousands or decimals. "
-            "Say which mark is the decimal one, with --decimal or read_table(decimal=...)."
-        )
+        raise _doubt(text.filter(doubtful)[0], where)
     return "," if len(commas) else "."

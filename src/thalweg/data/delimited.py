@@ -1,5 +1,6 @@
 """Reading the rows of delimited text, a chunk at a time."""
 
+import logging
 import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, suppress
@@ -17,6 +18,9 @@ from thalweg.kernels.bits import pack_digits, words_for
 if TYPE_CHECKING:
     import polars as pl
 
+log = logging.getLogger("thalweg")
+
+_TOTALS = re.compile(r'[\t ,;|"]*((grand )?totals?:?|sum:?)"? *[\t,;|]', re.IGNORECASE)
 _SMALL_NUMBER = re.compile(r"\d|[1-9]\d|")
 
 
@@ -25,6 +29,7 @@ def read_blocks(opened: Callable[[], AbstractContextManager[Text]], layout: Layo
     with opened() as text:
         text.lines(layout.skipped_lines)
         for chunk in text.chunks():
+            chunk = _without_totals(chunk, layout, text.source) if text.is_done else chunk
             if (bits := _bits(chunk, layout)) is not None:
                 yield Block(len(bits), bits)
                 text.line += len(bits)
@@ -32,6 +37,16 @@ def read_blocks(opened: Callable[[], AbstractContextManager[Text]], layout: Layo
             frame = _parsed(chunk, layout)
             yield block_of_frame(_parsed_slowly(chunk, layout, text) if frame is None else frame, known)
             text.line += int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == ord("\n")))
+
+
+def _without_totals(chunk: bytes, layout: Layout, source: str) -> bytes:
+    """A spreadsheet's last row of sums is not one of the table's rows."""
+    start = chunk.rfind(b"\n", 0, len(chunk) - len(tail := chunk[-4096:]) + len(tail.rstrip(b"\n\t ,;|\x1a"))) + 1
+    found = _TOTALS.match(chunk[start : start + 100].decode(errors="ignore"))
+    if found and start and not any(found[1] in row.cells for row in layout.sample[:-1]):
+        log.warning("%s ends with a row that starts %r, which is left out.", source, found[1])
+        return chunk[:start]
+    return chunk
 
 
 def _bits(chunk: bytes, layout: Layout) -> BitRows | None:

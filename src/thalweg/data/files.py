@@ -2,18 +2,19 @@
 
 import logging
 import os
+import re
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from thalweg.data import arff, sparse
-from thalweg.data.binary import as_bit_rows
+from thalweg.data.binary import as_bit_rows, check_cells
 from thalweg.data.delimited import read_blocks
 from thalweg.data.frames import table_of_array
 from thalweg.data.layout import find_layout, find_separator, looks_like_baskets, split_rows
@@ -25,7 +26,7 @@ log = logging.getLogger("thalweg")
 
 FORMATS = ("table", "baskets", "libsvm", "arff")
 _LINES_TO_JUDGE_BY, _CHARACTERS_TO_JUDGE_BY = 300, 300_000
-_CELLS_AT_ONCE = 1 << 25
+_CELLS_AT_ONCE, _MOST_SHEET_CELLS = 1 << 25, 100_000_000
 _ARRAY_NAMES = {
     "train": ("train", "X_train", "train_data", "X"),
     "valid": ("valid", "valid_data"),
@@ -118,6 +119,13 @@ def _check_archive(path: Path) -> None:
     if zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
             check_unpacked(sum(member.file_size for member in archive.infolist()), path)
+            for name in filter(re.compile(r"xl/worksheets/[^/]+").fullmatch, archive.namelist()):
+                # A sheet is read as a full grid, out to its furthest stray cell.
+                corner = re.search(rb'<dimension ref="[A-Z\d]+:([A-Z]+)(\d+)"', archive.open(name).read(4096))
+                width = corner and reduce(lambda number, letter: 26 * number + letter - 64, corner[1], 0)
+                if corner and (width or 0) * int(corner[2]) > _MOST_SHEET_CELLS:
+                    cell = (corner[1] + corner[2]).decode()
+                    raise InputError(f"{path} reaches to {cell}; the limit for a sheet is {_MOST_SHEET_CELLS:,} cells")
 
 
 def _sheet_as_csv(path: Path) -> str:
@@ -142,6 +150,8 @@ def _parquet(path: Path) -> Table:
     scan = pl.scan_parquet(path, glob=False)
     names, count = tuple(scan.collect_schema().names()), scan.select(pl.len()).collect().item()
 
+    check_cells(count, len(names), str(path))
+
     def read() -> Iterator[Block]:
         known: dict[str, tuple[str, ...]] = {}
         for start in range(0, count, size := max(1, _CELLS_AT_ONCE // len(names))):
@@ -162,8 +172,10 @@ def _npz(path: Path, split: str) -> Table:
         if "format" in archive and "shape" in archive:
             from scipy.sparse import load_npz
 
-            matrix: Any = load_npz(path).tocsr()
-            matrix.check_format()
+            check_cells(*map(int, archive["shape"]), source=str(path))  # type: ignore[misc]
+            matrix: Any = load_npz(path)
+            if hasattr(matrix, "check_format"):  # converting trusts the indices
+                matrix.check_format()
             return Table.of_bits(as_bit_rows(matrix, str(path)), str(path), "file")
         wanted = [name for name in _ARRAY_NAMES[split] + ("X",) if name in archive] or archive.files
         if not set(wanted) <= set(_ARRAY_NAMES[split] + ("X",)) and len(wanted) != 1:

@@ -118,13 +118,7 @@ def _merged(counts: Counter[Any], marks: Sequence[str]) -> Counter[Any]:
     is_yes_no = all(folded(cell) in YES + NO for cell in present)
     for cell, times in present.items():
         text = spelling(cell)
-        key = (
-            str(folded(cell) in YES)
-            if is_yes_no
-            else text.casefold()
-            if len(text) > 2 or folded(cell) == "no"
-            else text
-        )
+        key = str(folded(cell) in YES) if is_yes_no else folded(cell) if len(text) > 2 or folded(cell) == "no" else text
         groups[key][_label(cell)] += times
     return Counter({group.most_common(1)[0][0]: group.total() for group in groups.values()})
 

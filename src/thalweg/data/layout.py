@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from thalweg.data.cells import MISSING, NO, YES, folded, is_number, unescaped
+from thalweg.data.cells import MISSING, NO, YES, folded, folded_name, is_number, unescaped
 from thalweg.errors import InputError
 
 SEPARATORS = "\t;|,"
@@ -110,10 +110,10 @@ def _strangeness(row: Row, others: Sequence[Row]) -> float | None:
 
 
 def _is_header(row: Row, others: Sequence[Row], expected: Sequence[str] | None, where: str) -> bool:
-    known, cells = set(map(folded, expected or ())), row.filled
+    known, cells = set(map(folded_name, expected or ())), row.filled
     if len(cells) > 3 and any(cells == [str(first + i) for i in range(len(cells))] for first in (0, 1)):
         return True  # as pandas numbers its columns
-    if 2 * len(known & set(map(folded, cells))) > min(len(known), len(cells)) and not all(map(_is_value, cells)):
+    if 2 * len(known & set(map(folded_name, cells))) > min(len(known), len(cells)) and not all(map(_is_value, cells)):
         return True
     if (strange := _strangeness(row, others)) is None:
         return len(set(cells)) == len(cells) and not any(is_number(c) or folded(c) in _NO_VALUE for c in cells)

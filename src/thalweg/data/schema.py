@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from thalweg.data.binary import BitRows, Variables
-from thalweg.data.cells import MISSING, NO, YES, as_numbers, folded, spelling
+from thalweg.data.binary import BitRows, Variables, check_cells
+from thalweg.data.cells import MISSING, NO, YES, as_numbers, folded, folded_name, spelling
 from thalweg.data.table import Block, Cells, Table, default_names, series_of
 from thalweg.errors import InputError
 from thalweg.kernels.bits import pack_rows, transposed, words_for
@@ -41,8 +41,8 @@ class Column:
     def _numbers(self) -> dict[str, int]:
         """A spelling in another letter case, or another word for yes, will do if that is clear."""
         exact = {spelling(level): number for number, level in enumerate(self.levels)}
-        times = Counter(map(str.casefold, exact))
-        loose = {text.casefold(): number for text, number in exact.items() if times[text.casefold()] == 1}
+        times = Counter(map(folded, exact))
+        loose = {folded(text): number for text, number in exact.items() if times[folded(text)] == 1}
         keys = list(map(folded, self.levels))
         if len(keys) == 2 and keys[0] in NO and keys[1] in YES:
             loose |= dict.fromkeys(NO, 0) | dict.fromkeys(YES, 1)
@@ -139,10 +139,10 @@ class Schema:
         places: list[int | None]
         if table.names and (self.names or {self.labels[number] for number in self.used} <= set(table.names)):
             exact = {name: place for place, name in enumerate(table.names)}
-            spare = [(folded(name), exact[name]) for name in exact.keys() - set(self.labels)]
+            spare = [(folded_name(name), exact[name]) for name in exact.keys() - set(self.labels)]
             times = Counter(key for key, _ in spare)
             loose = {key: place for key, place in spare if times[key] == 1}
-            places = [exact[name] if name in exact else loose.pop(folded(name), None) for name in self.labels]
+            places = [exact[name] if name in exact else loose.pop(folded_name(name), None) for name in self.labels]
             for number in self.used if table.form not in ("baskets", "libsvm") else ():
                 if places[number] is None:
                     raise InputError(f"{table.source} lacks the model's column {self.labels[number]!r}")
@@ -297,6 +297,7 @@ class Schema:
     def from_stored(cls, stored: dict[str, Any] | None, names: Iterable[str] | None, bits: int) -> "Schema":
         """Raises ValueError, TypeError or KeyError if it is not sound. Format 1 has no schema, and only bits."""
         stored = stored or {"columns": None, "form": "array", "missing": MISSING, "rows": 0}
+        check_cells(0, bits, "the model")
         columns = tuple(_column(column) for column in stored["columns"] or [None] * bits)
         names = tuple(map(str, names or ()))
         if names and not len(set(names)) == len(names) == len(columns):
@@ -332,7 +333,7 @@ def position_in(labels: Sequence[str], name: Any) -> int:
     """A column by its name, in any letter case if that is clear, or by its position from 0."""
     if name in labels:
         return labels.index(name)
-    if len(alike := [number for number, label in enumerate(labels) if folded(label) == folded(name)]) == 1:
+    if len(alike := [number for number, label in enumerate(labels) if folded_name(label) == folded_name(name)]) == 1:
         return alike[0]
     if str(name).isdigit() and int(name) < len(labels):
         return int(name)

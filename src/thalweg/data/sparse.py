@@ -1,9 +1,11 @@
 """Formats that list only what is there: baskets and LIBSVM."""
 
 import io
+import logging
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -12,14 +14,29 @@ from thalweg.data import spill
 from thalweg.data.binary import BitRows, as_bit_rows, blocks, check_cells, set_ones
 from thalweg.data.cells import folded, spelling
 from thalweg.data.frames import table_of_array
-from thalweg.data.layout import split_rows
+from thalweg.data.layout import Row, split_rows
 from thalweg.data.streams import Text
 from thalweg.data.table import Block, Table
 from thalweg.errors import InputError
 from thalweg.kernels.bits import words_for
 
+log = logging.getLogger("thalweg")
+
 _LIBSVM_LINE = re.compile(r"[-+]?[\d.]+(e[-+]?\d+)?(\s+qid:\d+)?(\s+\d+:[-+\w.]+)*", re.IGNORECASE)
-_ITEM_HEADING = re.compile(r"(item|product)\W*(s\)?|\d+)", re.IGNORECASE)
+_ITEM_HEADING = re.compile(r"(item|product)\W*(s\)?|\d+)|sep=.?", re.IGNORECASE)
+
+
+def _count_headings(rows: list[Row], source: str) -> int:
+    """Lines such as "Item 1,Item 2", and titles: a few lines set off by a blank one, whose words are never items."""
+    gaps = [number for number, (row, below) in enumerate(pairwise(rows), 1) if below.first_line > row.last_line + 1]
+    count = gaps[0] if len(gaps) == 1 and gaps[0] <= 5 < len(rows) // 2 else 0
+    if {item for row in rows[:count] for item in row.filled} & {item for row in rows[count:] for item in row.filled}:
+        count = 0
+    while count < len(rows) and all(map(_ITEM_HEADING.fullmatch, rows[count].filled)):
+        count += 1
+    if count:
+        log.info("%s: the first %d line(s) are headings, and not baskets.", source, count)
+    return count
 
 
 def read_baskets(text: Text, separator: str) -> Table:
@@ -27,10 +44,10 @@ def read_baskets(text: Text, separator: str) -> Table:
     numbers: dict[str, int] = {}
     sizes, items = list[int](), list[int]()
     for chunk in text.chunks():
-        for row in split_rows(chunk.decode().splitlines(keepends=True), separator):
-            if sizes or not all(map(_ITEM_HEADING.fullmatch, row.filled)):
-                sizes.append(len(filled := row.filled))
-                items += [numbers.setdefault(item, len(numbers)) for item in filled]
+        rows = split_rows(chunk.decode().splitlines(keepends=True), separator)
+        for row in rows if sizes else rows[_count_headings(rows, text.source) :]:
+            sizes.append(len(filled := row.filled))
+            items += [numbers.setdefault(item, len(numbers)) for item in filled]
     if not sizes:
         raise InputError(f"{text.source} has no rows")
     spellings = {folded(item): spelling(item) for item in reversed(numbers)}

@@ -41,6 +41,7 @@ def check_unpacked(size: int, source: Path | str) -> None:
 class Text:
     def __init__(self, file: IO[str], source: str, is_packed: bool = False) -> None:
         self._file, self.source, self._is_packed, self._size, self.line = file, source, is_packed, 0, 1
+        self.is_done = False  # whether the latest chunk is the last
 
     def _counted(self, text: str) -> str:
         self._size += len(text)
@@ -72,7 +73,7 @@ class Text:
             while quotes % 2 and extra < 1000 and (line := self._next_line()):
                 parts.append(line)
                 quotes, extra = quotes + line.count('"'), extra + 1
-            chunk = "".join(parts).encode()
+            chunk, self.is_done = "".join(parts).encode(), not parts[-1]
             yield chunk if chunk.endswith(b"\n") else chunk + b"\n"
 
 

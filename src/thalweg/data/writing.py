@@ -69,7 +69,7 @@ def _write_workbook(frame: "pl.DataFrame", file: BinaryIO) -> None:
     if len(frame) > _SHEET_ROWS or frame.width > _SHEET_COLUMNS:
         raise InputError(f"a sheet holds at most {_SHEET_ROWS:,} rows and {_SHEET_COLUMNS:,} columns; write .csv")
     options = {"strings_to_formulas": False, "strings_to_urls": False, "nan_inf_to_errors": True, "in_memory": True}
-    with xlsxwriter.Workbook(file, options) as book:
+    with xlsxwriter.Workbook(whole := io.BytesIO(), options) as book:
         sheet = book.add_worksheet()
         for row, cells in enumerate(chain([frame.columns], frame.iter_rows())):
             for column, cell in enumerate(cells):
@@ -78,3 +78,4 @@ def _write_workbook(frame: "pl.DataFrame", file: BinaryIO) -> None:
                         raise InputError(f"a sheet's cell holds at most {_SHEET_CHARACTERS:,} characters; write .csv")
                 elif cell is not None:
                     sheet.write(row, column, float(cell) if isinstance(cell, str) else cell)
+    file.write(whole.getvalue())

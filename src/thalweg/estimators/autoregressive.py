@@ -63,7 +63,8 @@ class _AutoregressiveEstimator(ValidatedEstimator):
         common = {"l1": self.l1, "l2": self.l2, "max_passes": self.max_passes, "refit": self.refit}
         common["timed"] = self.max_seconds is not None
         wishes = Wishes(self.effort, order=order, **common, **self._structure(columns))  # type: ignore[arg-type]
-        check_size(f"{columns:,} columns with these settings", Shape(columns, wishes.hidden or 0, wishes.reach).size)
+        shape = Shape(columns, wishes.hidden or 0, wishes.reach)
+        check_size(f"{columns:,} columns with these settings", shape.size, shape.hidden)
         return wishes
 
     def _chosen_method(self) -> Method | None:

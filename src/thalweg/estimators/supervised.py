@@ -243,6 +243,7 @@ class SupervisedEstimator(Estimator):
     def _restore(self, stored: storage.Stored) -> None:
         about, weights = stored.description, stored.tensors["weights"]
         require(0 < about["columns"] <= weights.size, "the weights do not fit the columns")
+        require(about["total_weight"] > 0, "the rows weigh nothing")
         self._set_columns(about["columns"], about["names"])
         self.report_, self.n_iter_, self._total_weight = (about["report"], about["iterations"], about["total_weight"])
         self.design_ = Design.from_stored(about["design"]) if "design" in about else None

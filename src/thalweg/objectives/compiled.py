@@ -13,10 +13,12 @@ from thalweg.kernels.algebra import add_scaled
 from thalweg.kernels.threads import run_in_rounds, team_size
 from thalweg.protocols import Objective, Rows
 
-MOST_PARAMETERS = 500_000_000
+MOST_PARAMETERS, MOST_HIDDEN = 500_000_000, 100_000
 
 
-def check_size(what: str, n_parameters: int) -> None:
+def check_size(what: str, n_parameters: int, hidden: int = 0) -> None:
+    if hidden > MOST_HIDDEN:
+        raise InputError(f"hidden={hidden:,} is past the limit of {MOST_HIDDEN:,} units")
     if n_parameters > MOST_PARAMETERS:
         raise InputError(f"{what} make {n_parameters:,} parameters; the limit is {MOST_PARAMETERS:,}")
 

@@ -61,7 +61,7 @@ class NADE(KernelObjective):
         check_count("direct", direct, 0)
         data = as_bit_rows(X)
         self.shape = shape = Shape(data.columns, int(hidden), min(int(direct), data.columns - 1))
-        check_size(f"{shape.columns:,} columns with hidden={hidden:,} and direct={shape.reach:,}", shape.size)
+        check_size(f"{shape.columns:,} columns with hidden={hidden:,} and direct={shape.reach:,}", shape.size, hidden)
         self.n_parameters, self.dtype, self.threads = shape.size, float_type(dtype), thread_count(n_jobs)
         self.penalty = Penalty.of(
             Block(0, u_start(shape, 0), l1, l2),

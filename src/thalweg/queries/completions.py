@@ -53,11 +53,19 @@ def most_to_list(density: Density) -> float:
 
 
 def completions(
-    density: Density, rows: BitRows, threads: int, rng: np.random.Generator | None = None, filters: int | None = None
+    density: Density,
+    rows: BitRows,
+    threads: int,
+    rng: np.random.Generator | None = None,
+    filters: int | None = None,
+    thrift: int = 1,
 ) -> Iterator[Completions]:
-    """Of the rows that have missing cells. Without `rng`, a row's sample depends on that row alone."""
-    numbers = rows.incomplete()
-    usual = int(np.clip(_CYCLES_FOR_A_ROW / (4 * PARTICLES * density.cost), max(2, 4 // density.strata), 32))
+    """Of the rows that have missing cells. Without `rng`, a row's sample depends on that row alone.
+
+    A caller that needs no standard errors can ask for a sample that is `thrift` times cheaper.
+    """
+    numbers, fewest = rows.incomplete(), max(2 if thrift == 1 else 1, 4 // density.strata)
+    usual = int(np.clip(_CYCLES_FOR_A_ROW / (4 * PARTICLES * thrift * density.cost), fewest, 32))
     sampled = density.strata * (filters or usual) * PARTICLES
     ways = log_ways(density, rows[numbers])
     listed = ways < np.log(most_to_list(density) if filters is None else min(most_to_list(density), 2 * sampled))
@@ -97,7 +105,7 @@ def _sampled(
     log_probs = log_sum(log_weights, axis=(1, 2, 3))
     weights = np.exp(log_weights - log_probs[:, None, None, None])
     shares = weights.sum(axis=3)
-    errors = np.sqrt(filters * shares.var(axis=2, ddof=1).sum(axis=1))
+    errors = np.sqrt(filters * shares.var(axis=2, ddof=1).sum(axis=1)) if filters > 1 else np.full(len(rows), np.nan)
     counts, worth = np.full(len(rows), weights[0].size), 1 / (shares**2).sum(axis=(1, 2))
     return Completions(
         numbers, cells, bits.reshape(weights.size, -1), counts, weights.ravel(), log_probs, errors, worth

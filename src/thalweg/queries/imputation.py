@@ -11,7 +11,8 @@ from thalweg.queries.completions import Completions, completions
 
 _MOST_SWEEPS = 12
 _CLOSE_CALL = 1.5  # nats; only a cell whose second value is this near is looked at again
-_RIVALS = 8
+_RIVALS = 4
+_SURE, _WORTH_TO_TRUST = 0.97, 2.5  # a cell on which a rich sample agrees is not tried again
 _WORTH_OF_A_CONDITIONAL = 4.0
 
 
@@ -24,7 +25,7 @@ class Filled(NamedTuple):
 
 def most_probable(density: Density, rows: BitRows, threads: int) -> Filled:
     bits, parts = rows.bits.copy(), [(np.empty(0, int), np.empty(0), np.empty(0, bool))]
-    for batch in completions(density, rows, threads):
+    for batch in completions(density, rows, threads, thrift=3):
         cells = batch.cells
         chances = cells.tally(batch.bits, batch.weights, batch.counts)
         if batch.worth is None:
@@ -45,8 +46,10 @@ def _searched(density: Density, batch: Completions, chances: np.ndarray, threads
     """Climb from each cell's likeliest value; then from the best particle, for rows where that is better still."""
     cells, bits = batch.cells, batch.bits[firsts_of(batch.counts)]
     cells.assign(bits, best_of_runs(chances, cells.sizes))
-    log_probs, gains = density.log_prob(density.rows(bits), threads), np.zeros(len(chances))
-    _climb(density, bits, log_probs, cells, np.ones(len(cells), bool), gains, threads)
+    log_probs, gains = density.log_prob(density.rows(bits), threads), np.log(chances + 1e-9)
+    assert batch.worth is not None
+    is_sure = np.maximum.reduceat(chances, cells.first_slots) > _SURE
+    _climb(density, bits, log_probs, cells, ~is_sure | (batch.worth < _WORTH_TO_TRUST)[cells.rows], gains, threads)
     rivals = batch.bits[batch.spread(_RIVALS)]
     scores = density.log_prob(density.rows(rivals), threads).reshape(-1, _RIVALS)
     beaten = scores.max(axis=1) > log_probs + 1e-4

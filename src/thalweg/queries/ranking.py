@@ -1,5 +1,7 @@
 """The table of anomalies."""
 
+from typing import Any
+
 import numpy as np
 import polars as pl
 

@@ -54,10 +54,20 @@ class Results:
                 names = {name: str(cell[name]) for name in CELL}
                 for seed, key in enumerate(cell["runs"]):
                     results.records.append((job(key) or {"status": "not run"}) | names | {"seed": seed})
-                results.pilots += [trial | names for trial in (job(cell["search"]) or {}).get("trials", [])]
+                results.pilots += [
+                    trial | names | {"settings": dict(trial["settings"]), "loss": trial["loss"]}
+                    for trial in (job(cell["search"]) or {}).get("trials", [])
+                ]
             results._mark_targets()
             results.summary  # noqa: B018  (so that any damage shows here)
-        except (KeyError, TypeError, AttributeError, ValueError, pl.exceptions.PolarsError) as error:
+        except (
+            LookupError,
+            TypeError,
+            AttributeError,
+            ValueError,
+            ArithmeticError,
+            pl.exceptions.PolarsError,
+        ) as error:
             if isinstance(error, InputError):
                 raise
             raise InputError(f"{folder} is not a study, or is damaged: {error!r}") from error
@@ -74,6 +84,14 @@ class Results:
         for record in self.records:
             if record.get("curve") and record["curve"]["loss"]:
                 record["curve"] = {name: np.array(values, float) for name, values in record["curve"].items()}
+                if (
+                    len(
+                        {record["curve"][name].shape for name in ("passes", "seconds", "loss")}
+                        | {(len(record["curve"]["loss"]),)}
+                    )
+                    > 1
+                ):
+                    raise ValueError("a curve's lists differ in length")
                 rivals[record["data"], record["model"], record["seed"], record["tracked"]].append(record)
             else:
                 record.pop("curve", None)
