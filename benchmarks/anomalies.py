@@ -32,6 +32,6 @@ def measure(name, seed):
 def run(sets=FILES):
     header("Data", "Draws", "thalweg", "IsolationForest", "LocalOutlierFactor", "Seconds to rank and explain")
     for name in sets:
-        draws = {"house-votes": 10, "haplotypes": 2}.get(name, 1)
+        draws = 10 if name == "house-votes" else 1  # it has only nine faulty rows
         *aucs, seconds = np.mean([measure(name, seed) for seed in range(draws)], axis=0)
         row(name, draws, *(f"{auc:.3f}" for auc in aucs), seconds)

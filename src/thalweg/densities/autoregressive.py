@@ -1,6 +1,6 @@
 """A weighted mixture of NADE networks, each with its own column order."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -15,6 +15,7 @@ from thalweg.kernels.nade.layout import Shape, Workspace, new_workspace
 from thalweg.kernels.nade.sample import Filters, draw
 from thalweg.kernels.threads import run_in_rounds, team_size
 
+_NATS_TO_MATTER = 2.0
 _USUAL_DENSITY = 0.15  # only for sharing out the work
 
 
@@ -161,6 +162,20 @@ class Autoregressive(Density):
             bits[:, number] = particles.reshape(bits[:, number].shape)
             log_weights[:, number] = weights.reshape(-1, filters, PARTICLES) + np.log(share / (filters * PARTICLES))
         return Proposal(bits, log_weights)
+
+    def screen(self, rows: BitRows, threads: int) -> Callable[[BitRows, np.ndarray], np.ndarray]:
+        """Leaves out the networks that have little part in a row. In a wide table that is most of them."""
+        terms = np.array([network.log_prob(rows, threads) for network in self.networks]) + np.log(self.shares)[:, None]
+        active = terms >= terms.max(axis=0) - _NATS_TO_MATTER
+        left_out = log_sum(terms, axis=0) - log_sum(np.where(active, terms, -np.inf), axis=0)
+
+        def score(variants: BitRows, owners: np.ndarray) -> np.ndarray:
+            parts = np.full((self.strata, len(variants)), -np.inf)
+            for part, network, share, wanted in zip(parts, self.networks, self.shares, active[:, owners], strict=True):
+                part[wanted] = network.log_prob(variants[wanted], threads) + np.log(share)
+            return log_sum(parts, axis=0) + left_out[owners]
+
+        return score
 
     def on(self, device: str) -> Self:
         return replace(self, networks=tuple(network.on(device) for network in self.networks))

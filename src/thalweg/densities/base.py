@@ -1,7 +1,7 @@
 """What every fitted distribution offers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import ClassVar, NamedTuple, Self
 
@@ -55,6 +55,10 @@ class Density(ABC):
     @abstractmethod
     def propose(self, rows: BitRows, filters: int, seeds: np.ndarray, threads: int) -> Proposal:
         """A row's guesses depend on that row and its seed alone."""
+
+    def screen(self, rows: BitRows, threads: int) -> Callable[[BitRows, np.ndarray], np.ndarray]:
+        """A quick, perhaps rough, `log_prob` of slight variants of these rows, given the row that each is of."""
+        return lambda variants, _: self.log_prob(variants, threads)
 
     def on(self, device: str) -> Self:
         """The same density, to be scored and sampled there."""

@@ -61,7 +61,7 @@ def _expectations(density: Density, rows: BitRows, threads: int) -> Expectations
         costly = log_ways(density, rows) > np.log(_MOST_WAYS_TO_SUM_OUT)  # these rows keep their likeliest filling
         rows.bits[costly], rows.missing[costly] = filled.bits[costly], 0
 
-    def score(variants: BitRows) -> np.ndarray:
+    def score(variants: BitRows, _: object = None) -> np.ndarray:
         return marginals(density, variants, threads).log_probs
 
     if len(cells := Chosen.where(density.variables, ~absent)):

@@ -157,7 +157,7 @@ def _gibbs_sweep(density: Density, bits: np.ndarray, cells: Chosen, rng: np.rand
     log_probs, by_rank = density.log_prob(rows, threads), np.argsort(cells.ranks, kind="stable")
     for turn in np.split(by_rank, np.cumsum(np.bincount(cells.ranks))[:-1]):
         chosen = cells[turn]
-        gains = chosen.gains(rows, log_probs, lambda variants: density.log_prob(variants, threads))
+        gains = chosen.gains(rows, log_probs, lambda variants, _: density.log_prob(variants, threads))
         levels = best_of_runs(gains + rng.gumbel(size=len(gains)), chosen.sizes)
         chosen.assign(bits, levels)
         log_probs[chosen.rows] += gains[chosen.first_slots + levels]

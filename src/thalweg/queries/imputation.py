@@ -1,5 +1,6 @@
 """The jointly most probable values of missing cells, and how sure each is."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,8 +10,7 @@ from thalweg.densities.base import Density
 from thalweg.queries.cells import Chosen, best_of_runs, firsts_of, normalised_runs
 from thalweg.queries.completions import Completions, completions
 
-_MOST_SWEEPS = 12
-_CLOSE_CALL = 1.5  # nats; only a cell whose second value is this near is looked at again
+_CLOSE_CALLS = (1.0, 0.4, 0.15, 0.05, 0.0)  # nats; a cell is tried again if its second value is this near
 _RIVALS = 4
 _SURE, _WORTH_TO_TRUST = 0.97, 2.5  # a cell on which a rich sample agrees is not tried again
 _WORTH_OF_A_CONDITIONAL = 4.0
@@ -69,29 +69,22 @@ def _climb(
     threads: int,
 ) -> None:
     """Try every open cell's other values, and make as many of the changes that help as help together."""
-    rows = density.rows(bits)
-    for _ in range(_MOST_SWEEPS):
+    for margin in _CLOSE_CALLS:
         if not open_.any():
             return
         tried = cells[open_]
-        gains[np.repeat(open_, cells.sizes)] = found = tried.gains(
-            rows, log_probs, lambda v: density.log_prob(v, threads)
-        )
-        levels = best_of_runs(found, tried.sizes)
+        active, local = np.unique(tried.rows, return_inverse=True)
+        rows = density.rows(bits[active])
+        found = replace(tried, rows=local).gains(rows, log_probs[active], density.screen(rows, threads))
+        gains[np.repeat(open_, cells.sizes)], levels = found, best_of_runs(found, tried.sizes)
         rises = found[tried.first_slots + levels]
-        helping = np.flatnonzero(rises > 1e-4)
-        if not len(helping):
+        if not len(helping := np.flatnonzero(rises > 1e-4)):
             return
         helping = helping[np.lexsort((-rises[helping], tried.rows[helping]))]
         moved = _best_of_moves(density, bits, log_probs, tried[helping], levels[helping], threads)
-        is_close = (
-            np.add.reduceat(
-                gains > np.repeat(np.maximum.reduceat(gains, cells.first_slots), cells.sizes) - _CLOSE_CALL,
-                cells.first_slots,
-            )
-            > 1
-        )
-        open_ = moved[cells.rows] & (is_close | (np.maximum.reduceat(gains, cells.first_slots) > 0))
+        tops = np.maximum.reduceat(gains, cells.first_slots)
+        is_close = np.add.reduceat(gains > np.repeat(tops, cells.sizes) - margin, cells.first_slots) > 1
+        open_ = moved[cells.rows] & (is_close | (tops > 0) & (best_of_runs(gains, cells.sizes) != cells.levels(bits)))
 
 
 def _best_of_moves(
