@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench api oldest
 
 demo: $(VENV)/installed-plot
 	$(BIN)/python examples/demo.py
@@ -18,6 +18,14 @@ lint: $(VENV)/installed-lint
 
 bench: $(VENV)/installed-bench
 	$(BIN)/python benchmarks/run.py $(ONLY)
+
+api: $(VENV)/installed-test
+	$(BIN)/python docs/api.py > docs/api.md
+
+oldest: $(VENV)/installed-lint
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(VENV)-oldest
+	$(BIN)/uv pip install --quiet --python $(VENV)-oldest --resolution lowest-direct --editable ".[test]"
+	$(VENV)-oldest/bin/pytest -n 2
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

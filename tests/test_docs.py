@@ -21,13 +21,18 @@ def test_a_pages_code_runs_and_its_links_lead_somewhere(page, command):
     text, names = page.read_text(), {"__name__": "__main__"}
     for language, code in re.findall(r"^```(python|sh)\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
         if language == "python" and all(
-            find_spec(name) for name in re.findall(r"^import (torch|jax)", code, re.MULTILINE)
+            find_spec(name) for name in re.findall(r"^import (torch|jax|dask)", code, re.MULTILINE)
         ):
             exec(code, names)
         for line in re.findall(r"^thalweg (.*)", code, re.MULTILINE) if language == "sh" else []:
             assert command(*shlex.split(line, comments=True))[0] == 0, line
     for link in re.findall(r"\]\((?!http)([^)#]+)", text):
         assert (page.parent / link).exists(), link
+
+
+def test_the_api_reference_is_that_of_the_docstrings(capsys):
+    runpy.run_path(str(ROOT / "docs" / "api.py"), run_name="__main__")
+    assert capsys.readouterr().out == (ROOT / "docs" / "api.md").read_text(), "run `make api`"
 
 
 def test_the_table_of_methods_is_the_catalogue():

@@ -146,8 +146,10 @@ def test_a_write_that_is_cut_short_loses_nothing(command, kind, fault):
     for name in ("old", "old.xlsx", "study/report.html"):
         Path(name).write_text("precious")
     before = {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
-    script = f"import thalweg.cli, thalweg.kernels.jit as jit; jit._DiskCache.save_overload = print; {FAULTS[fault]}; thalweg.cli.main()"
-    done = subprocess.run([sys.executable, "-c", script, *WRITES[kind].split()], capture_output=True, text=True)
+    script = f"import thalweg.cli as c, thalweg.kernels.jit as j; j._DiskCache.save_overload = print; {FAULTS[fault]}"
+    done = subprocess.run(
+        [sys.executable, "-c", f"{script}; c.main()", *WRITES[kind].split()], capture_output=True, text=True
+    )
     assert (done.returncode, "Traceback" in done.stderr) == ({"killed": -9, "full": 1}[fault], False), done.stderr
     assert {path: path.read_bytes() for path in before} == before
     assert fault == "killed" or ("File too large" in done.stderr and not list(Path().rglob("*.tmp")))

@@ -1,4 +1,5 @@
 import bz2
+import csv
 import gzip
 import io
 import lzma
@@ -12,6 +13,8 @@ from scipy import sparse
 
 import thalweg as tw
 from thalweg.data import streams
+from thalweg.data.frames import as_table
+from thalweg.data.grids import Grid
 from thalweg.data.inference import infer_schema
 
 ROWS, NAMES = [[0, 1, 1], [1, 0, 0], [1, 1, 0]], ("a", "b", "c")
@@ -104,6 +107,21 @@ def test_chunks_do_not_show(read, monkeypatch):
     assert len(list(read(saved(rows)).blocks())) > 5
     mixed = "a,b\n" + "0,1\n1,0\n" * 200 + "1,\n7,1\n"
     assert [column.levels for column in infer_schema(read(mixed)).columns] == [(1, 0, 7), (0, 1)]
+
+
+def test_the_quick_ways_through_a_file_agree_with_the_csv_module(read):
+    rng = np.random.default_rng(0)
+    words = ["", "a", "Yes", "seven77", "eight888", "sixteen_sixteen_", "sixteen_sixteen_x", "é", "x y"]
+    for trial in range(40):
+        rows = [
+            [f"r{n}", *rng.choice(words + ["a,b", 'say "x"'][: trial % 3], 5).tolist(), f"{rng.random():.3f}"]
+            for n in range(60)
+        ]
+        csv.writer(text := io.StringIO(), quoting=csv.QUOTE_ALL if trial % 2 else csv.QUOTE_MINIMAL).writerows(rows)
+        table, frame = read(text.getvalue(), header=False), pl.DataFrame(rows, orient="row")
+        assert table.to_polars().fill_null("").rows() == frame.rows()
+        assert levels(table) == levels(as_table(frame))
+        assert isinstance(next(table.blocks()).content, Grid) == (trial % 3 == 0)
 
 
 def test_containers(read, tmp_path):

@@ -1,4 +1,4 @@
-"""Fast optimisation of machine-learning objectives, and exact density models for binary data."""
+"""Fast optimisation of machine-learning objectives, and exact density models for tables."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -3,15 +3,16 @@
 import logging
 import re
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from thalweg.data.binary import BitRows
+from thalweg.data.grids import Grid, Vocabulary
 from thalweg.data.layout import BLANKS, NOTHING, Layout, split_rows
 from thalweg.data.streams import Text
-from thalweg.data.table import Block, block_of_frame
+from thalweg.data.table import Block, Cells, block_of_frame
 from thalweg.errors import InputError
 from thalweg.kernels.bits import pack_digits, words_for
 
@@ -21,11 +22,11 @@ if TYPE_CHECKING:
 log = logging.getLogger("thalweg")
 
 _TOTALS = re.compile(r'[\t ,;|"]*((grand )?totals?:?|sum:?)"? *[\t,;|]', re.IGNORECASE)
-_SMALL_NUMBER = re.compile(r"\d|[1-9]\d|")
 
 
 def read_blocks(opened: Callable[[], AbstractContextManager[Text]], layout: Layout) -> Iterator[Block]:
     known: dict[str, tuple[str, ...]] = {}
+    vocabulary = _vocabulary(layout)
     with opened() as text:
         text.lines(layout.skipped_lines)
         for chunk in text.chunks():
@@ -34,9 +35,38 @@ def read_blocks(opened: Callable[[], AbstractContextManager[Text]], layout: Layo
                 yield Block(len(bits), bits)
                 text.line += len(bits)
                 continue
-            frame = _parsed(chunk, layout)
-            yield block_of_frame(_parsed_slowly(chunk, layout, text) if frame is None else frame, known)
-            text.line += int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == ord("\n")))
+            lines = int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == ord("\n")))
+            if vocabulary and (grid := _grid(chunk, lines, layout, vocabulary)):
+                yield Block(lines, grid)
+            else:
+                frame = _parsed(chunk, layout)
+                yield block_of_frame(_parsed_slowly(chunk, layout, text) if frame is None else frame, known)
+            text.line += lines
+
+
+def _vocabulary(layout: Layout) -> Vocabulary | None:
+    """For the columns whose first cells repeat, if most do."""
+    columns = list(zip(*(row.cells for row in layout.sample if len(row.cells) == layout.width), strict=True))
+    wanted = np.array([len(set(cells)) <= min(60, 0.8 * len(cells)) for cells in columns], bool)
+    if layout.separator == NOTHING or len(layout.kept) < layout.width or 2 * wanted.sum() <= layout.width:
+        return None
+    return Vocabulary(wanted, layout.separator)
+
+
+def _grid(chunk: bytes, lines: int, layout: Layout, vocabulary: Vocabulary) -> Grid | None:
+    if (grid := vocabulary.grid(chunk, lines)) is None:
+        return None
+    is_blank, rows = np.array([not (value or "").strip().strip("\x1a") for value in grid.values]), np.arange(lines)
+    for column in np.flatnonzero(vocabulary.wanted):
+        if not len(rows := rows[is_blank[grid.codes[rows, column]]]):
+            break
+    if len(rows) or (layout.separator == BLANKS and (is_blank.any() or b"\t" in chunk)):
+        return None  # some rows may be empty, or the blanks uneven
+    if others := np.flatnonzero(~vocabulary.wanted).tolist():
+        if (frame := _parsed(chunk, layout, others)) is None or len(frame) != lines:
+            return None
+        grid.others = dict(zip(others, (Cells(series) for series in frame.get_columns()), strict=True))
+    return grid
 
 
 def _without_totals(chunk: bytes, layout: Layout, source: str) -> bytes:
@@ -59,7 +89,7 @@ def _bits(chunk: bytes, layout: Layout) -> BitRows | None:
     return rows if pack_digits(characters, ord(layout.separator or "\0"), rows.bits) else None
 
 
-def _parsed(chunk: bytes, layout: Layout) -> "pl.DataFrame | None":
+def _parsed(chunk: bytes, layout: Layout, only: list[int] | None = None) -> "pl.DataFrame | None":
     """By Polars. None if any line is out of the ordinary: it would fill up a short one without a word."""
     import polars as pl
 
@@ -69,32 +99,25 @@ def _parsed(chunk: bytes, layout: Layout) -> "pl.DataFrame | None":
         return None
     if layout.separator == BLANKS and any(odd in b"\n" + chunk for odd in (b"  ", b"\t", b" \n", b"\n ")):
         chunk = b"".join(b" ".join(line.split()) + b"\n" for line in chunk.split(b"\n")[:-1])
-    columns = zip(*(row.cells for row in layout.sample[:30] if len(row.cells) == layout.width), strict=True)
-    small = [all(map(_SMALL_NUMBER.fullmatch, set(cells))) for cells in columns] or [False] * layout.width
-    for guesses in (small, [False] * layout.width)[not any(small) :]:
-        schema = {f"c{number}": pl.UInt8 if guess else pl.String for number, guess in enumerate(guesses)}
-        with suppress(pl.exceptions.PolarsError):
-            frame = pl.read_csv(
-                chunk, has_header=False, separator=layout.separator, schema=schema, raise_if_empty=False
-            )
-            return _regular(frame, chunk, layout)
-    return None
+    schema = {f"c{number}": pl.String for number in range(layout.width)}
+    try:
+        frame = pl.read_csv(chunk, has_header=False, separator=layout.separator, schema=schema, columns=only)
+    except pl.exceptions.PolarsError:
+        return None
+    return frame if only else _regular(frame, chunk, layout)
 
 
 def _regular(frame: "pl.DataFrame", chunk: bytes, layout: Layout) -> "pl.DataFrame | None":
     import polars as pl
 
     last = frame.to_series(-1)
-    if last.has_nulls() or (last.dtype == pl.String and last.str.strip_chars().is_in(["", "\x1a"]).any()):
-        unquoted = re.sub(rb'"[^"]*"', b"q", chunk) if b'"' in chunk else chunk
-        mark = layout.separator.encode()
-        lines = [line for line in unquoted.split(b"\n") if line.count(mark) != layout.width - 1]
-        if any(line.strip(mark + b" \x1a") for line in lines):
-            return None
-        filled = pl.any_horizontal(
-            pl.col(pl.UInt8).is_not_null(), pl.col(pl.String).str.strip_chars(" \t\xa0\x1a").str.len_bytes() > 0
-        )
-        frame = frame.filter(filled)
+    if last.has_nulls() or last.str.strip_chars().is_in(["", "\x1a"]).any():
+        unquoted, mark = re.sub(rb'"[^"]*"', b"q", chunk) if b'"' in chunk else chunk, layout.separator.encode()
+        if unquoted.count(mark) != len(frame) * (layout.width - 1):
+            odd = (line for line in unquoted.split(b"\n") if line.count(mark) != layout.width - 1)
+            if any(line.strip(mark + b" \x1a") for line in odd):
+                return None
+        frame = frame.filter(pl.any_horizontal(pl.all().str.strip_chars(" \t\xa0\x1a").str.len_bytes() > 0))
     margins = [frame.to_series(column) for column in range(layout.width) if column not in layout.kept]
     if any(margin.null_count() < len(margin) for margin in margins):
         return None

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from thalweg.data.cells import is_number, spelling
+from thalweg.data.columns import ABSENT, Column
 from thalweg.data.inference import infer_schema
-from thalweg.data.schema import ABSENT, Column, Schema, position_in
+from thalweg.data.schema import Schema, position_in
 from thalweg.data.sparse import with_width
 from thalweg.data.table import Block, Table
 from thalweg.errors import InputError

@@ -4,13 +4,16 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from thalweg.data.binary import MOST_COLUMNS, BitRows
 from thalweg.data.cells import MISSING, NO, YES, folded, spelling
-from thalweg.data.schema import BIT, KINDS, Column, Schema, position_in
+from thalweg.data.columns import BIT, KINDS, Column
+from thalweg.data.grids import Grid
+from thalweg.data.schema import Schema, position_in
 from thalweg.data.table import Cells, Table
 from thalweg.errors import InputError
 
@@ -46,13 +49,19 @@ def infer_schema(table: Table, kinds: Mapping[Any, str] | None = None, missing: 
     wishes = {position_in(table.labels, name): _kind(kind) for name, kind in (kinds or {}).items()}
     marks = MISSING if missing is None else (missing,) if isinstance(missing, str) else tuple(map(str, missing))
     surveys, rows, has_bits = defaultdict[int, _Survey](_Survey), 0, False
+    counts, values = np.zeros((table.width, 0), np.int64), list[str | None]()  # of the grids
     for block in table.blocks():
         rows += block.rows
         if isinstance(block.content, BitRows):
             has_bits = True
             continue
-        for number in range(table.width):
+        if isinstance(grid := block.content, Grid):
+            counts, values = grid.counts + np.pad(counts, [(0, 0), (0, len(grid.values) - len(values))]), grid.values
+        for number in grid.others if isinstance(grid, Grid) else range(table.width):
             surveys[number].add(block[number])
+    for number, code, times in np.column_stack([*np.nonzero(counts), counts[counts > 0]]).tolist():
+        seen = surveys[number].counts
+        seen[values[code]] = seen.get(values[code], 0) + times
     if not surveys and not wishes:
         return Schema((BIT,) * table.width, table.names, table.form, marks, rows)
     if has_bits:
@@ -87,7 +96,7 @@ def _kind(wish: str) -> str:
 def _column(survey: _Survey, wish: str | None, table: Table, number: int, blank: Schema) -> Column:
     if wish in ("id", "ignored"):
         return Column(wish)
-    counts, where = _merged(survey.counts, blank.missing), f"{table.source}, column {table.labels[number]!r},"
+    counts, where = _merged(survey.counts, blank.no_value), f"{table.source}, column {table.labels[number]!r},"
     absent = 0 if survey.is_sampled else blank.rows - counts.total()
     if not counts:
         return Column("ignored")
@@ -111,16 +120,31 @@ def _column(survey: _Survey, wish: str | None, table: Table, number: int, blank:
     return Column("binary" if len(levels) == 2 else "categorical", levels, missing=absent)
 
 
-def _merged(counts: Counter[Any], marks: Sequence[str]) -> Counter[Any]:
+def _merged(counts: Counter[Any], no_value: frozenset[str]) -> Counter[Any]:
     """Spellings of one value together, under the commonest. Codes as short as "a" and "A" stay apart."""
-    no_value, groups = {"", *map(folded, marks)}, defaultdict[str, Counter[Any]](Counter)
-    present = {cell: n for cell, n in counts.items() if folded(cell) not in no_value}
-    is_yes_no = all(folded(cell) in YES + NO for cell in present)
-    for cell, times in present.items():
-        text = spelling(cell)
-        key = str(folded(cell) in YES) if is_yes_no else folded(cell) if len(text) > 2 or folded(cell) == "no" else text
-        groups[key][_label(cell)] += times
-    return Counter({group.most_common(1)[0][0]: group.total() for group in groups.values()})
+    merged: dict[Any, int] = {}
+    ranked = sorted(counts.items(), key=lambda item: -item[1])
+    for label, (_, times) in zip(_labels(no_value, *(cell for cell, _ in ranked)), ranked, strict=True):
+        merged[label] = merged.get(label, 0) + times
+    merged.pop(None, None)
+    return Counter(merged)
+
+
+@lru_cache(maxsize=1024, typed=True)  # the columns of a wide table are much alike
+def _labels(no_value: frozenset[str], *cells: Any) -> list[Any]:
+    is_yes_no = all(folded(cell) in YES + NO or folded(cell) in no_value for cell in cells)
+    firsts: dict[Any, Any] = {}
+
+    def key(cell: Any) -> Any:
+        return (
+            folded(cell) in YES
+            if is_yes_no
+            else folded(cell)
+            if len(spelling(cell)) > 2 or folded(cell) == "no"
+            else spelling(cell)
+        )
+
+    return [None if folded(cell) in no_value else firsts.setdefault(key(cell), _label(cell)) for cell in cells]
 
 
 def _label(cell: Any) -> Any:

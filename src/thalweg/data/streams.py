@@ -55,10 +55,10 @@ class Text:
             raise InputError(f"{self.source} has a line longer than the limit of {LONGEST_LINE:,} characters")
         return line
 
-    def lines(self, count: int, size: float = float("inf")) -> list[str]:
-        """So many lines, or fewer once there are three that come to `size` characters."""
+    def lines(self, count: int, size: float = float("inf"), fewest: int = 12) -> list[str]:
+        """So many lines, or fewer once there are `fewest` that come to `size` characters."""
         lines: list[str] = []
-        while len(lines) < count and (size > 0 or len(lines) < 3) and (line := self._next_line()):
+        while len(lines) < count and (size > 0 or len(lines) < fewest) and (line := self._next_line()):
             lines.append(line)
             size -= len(line)
         self.line += len(lines)

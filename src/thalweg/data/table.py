@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from thalweg.data.binary import BitRows, blocks, check_cells
+from thalweg.data.grids import Grid
 from thalweg.errors import InputError
 from thalweg.kernels.bits import transposed, unpack_rows
 
@@ -51,10 +52,10 @@ def series_of(values: Sequence[Any]) -> "pl.Series":
 
 @dataclass
 class Block:
-    """Some rows: a list of columns or, if every cell is 0 or 1, packed bits."""
+    """Some rows: a list of columns, a grid of codes or, if every cell is 0 or 1, packed bits."""
 
     rows: int
-    content: list[Cells] | BitRows
+    content: list[Cells] | Grid | BitRows
 
     @cached_property
     def _by_column(self) -> np.ndarray:
@@ -64,10 +65,14 @@ class Block:
     def __getitem__(self, column: int) -> Cells:
         if isinstance(self.content, list):
             return self.content[column]
+        if isinstance(self.content, Grid):
+            return self.content.others.get(column) or Cells(*self.content.column(column))
         return Cells([0, 1], unpack_rows(self._by_column[column : column + 1], self.rows)[0])
 
     @property
     def nbytes(self) -> int:
+        if isinstance(self.content, Grid):
+            return self.content.codes.nbytes + sum(cells.nbytes for cells in self.content.others.values())
         return sum(c.nbytes for c in self.content) if isinstance(self.content, list) else self.content.bits.nbytes
 
 

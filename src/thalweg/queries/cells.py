@@ -79,7 +79,9 @@ class Chosen:
     def levels(self, bits: np.ndarray) -> np.ndarray:
         return best_of_runs(self.tally(bits, np.ones(len(bits)), np.ones(len(bits), np.int64)), self.sizes)
 
-    def gains(self, rows: BitRows, log_probs: np.ndarray, score: Callable[[BitRows, np.ndarray], np.ndarray]) -> np.ndarray:
+    def gains(
+        self, rows: BitRows, log_probs: np.ndarray, score: Callable[[BitRows, np.ndarray], np.ndarray]
+    ) -> np.ndarray:
         """For each slot, how much its row's log-probability would rise if that one cell took that level."""
         cells, levels = np.repeat(np.arange(len(self)), self.sizes), places_in_runs(self.sizes)
         others, gains = np.flatnonzero(levels != self.levels(rows.bits)[cells]), np.zeros(len(cells))

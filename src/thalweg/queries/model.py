@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from thalweg.data.binary import BitRows
+from thalweg.data.encoding import Encoded, Encoder
 from thalweg.data.frames import as_table
-from thalweg.data.schema import Encoded, Schema
+from thalweg.data.schema import Schema
 from thalweg.data.table import Table
 from thalweg.densities import KINDS, Density
 from thalweg.densities.base import require
@@ -80,7 +81,7 @@ class TableDensity:
         parts, errors, unseen, done = [], {}, [], 0
 
         def jobs(pieces: int) -> Iterator[Callable[[Density], Marginals]]:
-            for encoded in self.schema.encoded_blocks(table):
+            for encoded in Encoder(self.schema, table).blocks():
                 unseen.append(encoded.unseen[:, 0])
                 for start in range(0, len(encoded.rows), size := -(-len(encoded.rows) // pieces)):
                     yield partial(

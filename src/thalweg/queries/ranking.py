@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from thalweg.data.binary import blocks
-from thalweg.data.schema import Encoded
+from thalweg.data.encoding import Encoded
 from thalweg.data.table import Table
 from thalweg.queries.anomalies import expectations, surprises
 from thalweg.queries.model import TableDensity
