@@ -201,7 +201,7 @@ def test_a_study_file_with_parts_and_a_target(command):
     )
     table = tw.Study("out").table()
     assert table["objective"][0] == pytest.approx(table["objective"][1], abs=1e-4)
-    assert table["search_trials"].to_list() == [0, 6, 6]
+    assert [count >= 6 for count in table["search_trials"]] == [False, True, True]
 
 
 @pytest.mark.parametrize(

@@ -62,9 +62,30 @@ def test_pilots_see_a_tenth_of_the_rows_and_a_given_setting_is_kept():
         return whole.value_and_grad(w, rows)
 
     objective = tw.objectives.from_function(fun, np.zeros(5), 1000)
-    tuned = tw.tune(objective, SGD(step=0.01, batch_size=20), validation=whole)
+    tuned = tw.tune(objective, SGD(step=0.01, batch_size=20), validation=whole, baseline=False)
     assert (len(seen), tuned.method.step, tuned.method.batch_size) == (100, 0.01, 20)
-    assert tuned.passes <= 6 * 2
+    assert tuned.passes <= 5 * 2
+
+
+def test_pilots_that_learn_nothing_are_made_again_on_more_rows():
+    def faint(seed):
+        first = np.random.default_rng(seed).random((400, 30)) < 0.5
+        return np.hstack([first, first ^ (np.random.default_rng(seed + 9).random(first.shape) < 0.25)])
+
+    objective = tw.objectives.NADE(faint(0), 40)
+    tuned = tw.tune(objective, "sgd", validation=faint(1), baseline=False)
+    assert [trial.rows for trial in tuned.trials] == [40] * 25 + [400] * 25
+    assert tw.minimize(objective, tuned, validation=faint(1)).validation < 60 * math.log(2) - 0.5
+
+
+def test_the_winner_must_beat_the_defaults_on_all_rows():
+    tuned = tw.tune(tw.objectives.Linear(*labelled(3000)), "sgd")
+    assert [(trial.rows, bool(trial.settings)) for trial in tuned.trials[-3:]] == [
+        (300, True),
+        (3000, False),
+        (3000, True),
+    ]
+    assert tuned.loss == min(trial.loss for trial in tuned.trials[-2:])
 
 
 @pytest.mark.parametrize("search", ["random", "genetic", "tpe"])
@@ -77,7 +98,7 @@ def test_other_searches_repeat_and_come_near_the_grid(search):
 
     one, two, grid = run(search, 1, trials=30), run(search, 2, trials=30), run("grid", 2)
     assert [trial[:2] for trial in one.trials] == [trial[:2] for trial in two.trials]
-    assert len(one.trials) <= 30
+    assert sum(trial.rows == 60 for trial in one.trials) <= 30
     assert one.loss < np.quantile([trial.loss for trial in grid.trials], 0.25)
 
 

@@ -5,13 +5,14 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, fields
+from functools import partial
 from threading import Event
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from thalweg.driver.minimize import minimize, validation_objective
+from thalweg.driver.minimize import minimize, validation_objective, validator
 from thalweg.errors import InputError, check_count, check_range
 from thalweg.methods.base import Choice, Method
 from thalweg.methods.catalogue import resolve
@@ -22,6 +23,7 @@ from thalweg.result import Status
 from thalweg.search.strategies import STRATEGIES, Settings, check_search
 
 _FEWEST_PILOT_ROWS, _FEWEST_VALIDATION_ROWS = 40, 500
+_ENOUGH_PILOT_ROWS, _HEADWAY = 2000, 0.01
 
 
 class Trial(NamedTuple):
@@ -30,6 +32,7 @@ class Trial(NamedTuple):
     settings: Settings
     loss: float
     status: Status
+    rows: int
     iterations: int
     passes: float  # in passes over all rows, not over the pilot's
     seconds: float
@@ -105,11 +108,13 @@ def tune(
     space : dict, optional
         A list of values for each setting; a tie goes to the earlier one. By default `method.space()`.
     trials : int, optional
-        The most pilots. By default the whole grid, 25 generations, or 25 pilots for "random" and "tpe".
+        The most points to try on one sample. By default the whole grid, 25 generations, or 25 pilots for "random" and "tpe".
     baseline : bool
-        Also try the method as it is, so that a space that misses the good values does no harm.
+        Also try the method as it is, and end with a pilot on all rows for it and for the winner. A space that
+        misses the good values, or a winner that suits only the sample, then does no harm.
     pilot_rows, pilot_passes, pilot_seconds, patience
-        A pilot's share of the rows (at least 40 of them), its budgets, and its patience.
+        A pilot's share of the rows (at least 40 of them), its budgets, and its patience. If pilots of under 2,000
+        rows gain less than 1% on the start, the search is made again with ten times the rows.
     max_passes : float
         The budget of the real run. A schedule is searched as a share of the budget, and scaled up to this.
     """
@@ -127,50 +132,89 @@ def tune(
     rng, start = np.random.default_rng([seed, 3]), objective.initial_point(seed) if x0 is None else x0
     # Pilots side by side, a thread each, give the same results however many threads there are.
     workers = objective.threads if isinstance(objective, Compiled) else 1
-    whole = objective.detached(objective.threads // workers)
-    pilot = _sample(whole, max(_FEWEST_PILOT_ROWS, round(pilot_rows * (objective.n_rows or 1))), rng)
-    if isinstance(held_out := validation_objective(whole, validation), Objective):
-        held_out = _sample(held_out.detached(whole.threads), max(_FEWEST_VALIDATION_ROWS, pilot.n_rows or 0), rng)
-    halt, done, luck = Event(), dict[str, Trial](), dict[str, float]()
-    limits: dict[str, Any] = {"max_passes": pilot_passes, "max_seconds": pilot_seconds, "patience": patience}
+    whole, n_rows = objective.detached(objective.threads // workers), objective.n_rows or 1
+    limits = {
+        "max_passes": pilot_passes,
+        "max_seconds": pilot_seconds,
+        "patience": patience,
+        "seed": seed,
+        "clock": clock,
+    }
+    heats: list[_Heat] = []
 
-    def run(settings: Settings) -> Trial:
-        candidate = chosen.with_settings(settings, pilot_passes)
-        result = minimize(
-            pilot, candidate, start, validation=held_out, seed=seed, interrupt=halt, clock=clock, **limits
-        )
+    def new_heat(rows: int) -> _Heat:
+        pilot = _sample(whole, rows, rng)
+        if isinstance(held_out := validation_objective(whole, validation), Objective):
+            held_out = _sample(held_out.detached(whole.threads), max(_FEWEST_VALIDATION_ROWS, rows), rng)
+        heats.append(_Heat(whole, pilot, held_out, chosen, space, whole.checked_point(start), limits, rng, workers))
+        return heats[-1]
+
+    rows = max(_FEWEST_PILOT_ROWS, round(pilot_rows * n_rows))
+    while True:
+        heat = new_heat(rows)
+        heat.judge([{}] * (baseline or not space))
+        if space:
+            STRATEGIES[search](space, heat.judge, trials, rng)
+        # On very few rows no setting may get past the start, and the choice would be noise.
+        if not space or rows >= min(n_rows, _ENOUGH_PILOT_ROWS) or heat.made_headway():
+            break
+        rows *= 10
+    if baseline and heat.best().settings and rows < n_rows:
+        finalists, heat = [{}, heat.best().settings], new_heat(n_rows)
+        heat.judge(finalists)
+    settings = best.settings if (best := heat.best()).loss < math.inf else {}
+    done = [trial for heat in heats for trial in heat.done.values()]
+    return Tuned(method=chosen.with_settings(settings, max_passes), settings=settings, loss=best.loss, trials=done)
+
+
+@dataclass
+class _Heat:
+    """Pilots on one sample of the rows."""
+
+    whole: Objective
+    pilot: Objective
+    held_out: Any
+    method: Method
+    space: Space
+    start: np.ndarray
+    limits: dict[str, Any]
+    rng: np.random.Generator
+    workers: int
+    done: dict[str, Trial] = field(default_factory=dict)
+    luck: dict[str, float] = field(default_factory=dict)  # settles the last ties
+
+    def _run(self, settings: Settings, halt: Event) -> Trial:
+        method = self.method.with_settings(settings, self.limits["max_passes"])
+        result = minimize(self.pilot, method, self.start, validation=self.held_out, interrupt=halt, **self.limits)
         if result.status is Status.INTERRUPTED:
             raise KeyboardInterrupt
-        loss = math.inf
-        if result.status is not Status.DIVERGED:
-            loss = whole.value(result.x) if result.validation is None else result.validation
-        passes = result.passes * (pilot.n_rows or 1) / (objective.n_rows or 1)
-        return Trial(
-            settings, loss if loss < math.inf else math.inf, result.status, result.n_iterations, passes, result.seconds
-        )
+        loss = math.inf if result.status is Status.DIVERGED else result.validation
+        loss = self.whole.value(result.x) if loss is None else loss
+        rows = self.pilot.n_rows or 1
+        work = result.n_iterations, result.passes * rows / (self.whole.n_rows or 1), result.seconds
+        return Trial(settings, loss if loss < math.inf else math.inf, result.status, rows, *work)
 
-    def rank(trial: Trial) -> tuple[float, ...]:
-        places = [_place(space[name], value) for name, value in trial.settings.items()]
-        return (trial.loss, len(places), *places, luck[repr(trial.settings)])
+    def _rank(self, trial: Trial) -> tuple[float, ...]:
+        places = [_place(self.space[name], value) for name, value in trial.settings.items()]
+        return (trial.loss, len(places), *places, self.luck[repr(trial.settings)])
 
-    def judge(points: Sequence[Settings]) -> list[tuple[float, ...]]:
-        new = {repr(point): point for point in points if repr(point) not in done}
-        luck.update(zip(new, rng.random(len(new)), strict=True))
-        done.update(zip(new, (pool.map if workers > 1 else map)(run, new.values()), strict=True))
-        return [rank(done[repr(point)]) for point in points]
+    def judge(self, points: Sequence[Settings]) -> list[tuple[float, ...]]:
+        new, halt = {repr(point): point for point in points if repr(point) not in self.done}, Event()
+        self.luck.update(zip(new, self.rng.random(len(new)), strict=True))
+        with ThreadPoolExecutor(self.workers) as pool:
+            try:
+                outcomes = (pool.map if self.workers > 1 else map)(partial(self._run, halt=halt), new.values())
+                self.done.update(zip(new, outcomes, strict=True))
+            finally:
+                halt.set()
+        return [self._rank(self.done[repr(point)]) for point in points]
 
-    with ThreadPoolExecutor(workers) as pool:
-        try:
-            if baseline or not space:
-                judge([{}])
-            if space:
-                STRATEGIES[search](space, judge, trials, rng)
-        finally:
-            halt.set()
-    best = min(done.values(), key=rank)
-    settings = best.settings if best.loss < math.inf else {}
-    tuned = chosen.with_settings(settings, max_passes)
-    return Tuned(method=tuned, settings=settings, loss=best.loss, trials=list(done.values()))
+    def best(self) -> Trial:
+        return min(self.done.values(), key=self._rank)
+
+    def made_headway(self) -> bool:
+        first = (validator(self.whole, self.held_out) or self.whole.value)(self.start)
+        return self.best().loss < first - _HEADWAY * abs(first)
 
 
 def _place(values: Sequence[Any], value: Any) -> int:
