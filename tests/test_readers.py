@@ -196,7 +196,9 @@ def test_headers_are_told_from_rows(read):
         ("a,a\n0,1\n", "two columns named 'a'"),
         ("x,b\n" + "x,y\nu,v\n" * 9, "line 1 may be a header or a row"),
         (
-            "a;b\n" + "".join(f"{n},{n}00;{n % 2}\n" for n in range(1, 10)) + "".join(f"{n}7;0\n" for n in range(20)),
+            "a;b\n"
+            + "".join(f"{n},{n}00;{n % 2}\n" for n in range(1, 10))
+            + "".join(f"{n}7;0\n" for n in range(1, 21)),
             "thousands or decimals",
         ),
         (

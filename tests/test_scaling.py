@@ -1,6 +1,7 @@
 """Tables that are not held in memory, and a real Dask cluster."""
 
 import os
+import pickle
 import signal
 import tracemalloc
 
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 from helpers import clustered_bits, labelled, relative_error
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.datasets import dump_svmlight_file
 
 import thalweg as tw
@@ -68,7 +70,7 @@ def test_an_objective_on_a_cluster_is_the_local_one(cluster, tmp_path):
     nade, linear = {"hidden": 7, "dtype": "float64", "l2": 0.01}, {"loss": "multinomial", "l2": 0.01, "intercept": True}
     pairs = [
         (on_cluster(NADE, da.from_array(X, (700, 11)), scheduler=cluster, **nade), NADE(X, **nade)),
-        (on_cluster(NADE, files, scheduler=cluster, **nade), NADE(X, **nade)),
+        (on_cluster(NADE, files, scheduler=cluster.scheduler.address, **nade), NADE(X, **nade)),
         (on_cluster(Linear, da.from_array(features), y, scheduler=cluster, **linear), Linear(features, y, **linear)),
         (
             on_cluster(Linear, sorted(tmp_path.glob("*.svm")), scheduler=cluster, **linear),
@@ -117,4 +119,5 @@ def test_fit_and_score_with_a_scheduler(cluster, command):
     assert command("score", "there", "data.npy", *there)[1] == command("score", "here", "data.npy")[1]
     assert sum(cluster.run(lambda dask_worker: dask_worker.state.executed_count).values()) > sum(counts.values())
     limited = tw.NADE(effort="quick", patience=10**6, method="sgd", max_passes=1e9, max_seconds=0.5, scheduler=cluster)
-    assert limited.fit(X).report_["status"] == "max_seconds"
+    assert clone(limited).fit(X).report_["status"] == "max_seconds"
+    assert pickle.loads(pickle.dumps(limited)).scheduler == cluster.scheduler.address

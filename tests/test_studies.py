@@ -74,6 +74,8 @@ def test_finished_runs_are_reused_and_changed_ones_are_not(tmp_path, done, monke
     np.save(tmp_path / "data.npy", X)
     assert [count("lbfgs,sgd"), count("sgd,lbfgs"), count("sgd,lbfgs", seeds=3)] == [5, 0, 2]
     assert [count("lbfgs", patience=3), count("lbfgs", hidden=5), count([LBFGS(memory=3)])] == [2, 2, 2]
+    falling = [SGD(step=0.1, schedule=lambda t, c=c: c / (1 + t)) for c in (1, 1, 2)]
+    assert [count({"falling": method}) for method in falling] == [2, 0, 2]
     np.save(tmp_path / "data.npy", X[::-1])
     assert count("lbfgs") == 2
     monkeypatch.setattr(tw, "__version__", "99")
@@ -278,3 +280,11 @@ def test_the_pages_render_offline_in_a_browser(hostile, tmp_path):
             )
         assert HOSTILE in page.locator(".legendtext").all_text_contents()
         assert all(text in page.inner_text("body") for text in (HOSTILE, "2 diverged", "<b>broken</b>"))
+
+
+def test_parts_with_other_penalties_are_other_problems(tmp_path):
+    parts = "".join(
+        f'[[part]]\nmethods = ["{name}"]\nl2 = {l2}\n' for name, l2 in [("lbfgs", 1), ("cg", 0.1), ("lbfgs", 0.1)]
+    )
+    (tmp_path / "s.toml").write_text('data = "digits"\nmodel = "fvsbn"\nseeds = 1\nmax_passes = 2\n' + parts)
+    assert tw.compare(tmp_path / "s.toml", n_jobs=1).table()["model"].to_list() == ["FVSBN", *["FVSBN (part 2)"] * 2]

@@ -4,6 +4,7 @@ import csv
 import io
 import itertools
 import zipfile
+from datetime import date
 from pathlib import Path
 
 import numpy as np
@@ -208,6 +209,8 @@ def test_a_classifier_takes_a_frame_with_text():
     apart = tw.LinearClassifier().fit(train.drop(columns="smokes"), train["smokes"]).predict(new)
     assert by_name.tolist() == apart.tolist()
     assert (by_name == new["smokes"]).mean() > 0.95
+    weighted = tw.LinearClassifier().fit(train, "smokes", sample_weight=np.where(train["smokes"] == "No", 1, 1e-9))
+    assert set(weighted.predict(new)) == {"No"}
 
 
 def test_the_check_of_synthetic_rows_sees_copying_and_lost_correlation():
@@ -218,3 +221,40 @@ def test_the_check_of_synthetic_rows_sees_copying_and_lost_correlation():
     assert loose.summary()["correlation_error"][0] > 3 * good.summary()["correlation_error"][0]
     np.testing.assert_allclose(good.correlations["synthetic"], np.corrcoef(fresh.T)[np.triu_indices(40, 1)], atol=1e-4)
     np.testing.assert_allclose(good.distances["held-out"], (held_out[:, None] != train).sum(axis=2).min(axis=1))
+
+
+def test_a_year_is_a_predictor_and_a_code_is_not_an_amount():
+    rng, years = np.random.default_rng(0), np.arange(1950, 2020)
+    sales = pl.DataFrame({"year": years, "rain": rng.random(70), "sales": 3 * (years - 1950) + rng.normal(size=70)})
+    model = tw.LinearRegressor().fit(sales, "sales")
+    assert model.score(sales) == model.score(sales, "sales") > 0.99
+    assert "sales  target" in str(model.design_)
+    codes = pl.DataFrame({"zip": [f"{n % 20 * 700:05}" for n in range(200)], "flag": rng.random(200) < 0.5})
+    density = tw.IndependentBernoulli().fit(codes)
+    assert density.schema_.columns[0].kind == "categorical"
+    assert density.score(codes.cast({"zip": pl.Int64})) == density.score(codes)
+
+
+def test_filled_cells_keep_their_columns_type_and_format(command):
+    kind = np.arange(90) % 3
+    days = [None, *(date(2020, 1 + int(k), 1) for k in kind[1:])]
+    frame = pl.DataFrame({"kind": kind, "day": days, "share": [None, *(f"{n},5 %" for n in range(89))]})
+    frame = frame.with_columns(wait=pl.col("day") - date(2020, 1, 1))
+    frame.write_parquet("data.parquet")
+    assert command("fit", "data.parquet", "-o", "m", "--effort", "quick")[0] == 0
+    for output in ("out.parquet", "out.csv.gz"):
+        assert command("impute", "m", "data.parquet", "-o", output)[0] == 0
+        assert command("score", "m", output)[1].startswith("log_prob\n")
+    filled = pl.read_parquet("out.parquet")
+    assert (filled.schema, filled[1:].equals(frame[1:]), filled["day"][0]) == (frame.schema, True, date(2020, 1, 1))
+    assert filled["share"][0].endswith(",5 %")
+    assert command("impute", "m", "data.parquet", "-o", "out.json")[0] == 2
+
+
+def test_a_new_id_is_copied_and_a_model_of_plain_numbers_reads_a_file(command):
+    X = pd.DataFrame({"rooms": [1.0, 2, 3, 5], "area": [10.0, 30, 20, 70]})
+    tw.LinearRegressor(l2=0).fit(X, X["rooms"] + X["area"]).save("m")
+    Path("new.csv").write_text("house_id,area,rooms\nA,50,1\n,,\nB,5,2\n")
+    status, out, err = command("predict", "m", "new.csv")
+    assert [(row["house_id"], round(float(row["prediction"]))) for row in table(out)] == [("A", 51), ("B", 7)]
+    assert (status, "line 3" in err) == (0, True)

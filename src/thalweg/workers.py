@@ -7,7 +7,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import BrokenExecutor, Future
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -16,7 +16,6 @@ from thalweg.errors import InputError, require_extra
 log = logging.getLogger("thalweg")
 
 _SECONDS_TO_CONNECT = 10
-_held: list[Any] = []  # in a worker process: the data of its last job
 
 
 class Workers(ABC):
@@ -27,7 +26,7 @@ class Workers(ABC):
 
     @abstractmethod
     def submit(self, job: Callable[[Any], Any], data: Any) -> Future:
-        """Run `job(data)`. Data that many jobs share is sent as seldom as possible."""
+        """Run `job(data)`. Data that many jobs share goes to a cluster only once."""
 
     def map(self, jobs: Iterable[Callable[[Any], Any]], data: Any) -> Iterator[Any]:
         """The outcomes in order, with no more jobs taken up than can be under way."""
@@ -62,45 +61,34 @@ def _start_worker(parent: int) -> None:
     threading.Thread(target=leave_with_parent, daemon=True).start()
 
 
-def _with_held(job: Callable[[Any], Any], news: list[Any]) -> Any:
-    _held[:] = news or _held
-    return job(_held[0])
+class _Processes(Workers):
+    """Pools of one, so that a job that kills its process takes no other job with it."""
 
+    def __init__(self, count: int, threads: int) -> None:
+        self._limits = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"), str(threads))
+        self._pools, self._last = [self._new_pool() for _ in range(count)], dict[int, Future]()
 
-class _Process:
-    """A pool of one, so that a job that kills its process takes no other job with it."""
-
-    def __init__(self, threads: int) -> None:
+    def _new_pool(self) -> Any:
         from joblib.externals.loky import ProcessPoolExecutor
 
-        limits = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"), str(threads))
-        self.pool = ProcessPoolExecutor(1, initializer=_start_worker, initargs=(os.getpid(),), env=limits)
-        self.data: Any = None
-        self.last: Future | None = None
-
-
-class _Processes(Workers):
-    def __init__(self, count: int, threads: int) -> None:
-        self._threads, self._processes = threads, [_Process(threads) for _ in range(count)]
+        return ProcessPoolExecutor(1, initializer=_start_worker, initargs=(os.getpid(),), env=self._limits)
 
     @property
     def capacity(self) -> int:
-        return len(self._processes)
+        return len(self._pools)
 
     def submit(self, job: Callable[[Any], Any], data: Any) -> Future:
-        idle = [process for process in self._processes if process.last is None or process.last.done()]
-        process = max(idle, key=lambda process: process.data is data)
-        if process.last is not None and process.last.exception():
-            process.pool.shutdown(kill_workers=True)
-            self._processes.remove(process)
-            self._processes.append(process := _Process(self._threads))
-        process.last = process.pool.submit(_with_held, job, [] if process.data is data else [data])
-        process.data = data
-        return process.last
+        idle = next(number for number in range(self.capacity) if number not in self._last or self._last[number].done())
+        try:
+            self._last[idle] = self._pools[idle].submit(job, data)
+        except BrokenExecutor:
+            self._pools[idle] = self._new_pool()
+            self._last[idle] = self._pools[idle].submit(job, data)
+        return self._last[idle]
 
     def close(self) -> None:
-        for process in self._processes:
-            process.pool.shutdown(kill_workers=True)
+        for pool in self._pools:
+            pool.shutdown(kill_workers=True)
 
 
 def _call(job: Callable[[Any], Any], data: Any) -> Any:

@@ -155,7 +155,7 @@ def _fit_predictor(
 
     design = None if target is None else Design.of(splits["train"], target, implied["columns"], implied["missing"])
     if design is not None:
-        log.info("%s: %s", splits["train"].source, design.schema)
+        log.info("%s: %s", splits["train"].source, design)
     is_number = (
         bool(design.outcome and design.outcome.lows) if design else is_amount(marked_examples(splits["train"])[1])
     )

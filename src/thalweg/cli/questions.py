@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from thalweg.cli import options as o
-from thalweg.cli.streams import check_output, is_csv, open_question, pairs, read_data, read_model, results, write
+from thalweg.cli.streams import check_table_output, is_csv, open_question, pairs, read_data, read_model, results, write
 from thalweg.errors import InputError
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ def score(
         model, data, output, split, device, format=format, header=header, separator=separator, decimal=decimal
     )
     scores = fitted.scores(table, thread_count(jobs), scheduler)
-    columns, ids = scores.columns(), fitted.schema.id_places(table)
+    columns, ids = scores.columns(), fitted.schema.ids(table)
     if len(columns) == 1 and not ids and is_csv(output) and len(scores.log_probs) < 100_000:  # spares an import
         with results(output) as file:
             file.write(("log_prob\n" + "".join(map("{:.6f}\n".format, scores.log_probs.tolist()))).encode())
@@ -82,7 +82,7 @@ def sample(
     from thalweg.data.writing import csv_bits, csv_lines
     from thalweg.kernels.threads import thread_count
 
-    check_output(output, model)
+    check_table_output(output, model)
     fitted, rng, fixed = read_model(model, device), np.random.default_rng(seed), pairs("--given", given)
     labels, parts = fitted.schema.labels, fitted.samples(count, fixed, rng, thread_count(jobs))
     if baskets and not (fitted.schema.is_plain and is_csv(output)):
@@ -129,7 +129,7 @@ def impute(
         raise InputError("--probabilities are of the most probable values, and do not go with --draws")
     if output and probabilities and output.resolve() == probabilities.resolve():
         raise InputError("--output and --probabilities name the same file")
-    check_output(probabilities, model, data)
+    check_table_output(probabilities, model, data)
     fitted, table = open_question(
         model, data, output, split, format=format, header=header, separator=separator, decimal=decimal
     )
@@ -192,16 +192,17 @@ def predict(
     import polars as pl
 
     import thalweg
+    from thalweg.data.schema import Schema
 
-    check_output(output, model, data)
+    check_table_output(output, model, data)
     fitted: Any = thalweg.load(model)
     if not hasattr(fitted, "predict"):
         raise InputError(
             f"{model} is a density model. To predict a column with it, empty that column and use `impute`."
         )
-    schema = fitted.design_ and fitted.design_.schema
+    schema = fitted.design_.schema if fitted.design_ else Schema.of_bits(fitted.n_features_in_, fitted._names())
     table = read_data(data, "test", schema, format=format, header=header, separator=separator, decimal=decimal)
-    columns = {table.labels[place]: table.column(place) for place in (schema.id_places(table) if schema else ())}
+    columns = {name: table.column(place) for name, place in ({} if table.examples else schema.ids(table)).items()}
     columns["prediction"] = fitted.predict(table)
     if hasattr(fitted, "predict_proba"):
         columns["probability"] = fitted.predict_proba(table).max(axis=1).round(6)

@@ -1,9 +1,10 @@
 """Where a command's data comes from and where its results go."""
 
+import gzip
 import os
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from thalweg.queries.model import TableDensity
 
 SPLITS = ("train", "valid", "test")
+_NOT_WRITTEN = {".tsv", ".json", ".jsonl", ".npy", ".npz", ".arff", ".xls", ".ods", ".zip", ".bz2", ".xz", ".pq"}
 
 
 def read_data(data: str, split: str, schema: "Schema | None" = None, **reading: Any) -> "Table":
@@ -46,7 +48,7 @@ def open_question(
 ) -> tuple["TableDensity", "Table"]:
     from thalweg import datasets
 
-    check_output(output, model, data)
+    check_table_output(output, model, data)
     fitted = read_model(model, device)
     if split is not None and (split not in SPLITS or not (datasets.is_named(data) or data.lower().endswith(".npz"))):
         raise InputError(f"--split must be one of {', '.join(SPLITS)}, and applies only to a named data set or .npz")
@@ -74,14 +76,21 @@ def check_output(output: Path | None, *inputs: str | Path | None) -> None:
         raise InputError(f"{output} is also an input; give another name for the output")
 
 
+def check_table_output(output: Path | None, *inputs: str | Path | None) -> None:
+    check_output(output, *inputs)
+    if output is not None and {ending.lower() for ending in output.suffixes[-2:]} & _NOT_WRITTEN:
+        raise InputError(f"cannot write {output}: tables are written as .csv, .csv.gz, .xlsx or .parquet")
+
+
 @contextmanager
 def results(output: Path | None) -> Iterator[BinaryIO]:
     if output is None:
         yield sys.stdout.buffer
         sys.stdout.buffer.flush()
     else:
-        with atomic_writer(output) as file:
-            yield file
+        is_packed = output.suffix.lower() == ".gz"
+        with atomic_writer(output) as file, gzip.open(file, "wb", 4) if is_packed else nullcontext(file) as stream:
+            yield stream  # type: ignore[misc]
 
 
 def is_csv(output: Path | None) -> bool:

@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 import thalweg
 from thalweg.cli import options as o
-from thalweg.cli.streams import write
+from thalweg.cli.streams import pairs, write
 from thalweg.errors import InputError
 
 if TYPE_CHECKING:
@@ -42,6 +42,8 @@ def compare(
     ] = None,
     hidden: Annotated[str | None, Option(metavar="N,M", help="Sizes of the hidden layer.  [default: 50]")] = None,
     target: o.Target = None,
+    column: o.Columns = None,
+    missing: o.Missing = None,
     loss: Annotated[str | None, Option(help="Of a linear or mlp model.  [default: by the target]")] = None,
     l1: float | None = None,
     l2: float | None = None,
@@ -61,7 +63,12 @@ def compare(
     sizes = hidden and [int(size) if size.strip().isdigit() else size for size in hidden.split(",")]
     settings: dict[str, Any] = {"methods": methods, "seeds": seeds, "model": model, "hidden": sizes, "target": target}
     settings |= {"loss": loss, "l1": l1, "l2": l2, "search": search, "trials": trials, "patience": patience}
-    settings |= {"max_passes": max_passes, "max_seconds": max_seconds}
+    settings |= {
+        "max_passes": max_passes,
+        "max_seconds": max_seconds,
+        "columns": pairs("--column", column),
+        "missing": missing,
+    }
     given = {name: value for name, value in settings.items() if value is not None}
     if output.exists() and not output.is_dir():
         raise InputError(f"{output} is a file; give a folder's name")

@@ -16,7 +16,9 @@ if TYPE_CHECKING:
 MISSING = ("?", "NA", "N/A", "#N/A", "NaN", "null", "<NA>")  # and an empty cell
 YES, NO = ("1", "yes", "y", "true", "t"), ("0", "no", "n", "false", "f")
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")  # a spreadsheet would run a cell that starts so
+NAME_OF_AN_ID = re.compile(r"(?i:(^|[\W_])(id|uuid|key)$|^id[\W_]|^(index|row|no\.?|nr\.?|#|unnamed: 0)$)|[a-z]I[dD]$")
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
+_SIGNS = r"[\s'$€£%]"
 _MAYBE_THOUSANDS = r"^[-+]?[1-9]\d{0,2},\d{3}$"
 _DECIMAL_POINT = r"^[-+]?(\d{1,3}(,\d{3}){2,}|[\d,]*\.(\d{1,2}|\d{4,})|\d+(,\d{3})+\.\d+)$"
 _DECIMAL_COMMA = r"^[-+]?([\d.]*,\d+([eE][-+]?\d+)?|\d{1,3}(\.\d{3}){2,})$"
@@ -48,6 +50,11 @@ def folded(cell: Any) -> str:
     return re.sub(r"(?<=[^\W\d])\.$", "", unicodedata.normalize("NFKC", spelling(cell)).casefold())
 
 
+def loosely(cell: Any) -> str:
+    """Also without the leading zeros that a spreadsheet or pandas takes off a code."""
+    return re.sub(r"^0+(?=\d+$)", "", folded(cell))
+
+
 def folded_name(name: Any) -> str:
     return re.sub(r"[-_ .]+", " ", folded(name))
 
@@ -61,7 +68,7 @@ def as_numbers(cells: "pl.Series", decimal: str | None, where: str) -> np.ndarra
     cells = cells.cast(pl.String)
     numbers = cells.cast(pl.Float64, strict=False)
     if numbers.null_count() > cells.null_count() or decimal == ",":
-        text = cells.str.replace_all(r"[\s'$€£%]", "").str.replace("\u2212", "-").str.replace(r"^\((.*)\)$", "-${1}")
+        text = cells.str.replace_all(_SIGNS, "").str.replace("\u2212", "-").str.replace(r"^\((.*)\)$", "-${1}")
         text = text.str.replace(r"^([\d.,]+)-$", "-${1}")
         decimal = decimal or _decimal_mark(text, where)
         plain = text.str.replace_all("," if decimal == "." else ".", "", literal=True).str.replace(",", ".")
@@ -96,3 +103,15 @@ def _decimal_mark(text: "pl.Series", where: str) -> str:
     if doubtful.any() and not len(points) and not len(commas):
         raise _doubt(text.filter(doubtful)[0], where)
     return "," if len(commas) else "."
+
+
+def written_like(numbers: list[Any], cells: "pl.Series", decimal: str | None) -> list[Any]:
+    """Numbers for a column of text, with its decimal mark and its currency or per cent sign."""
+    import polars as pl
+
+    if cells.dtype != pl.String or not len(text := cells.filter(cells.str.contains(r"\d")).head(1000)):
+        return numbers
+    mark = decimal or _decimal_mark(text.str.replace_all(_SIGNS, ""), "a column")
+    before, after = (re.search(pattern, text[0].strip()) for pattern in (r"^[$€£] ?", r" ?[$€£%]$"))
+    texts = [np.format_float_positional(number, trim="-").replace(".", mark) for number in map(float, numbers)]
+    return [(before[0] if before else "") + number + (after[0] if after else "") for number in texts]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from thalweg.data.cells import NO, YES, folded, spelling
+from thalweg.data.cells import NO, YES, folded, loosely, spelling
 
 KINDS = ("id", "binary", "categorical", "numeric", "ignored")
 ABSENT, UNSEEN = -1, -2  # in place of a level
@@ -28,8 +28,8 @@ class Column:
     def _numbers(self) -> dict[str, int]:
         """A spelling in another letter case, or another word for yes, will do if that is clear."""
         exact = {spelling(level): number for number, level in enumerate(self.levels)}
-        times = Counter(map(folded, exact))
-        loose = {folded(text): number for text, number in exact.items() if times[folded(text)] == 1}
+        times = Counter(map(loosely, exact))
+        loose = {loosely(text): number for text, number in exact.items() if times[loosely(text)] == 1}
         keys = list(map(folded, self.levels))
         if len(keys) == 2 and keys[0] in NO and keys[1] in YES:
             loose |= dict.fromkeys(NO, 0) | dict.fromkeys(YES, 1)
@@ -38,7 +38,7 @@ class Column:
     def level_of(self, cell: Any, missing: frozenset[str]) -> int:
         if type(cell) is str and cell in self.levels[:8]:
             return self.levels.index(cell)
-        found = self._numbers.get(spelling(cell), self._numbers.get(folded(cell)))
+        found = self._numbers.get(spelling(cell), self._numbers.get(loosely(cell)))
         return found if found is not None else ABSENT if folded(cell) in missing else UNSEEN
 
     def bins_of(self, numbers: np.ndarray) -> np.ndarray:

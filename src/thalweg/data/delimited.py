@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("thalweg")
 
+_EMPTY_ROW = re.compile(rb"\n[\t,;|]+\n")
 _TOTALS = re.compile(r'[\t ,;|"]*((grand )?totals?:?|sum:?)"? *[\t,;|]', re.IGNORECASE)
 
 
@@ -41,6 +42,11 @@ def read_blocks(opened: Callable[[], AbstractContextManager[Text]], layout: Layo
             else:
                 frame = _parsed(chunk, layout)
                 yield block_of_frame(_parsed_slowly(chunk, layout, text) if frame is None else frame, known)
+                if empty := _EMPTY_ROW.search(b"\n" + chunk.rstrip(b"\n\t ,;|")):
+                    line = text.line + chunk.count(b"\n", 0, empty.start())
+                    log.warning(
+                        "%s, line %d: rows like this one, with no cell filled in, are left out.", text.source, line
+                    )
             text.line += lines
 
 

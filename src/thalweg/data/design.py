@@ -32,12 +32,13 @@ class Design:
         kinds: Mapping[Any, str] | None = None,
         missing: Sequence[str] | None = None,
     ) -> "Design":
-        schema = infer_schema(table, kinds, missing)
+        schema = infer_schema(table, kinds, missing, counting_ids=False)
         number, outcome = None if target is None else schema.position(target), None
         if number is not None:
             if len((outcome := schema.columns[number]).levels) < 2:
                 raise InputError(
-                    f"the target {target!r} is constant, an id or free text; if not, give its kind with --column"
+                    f"the target {target!r} is constant, an id or free text. If not, give its kind with --column; "
+                    f"or, if one of {', '.join(schema.missing)} is a value of it, say what is missing with --missing."
                 )
             schema = replace(
                 schema, columns=(*schema.columns[:number], Column("ignored"), *schema.columns[number + 1 :])
@@ -53,6 +54,12 @@ class Design:
         if not schema.modelled:
             raise InputError(f"{table.source} has no column to predict from")
         return cls(schema, spreads, number, outcome)
+
+    def __str__(self) -> str:
+        uses = dict.fromkeys(self.spreads, "a number, standardised")
+        if self.target is not None and self.outcome:
+            uses[self.target] = "a number" if self.outcome.lows else self.outcome.summary()
+        return self.schema.described(uses)
 
     def features(self, table: Table) -> Any:
         from scipy import sparse
@@ -132,3 +139,15 @@ def is_amount(labels: np.ndarray) -> bool:
     """Whether marked labels are better taken for numbers than for classes."""
     distinct = np.unique(labels)
     return distinct.dtype.kind in "fiu" and len(distinct) > 2 and bool(len(distinct) > 26 or (distinct % 1).any())
+
+
+def numbers_of(table: Table, names: tuple[str, ...] | None, width: int) -> Any:
+    """A table's cells for a model that was fitted to plain numbers."""
+    import polars as pl
+
+    schema = Schema.of_bits(width, names)
+    places = schema.places(table)
+    X = np.vstack([np.column_stack([_amounts(schema, block, table, p) for p in places]) for block in table.blocks()])
+    for row, column in np.argwhere(np.isnan(X))[:1].tolist():
+        raise InputError(f"{table.source}, row {row + 1}, column {schema.labels[column]!r} is empty")
+    return pl.DataFrame(X, names, orient="row") if names else X

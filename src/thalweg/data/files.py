@@ -17,7 +17,7 @@ from thalweg.data import arff, sparse
 from thalweg.data.binary import as_bit_rows, check_cells
 from thalweg.data.delimited import read_blocks
 from thalweg.data.frames import table_of_array
-from thalweg.data.layout import find_layout, find_separator, looks_like_baskets, split_rows
+from thalweg.data.layout import BLANKS, find_layout, find_separator, looks_like_baskets, split_rows
 from thalweg.data.streams import Text, check_unpacked, open_string, open_text
 from thalweg.data.table import Block, Table, block_of_frame
 from thalweg.errors import InputError
@@ -95,6 +95,8 @@ def _text(
         if format == "libsvm" or (format is None and sparse.looks_like_libsvm(lines)):
             return sparse.read_libsvm(text)
         separator = find_separator(lines) if separator is None else separator
+        if format == "baskets" and separator == BLANKS and any(BLANKS in name for name in expected or ()):
+            separator = ","
         if not (rows := split_rows(lines, separator)):
             raise InputError(f"{source} is empty")
         is_bits = all(cell in ("0", "1") for row in rows[1:] for cell in row.cells[:100]) and len(rows[-1].cells) > 2
@@ -159,7 +161,7 @@ def _parquet(path: Path) -> Table:
                 frame = scan.slice(start, size).collect()
             yield block_of_frame(frame, known)
 
-    return Table(read, len(names), names, str(path))
+    return Table(read, len(names), names, str(path), whole=scan.collect)
 
 
 def _npy(path: Path) -> Table:

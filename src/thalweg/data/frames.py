@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from thalweg.data.binary import BitRows, as_bit_rows, blocks
-from thalweg.data.table import Block, Cells, Table, block_of_frame, cells_of_numbers
+from thalweg.data.cells import YES, folded
+from thalweg.data.table import Block, Cells, Table, as_text, block_of_frame, cells_of_numbers, series_of, with_numbers
 from thalweg.errors import InputError
 
 if TYPE_CHECKING:
@@ -35,7 +36,9 @@ def as_table(X: Any, source: str = "X", expected: Sequence[str] | None = None, f
         return Table(
             lambda: [Block(len(X), [_of_pandas(c) for _, c in X.items()])], X.shape[1], names, source, "pandas"
         )
-    if hasattr(X, "__arrow_c_stream__"):
+    if type(X).__name__ == "LazyFrame":
+        raise InputError(f"{source} is a lazy frame; call its collect() first")
+    if hasattr(X, "__arrow_c_stream__") and len(getattr(X, "shape", "..")) == 2:
         import polars as pl
 
         frame = pl.DataFrame(X)
@@ -116,7 +119,7 @@ def in_form(frame: "pl.DataFrame", form: str) -> Any:
 
 
 def with_cells(X: Any, table: Table, changes: dict[int, tuple[np.ndarray, list[Any]]]) -> Any:
-    """A copy of X with new values in some rows of some columns. A file comes back as a Polars frame."""
+    """A copy of X with some new values. A file comes back as a Polars frame, which is left as text if X is None."""
     if table.form == "pandas":
         copy = X.copy()
         for column, (rows, values) in changes.items():
@@ -131,7 +134,8 @@ def with_cells(X: Any, table: Table, changes: dict[int, tuple[np.ndarray, list[A
     import polars as pl
 
     frame = pl.DataFrame(X) if table.form == "polars" else table.to_polars()
-    return frame.with_columns(_polars_column(frame.to_series(c), *change) for c, change in changes.items())
+    frame = frame.with_columns(_polars_column(frame.to_series(c), *change) for c, change in changes.items())
+    return frame if X is None or table.form == "polars" or table.whole else with_numbers(frame)
 
 
 def _pandas_column(column: Any, rows: np.ndarray, values: list[Any]) -> Any:
@@ -147,13 +151,18 @@ def _pandas_column(column: Any, rows: np.ndarray, values: list[Any]) -> Any:
 def _polars_column(column: "pl.Series", rows: np.ndarray, values: list[Any]) -> "pl.Series":
     import polars as pl
 
-    from thalweg.data.table import series_of
-
-    new = series_of(values)
+    new, positions = series_of(values), np.arange(len(column))
+    if column.dtype.is_temporal() or column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary):
+        places = {text: place for place, text in enumerate(as_text(column))}
+        if places.keys() >= set(values):  # they are known by their text, and can be copied from where they stand
+            positions[rows] = [places[value] for value in values]
+            return column.gather(positions)
+        column = as_text(column).alias(column.name)
     if column.dtype.is_integer() and new.dtype.is_float():
         column = column.cast(pl.Float64)
+    if column.dtype == pl.Boolean and new.dtype == pl.String:
+        new = pl.Series([folded(value) in YES for value in values])
     fitting = new.cast(column.dtype, strict=False) if column.dtype != pl.Null else new
     dtype = pl.String if fitting.has_nulls() else fitting.dtype
-    positions = np.arange(len(column))
     positions[rows] = len(column) + np.arange(len(rows))
     return pl.concat([column.cast(dtype), new.cast(dtype)]).gather(positions)

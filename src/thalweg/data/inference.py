@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from thalweg.data.binary import MOST_COLUMNS, BitRows
-from thalweg.data.cells import MISSING, NO, YES, folded, spelling
+from thalweg.data.cells import MISSING, NAME_OF_AN_ID, NO, YES, folded, spelling
 from thalweg.data.columns import BIT, KINDS, Column
 from thalweg.data.grids import Grid
 from thalweg.data.schema import Schema, position_in
@@ -21,7 +21,7 @@ MOST_CATEGORIES = 5000
 _USUAL_MOST_CATEGORIES = 500
 _MOST_NUMBERS_AS_CATEGORIES = 16
 _NUMBERS_TO_BIN_BY = 50_000
-_NAME_OF_AN_ID = re.compile(r"(?i:(^|[\W_])(id|uuid|key)$|^id[\W_]|^(index|row|no\.?|nr\.?|#)$)|[a-z]I[dD]$")
+_CODE = re.compile(r"0\d+|\+\d{7,}")  # such as a postcode or a telephone number
 
 
 @dataclass
@@ -44,8 +44,17 @@ class _Survey:
         self.counts.update({value: int(n) for value, n in zip(values, times, strict=False) if n})
 
 
-def infer_schema(table: Table, kinds: Mapping[Any, str] | None = None, missing: Sequence[str] | None = None) -> Schema:
-    """`kinds` overrides columns by name, and `missing` the cells that stand for no value."""
+def infer_schema(
+    table: Table,
+    kinds: Mapping[Any, str] | None = None,
+    missing: Sequence[str] | None = None,
+    *,
+    counting_ids: bool = True,
+) -> Schema:
+    """`kinds` overrides columns by name, and `missing` the cells that stand for no value.
+
+    With `counting_ids`, a first column that counts the rows is an id whatever its name.
+    """
     wishes = {position_in(table.labels, name): _kind(kind) for name, kind in (kinds or {}).items()}
     marks = MISSING if missing is None else (missing,) if isinstance(missing, str) else tuple(map(str, missing))
     surveys, rows, has_bits = defaultdict[int, _Survey](_Survey), 0, False
@@ -67,7 +76,7 @@ def infer_schema(table: Table, kinds: Mapping[Any, str] | None = None, missing: 
     if has_bits:
         _add_bits(table, surveys)
     blank = Schema((), missing=marks, rows=rows)
-    columns = tuple(_column(surveys[n], wishes.get(n), table, n, blank) for n in range(table.width))
+    columns = tuple(_column(surveys[n], wishes.get(n), table, n, blank, counting_ids) for n in range(table.width))
     schema = Schema(columns, table.names, table.form, marks, rows)
     if not schema.modelled:
         raise InputError(f"{table.source} has no column to model: each is constant, an id or free text.\n{schema}")
@@ -93,17 +102,17 @@ def _kind(wish: str) -> str:
     return kind
 
 
-def _column(survey: _Survey, wish: str | None, table: Table, number: int, blank: Schema) -> Column:
+def _column(survey: _Survey, wish: str | None, table: Table, number: int, blank: Schema, counting_ids: bool) -> Column:
     if wish in ("id", "ignored"):
         return Column(wish)
     counts, where = _merged(survey.counts, blank.no_value), f"{table.source}, column {table.labels[number]!r},"
     absent = 0 if survey.is_sampled else blank.rows - counts.total()
     if not counts:
         return Column("ignored")
-    if wish is None and _is_id(table.labels[number], counts):
+    if wish is None and _is_id(table.labels[number], counts, not number and (counting_ids or table.labels[0] == "x0")):
         return Column("id")
     is_many = len(counts) > _MOST_NUMBERS_AS_CATEGORIES
-    if wish == "numeric" or (wish is None and is_many):
+    if wish == "numeric" or (wish is None and is_many and not any(_CODE.fullmatch(str(label)) for label in counts)):
         cells = Cells(list(counts), np.arange(len(counts)))
         is_amount = ~np.isnan(blank.numbers(cells, table, number)[0])
         if wish or np.average(is_amount, weights=list(counts.values())) >= 0.8:
@@ -171,11 +180,11 @@ def _no_and_yes(counts: Counter[Any]) -> tuple[Any, Any] | None:
     return (only, opposite) if no else (opposite, only)
 
 
-def _is_id(name: str, counts: Counter[Any]) -> bool:
+def _is_id(name: str, counts: Counter[Any], may_count_rows: bool) -> bool:
     is_distinct = len(counts) == counts.total() > 2
-    if _NAME_OF_AN_ID.search(name):
+    if NAME_OF_AN_ID.search(name):
         return is_distinct or len(counts) > _MOST_NUMBERS_AS_CATEGORIES
-    if not is_distinct or len(counts) < 8 or not all(type(level) is int for level in counts):
+    if not (may_count_rows and is_distinct) or len(counts) < 8 or not all(type(level) is int for level in counts):
         return False
     return max(counts) - min(counts) < 1.2 * len(counts)  # row numbers, perhaps with a few rows taken out
 

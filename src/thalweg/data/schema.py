@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from thalweg.data.binary import BitRows, Variables, check_cells
-from thalweg.data.cells import MISSING, as_numbers, folded, folded_name
+from thalweg.data.cells import MISSING, NAME_OF_AN_ID, as_numbers, folded, folded_name
 from thalweg.data.columns import ABSENT, BIT, KINDS, Column, column_from
 from thalweg.data.encoding import Encoded, Encoder
 from thalweg.data.table import Block, Cells, Table, default_names, series_of
@@ -109,13 +109,14 @@ class Schema:
             return codes
         return np.array(found, np.int8 if len(column.levels) < 128 else np.int32).take(codes)
 
-    def id_places(self, table: Table) -> list[int]:
+    def ids(self, table: Table) -> dict[str, int]:
+        """The name and place of each id in a table: the model's own, and any other column that is named like one."""
         places = self.places(table)
-        return [
-            place
-            for column, place in zip(self.columns, places, strict=True)
-            if column.kind == "id" and place is not None
-        ]
+        own = zip(self.labels, self.columns, places, strict=True)
+        found = {place: name for name, column, place in own if column.kind == "id" and place is not None}
+        for place in set(range(len(table.names or ()))) - set(places) if table.form != "baskets" else ():
+            found |= {place: ""} if NAME_OF_AN_ID.search(table.labels[place]) else {}
+        return {table.labels[place] if table.names else name: place for place, name in sorted(found.items())}
 
     def encode(self, table: Table) -> Encoded:
         return Encoder(self, table).whole()
@@ -152,13 +153,20 @@ class Schema:
         return pl.DataFrame(columns)
 
     def __str__(self) -> str:
+        return self.described({})
+
+    def described(self, uses: Mapping[int, str]) -> str:
+        """`uses` speaks for the columns that a supervised model takes in another way."""
         lines, shown, room = [], Counter[str](), min(40, max(map(len, self.labels)))
-        for name, column in zip(self.labels, self.columns, strict=True):
-            shown[column.kind] += 1
-            if shown[column.kind] <= (40 if len(self.columns) <= 60 or not column.levels else 5):
+        for number, (name, column) in enumerate(zip(self.labels, self.columns, strict=True)):
+            kind = column.kind if number not in uses else "numeric" if column.levels else "target"
+            shown[kind] += 1
+            if shown[kind] <= (40 if len(self.columns) <= 60 or not column.levels else 5):
                 holes = f"; {column.missing:,} missing" if column.missing and column.levels else ""
-                lines.append(f"  {name[:40]:<{room}}  {column.kind:<11}  {column.summary()}{holes}".rstrip())
-        kinds = ", ".join(f"{shown[kind]:,} {kind}" for kind in KINDS if shown[kind])
+                lines.append(
+                    f"  {name[:40]:<{room}}  {kind:<11}  {uses.get(number) or column.summary()}{holes}".rstrip()
+                )
+        kinds = ", ".join(f"{shown[kind]:,} {kind}" for kind in (*KINDS, "target") if shown[kind])
         more = [f"  and {len(self.columns) - len(lines):,} more"] * (len(lines) < len(self.columns))
         return "\n".join([f"{self.rows:,} rows. Columns: {kinds}.", *lines, *more])
 

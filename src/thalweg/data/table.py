@@ -88,6 +88,7 @@ class Table:
     decimal: str | None = None
     examples: tuple[Any, np.ndarray] | None = field(default=None, repr=False)  # (X, y), if the format marks labels
     bits: BitRows | None = field(default=None, repr=False)  # all of it, if it came packed
+    whole: Callable[[], "pl.DataFrame"] | None = field(default=None, repr=False)  # if the file has types of its own
     _kept: list[Block] | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
@@ -136,7 +137,7 @@ class Table:
         """All of it, with each cell as it was written."""
         import polars as pl
 
-        return pl.concat(self.frames(), how="vertical_relaxed")
+        return self.whole() if self.whole else pl.concat(self.frames(), how="vertical_relaxed")
 
 
 def default_names(width: int) -> tuple[str, ...]:
@@ -189,8 +190,27 @@ def _cells_of_series(series: "pl.Series") -> Cells:
         if cells.codes is not None:
             codes = cells.codes if holes is None else np.where(holes, np.uint8(len(cells.values)), cells.codes)
             return Cells([*cells.values, None], codes)
-    if series.dtype.is_nested() or series.dtype in (pl.Object, pl.Binary):
-        return Cells(pl.Series([None if cell is None else str(cell) for cell in series.to_list()], dtype=pl.String))
     if series.dtype.is_float():
         return Cells(series.fill_nan(None))
-    return Cells(series if series.dtype.is_integer() else series.cast(pl.String, strict=False))
+    return Cells(series if series.dtype.is_integer() else as_text(series))
+
+
+def as_text(series: "pl.Series") -> "pl.Series":
+    import polars as pl
+
+    if series.dtype.is_nested() or series.dtype in (pl.Object, pl.Binary, pl.Duration):
+        return pl.Series([None if cell is None else str(cell) for cell in series.to_list()], dtype=pl.String)
+    return series.cast(pl.String)
+
+
+def with_numbers(frame: "pl.DataFrame") -> "pl.DataFrame":
+    """With columns of text as numbers, where every cell is plainly one."""
+    import polars as pl
+
+    def typed(series: pl.Series) -> pl.Series:
+        for pattern, dtype in [(r"^-?(0|[1-9]\d{0,17})$", pl.Int64), (r"^-?(0|[1-9]\d{0,14})(\.\d+)?$", pl.Float64)]:
+            if series.dtype == pl.String and series.str.contains(pattern).all():
+                return series.cast(dtype)
+        return series
+
+    return pl.DataFrame([typed(series) for series in frame.get_columns()])

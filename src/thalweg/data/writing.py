@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, BinaryIO
 import numpy as np
 
 from thalweg.data.cells import FORMULA_STARTS, is_number
+from thalweg.data.table import as_text, with_numbers
 from thalweg.errors import InputError
 
 if TYPE_CHECKING:
@@ -37,10 +38,18 @@ def csv_bits(bits: np.ndarray) -> bytes:
     return text.tobytes()
 
 
+def _as_plain_types(frame: "pl.DataFrame") -> "pl.DataFrame":
+    """Dates, lists and categories as text, where it can be kept from being run."""
+    import polars as pl
+
+    odd = [name for name, dtype in frame.schema.items() if not (dtype.is_numeric() or dtype in (pl.Boolean, pl.String))]
+    return frame.with_columns(as_text(frame[name]).alias(name) for name in odd)
+
+
 def csv_bytes(frame: "pl.DataFrame", header: bool = True) -> bytes:
     import polars as pl
 
-    text = pl.col(pl.String)
+    frame, text = _as_plain_types(frame), pl.col(pl.String)
     risky = text.str.contains(r"^ *[-=+@\t\r]") & ~text.str.strip_chars(" ").str.contains(_HARMLESS)
     safe = (
         frame.with_columns(pl.when(risky).then(pl.lit("'") + text).otherwise(text).name.keep())
@@ -55,9 +64,9 @@ def write_frames(frames: Iterable["pl.DataFrame"], file: BinaryIO, ending: str) 
     import polars as pl
 
     if ending == ".parquet":
-        pl.concat(frames, how="vertical_relaxed").write_parquet(file)
+        with_numbers(pl.concat(frames, how="vertical_relaxed")).write_parquet(file)
     elif ending == ".xlsx":
-        _write_workbook(pl.concat(frames, how="vertical_relaxed"), file)
+        _write_workbook(_as_plain_types(pl.concat(frames, how="vertical_relaxed")), file)
     else:
         for number, frame in enumerate(frames):
             file.write(csv_bytes(frame, header=not number))

@@ -1,5 +1,6 @@
 """What all estimators share: seeds, saving, and learning online."""
 
+import copy
 import logging
 import os
 import secrets
@@ -8,7 +9,7 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_is_fitted
 
 import thalweg
@@ -86,6 +87,20 @@ class Estimator(BaseEstimator, ABC):
         estimator = cls(**{name: value for name, value in settings.items() if name not in _OF_THE_MACHINE})
         estimator._restore(stored)
         return estimator
+
+    def __sklearn_clone__(self) -> Self:
+        """A Dask client cannot be copied, so clones share it."""
+        if getattr(self, "scheduler", None) is None:
+            return super().__sklearn_clone__()
+        return clone(copy.copy(self).set_params(scheduler=None)).set_params(scheduler=vars(self)["scheduler"])
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        return (
+            state | {"scheduler": client.scheduler.address}
+            if hasattr(client := state.get("scheduler"), "scheduler")
+            else state
+        )
 
     def _names(self) -> tuple[str, ...] | None:
         return tuple(self.feature_names_in_) if hasattr(self, "feature_names_in_") else None

@@ -14,7 +14,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from thalweg import storage
-from thalweg.data.design import Design, marked_examples
+from thalweg.data.design import Design, marked_examples, numbers_of
 from thalweg.data.features import as_row_weights
 from thalweg.data.frames import as_table
 from thalweg.data.table import Table
@@ -130,20 +130,28 @@ class SupervisedEstimator(Estimator):
 
         X may also be a file, or a data frame with text in it. Then `y` may be the name of one of its columns.
         """
-        self.design_ = None
+        self._forget()
         if isinstance(y, str) or _needs_design(X):
             table = as_table(X)
             design = None if table.examples else Design.of(table, y if isinstance(y, str) else None)
             if y is None or isinstance(y, str):
-                return self.fit_table(table, design, X_val)
+                return self.fit_table(table, design, X_val, sample_weight, y_val)
             self.design_ = design
         return self._fit(X, y, sample_weight, X_val, y_val)
 
-    def fit_table(self, table: Table, design: Design | None, valid: Any = None) -> Self:
+    def fit_table(
+        self, table: Table, design: Design | None, valid: Any = None, sample_weight: Any = None, y_val: Any = None
+    ) -> Self:
         """`fit`, for tables that hold their targets: in the design's column, or marked as LIBSVM marks them."""
+        self._forget()
         self.design_ = design
-        self.__dict__.pop("n_features_in_", None)
-        return self._fit(table, self.targets(table), None, valid, None if valid is None else self.targets(valid))
+        y_val = self.targets(valid) if valid is not None and (y_val is None or isinstance(y_val, str)) else y_val
+        return self._fit(table, self.targets(table), sample_weight, valid, y_val)
+
+    def _forget(self) -> None:
+        for learned in ("weights_", "_online", "n_features_in_", "feature_names_in_"):
+            self.__dict__.pop(learned, None)
+        self.design_ = None
 
     def targets(self, X: Any) -> np.ndarray:
         """The targets that a table holds."""
@@ -163,11 +171,9 @@ class SupervisedEstimator(Estimator):
         table = as_table(X, "X", self._names())
         if table.examples:
             return marked_examples(table, getattr(self, "n_features_in_", None))[0]
-        raise InputError(f"this model was fitted to numbers in memory; load {table.source} into an array or a frame")
+        return numbers_of(table, self._names(), self.n_features_in_)
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, X_val: Any, y_val: Any) -> Self:
-        for learned in ("weights_", "_online"):
-            self.__dict__.pop(learned, None)
         seed, merge = seed_from(self.random_state), isinstance(resolve(self.method), Auto)
         problems = self._prepare(X, y, sample_weight, None, first=True, merge=merge)
         held_out: Sequence[Supervised | None] = [None] * len(problems)

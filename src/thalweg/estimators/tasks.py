@@ -40,6 +40,10 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
             raise InputError(f"classes={classes!r} is not the same as on the first call, {self.classes_.tolist()}")
         return self._partial_fit(X, y, sample_weight, classes)
 
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The accuracy. If X holds the targets, leave `y` out or give their column's name."""
+        return super().score(X, self.targets(X) if y is None or isinstance(y, str) else y, sample_weight)
+
     def decision_function(self, X: Any) -> np.ndarray:
         """A score per class or, for two classes, the score of the second."""
         scores = self._scores(X)
@@ -59,6 +63,10 @@ class Regressor(RegressorMixin, SupervisedEstimator):
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """One pass over these rows, keeping the optimiser's state."""
         return self._partial_fit(X, y, sample_weight, None)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """R squared. If X holds the targets, leave `y` out or give their column's name."""
+        return super().score(X, self.targets(X) if y is None or isinstance(y, str) else y, sample_weight)
 
     def _learn_targets(self, y: np.ndarray, sample_weight: np.ndarray | None, classes: Any) -> None:
         self._y_scaling = np.array([[0.0], [1.0]])

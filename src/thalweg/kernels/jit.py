@@ -5,6 +5,7 @@ import logging
 import os
 import pickle
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -61,15 +62,19 @@ def without_compiling(clock: Callable[[], float]) -> Iterator[Callable[[], float
 
 
 class _Pauses(event.Listener):
+    """Listeners hear every thread, and only this one's waiting counts."""
+
     def __init__(self, clock: Callable[[], float]) -> None:
-        self._clock, self._depth, self._since, self.total = clock, 0, 0.0, 0.0
+        self._clock, self._thread, self._depth, self._since, self.total = clock, threading.get_ident(), 0, 0.0, 0.0
 
     def on_start(self, _: Any) -> None:
-        self._since, self._depth = self._since if self._depth else self._clock(), self._depth + 1
+        if threading.get_ident() == self._thread:
+            self._since, self._depth = self._since if self._depth else self._clock(), self._depth + 1
 
     def on_end(self, _: Any) -> None:
-        self._depth -= 1
-        self.total += 0.0 if self._depth else self._clock() - self._since
+        if threading.get_ident() == self._thread:
+            self._depth -= 1
+            self.total += 0.0 if self._depth else self._clock() - self._since
 
 
 def cache_directory() -> Path:

@@ -2,7 +2,9 @@
 
 import os
 import warnings
+import weakref
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
@@ -38,6 +40,12 @@ def on_cluster(
     if "sample_weight" in settings:
         raise InputError("an objective on a cluster takes no sample_weight")
     client, labelled = client_for(scheduler), isinstance(model, type) and issubclass(model, Supervised)
+    if scheduler is not None and client is not scheduler:
+        with ExitStack() as on_error:
+            on_error.callback(client.close)
+            objective = on_cluster(model, X, y, scheduler=client, **settings)
+            weakref.finalize(objective, on_error.pop_all().close)
+            return objective
     homes = [address for address, threads in sorted(client.nthreads().items()) for _ in range(threads)]
     if not homes:
         raise InputError("the cluster has no workers")

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from thalweg.data.binary import BitRows
+from thalweg.data.cells import written_like
 from thalweg.data.encoding import Encoded, Encoder
 from thalweg.data.frames import as_table
 from thalweg.data.schema import Schema
@@ -141,7 +142,7 @@ class TableDensity:
         )
         return rows, variables, ~is_unseen
 
-    def _changes(self, encoded: Encoded, filled: BitRows, rng: np.random.Generator | None) -> Changes:
+    def _changes(self, table: Table, encoded: Encoded, filled: BitRows, rng: np.random.Generator | None) -> Changes:
         rows, variables, empty = self._holes(encoded)
         cells, changes = Chosen(self.density.variables, rows[empty], variables[empty]), {}
         levels = cells.levels(filled.bits) if len(cells) else cells.rows
@@ -154,10 +155,14 @@ class TableDensity:
                 if rng and column.lows
                 else np.array(column.levels, object)[levels[group]]
             )
-            changes[encoded.places[number]] = cells.rows[group], values.tolist()
+            place = encoded.places[number] or 0
+            written = (
+                written_like(values.tolist(), table.column(place), table.decimal) if column.lows else values.tolist()
+            )
+            changes[place] = cells.rows[group], written
         for number in np.unique(encoded.empty_constants[:, 1]).tolist():
             rows = encoded.empty_constants[encoded.empty_constants[:, 1] == number, 0]
-            changes[encoded.places[number]] = rows, [self.schema.columns[number].levels[0]] * len(rows)
+            changes[encoded.places[number] or 0] = rows, [self.schema.columns[number].levels[0]] * len(rows)
         return changes
 
     def imputation(self, table: Table, threads: int) -> tuple[Changes, "pl.DataFrame"]:
@@ -166,7 +171,7 @@ class TableDensity:
 
         encoded = self.schema.encode(table)
         filled = most_probable(self.density, encoded.rows, threads)
-        changes, (rows, variables, empty) = self._changes(encoded, filled.rows, None), self._holes(encoded)
+        changes, (rows, variables, empty) = self._changes(table, encoded, filled.rows, None), self._holes(encoded)
         cells = Chosen(self.density.variables, rows, variables)
         columns = [self.schema.columns[number] for number in self.schema.modelled]
         labels = pl.Series([str(level) for column in columns for level in column.levels])
@@ -180,10 +185,10 @@ class TableDensity:
         encoded = self.schema.encode(table)
         filters = None if count <= 4 else min(256, count)
         drawn = posterior_draws(self.density, encoded.rows, count, rng, threads, filters)
-        return (self._changes(encoded, drawn[copy::count], rng) for copy in range(count))
+        return (self._changes(table, encoded, drawn[copy::count], rng) for copy in range(count))
 
     def with_ids(self, table: Table, frame: "pl.DataFrame") -> "pl.DataFrame":
         """With the table's ids after the column "row", which says where in the table each row of `frame` is."""
-        ids = [table.column(place).gather(frame["row"]) for place in self.schema.id_places(table)]
+        ids = [table.column(place).gather(frame["row"]).alias(name) for name, place in self.schema.ids(table).items()]
         ids = [column.alias(f"{column.name} (id)") if column.name in frame.columns else column for column in ids]
         return frame.select("row", *ids, *frame.columns[1:])

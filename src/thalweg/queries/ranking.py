@@ -44,7 +44,7 @@ def ranked_anomalies(model: TableDensity, table: Table, top: int | None, threads
             if column < 0:
                 cells.append((None,) * 4)
             elif column >= len(schema.columns):
-                cells.append((table.labels[column - len(schema.columns)], "1", "0", 0.0))
+                cells.append((table.labels[column - len(schema.columns)], "1", "0", chance))
             else:
                 value = texts[column][row].strip() if column in texts else "0"
                 cells.append((schema.labels[column], value, schema.columns[column].describe(level), chance))
@@ -74,6 +74,6 @@ def _odd_cells(model: TableDensity, encoded: Encoded, rows: np.ndarray, threads:
     for row, column in encoded.unseen[np.isin(encoded.unseen[:, 0], rows)].tolist():  # these come first
         at, column = positions[row], column if column >= 0 else len(model.schema.columns) - 1 - column
         level = found.levels[at, variables[column]] if column in variables else 0
-        for part, value in [(columns, column), (levels, level), (chances, 0.0)]:
+        for part, value in [(columns, column), (levels, level), (chances, np.exp(-model.surprise_of_unseen))]:
             part[at] = [value, *part[at, :-1]]
     return columns, levels, chances

@@ -18,7 +18,7 @@ from thalweg.errors import InputError
 CELL = ["data", "model", "method"]
 # A target is reached once only this share is left of the way from the start to the best that any method did.
 TOLERANCE = {"validation": 0.05, "objective": 1e-3}
-_FIGURES = ("test", "test_error", "validation", "train", "objective", "iterations", "passes", "seconds")
+_FIGURES = ("test", "test_std_error", "validation", "train", "objective", "iterations", "passes", "seconds")
 _RUN_COLUMNS: dict[str, Any] = {
     **dict.fromkeys(CELL, pl.String),
     "seed": pl.Int64,
@@ -96,8 +96,10 @@ class Results:
             else:
                 record.pop("curve", None)
         for (*_, tracked), records in rivals.items():
-            best = min(np.fmin.reduce(record["curve"]["loss"]) for record in records)
-            target = best + TOLERANCE[tracked] * (max(record["curve"]["loss"][0] for record in records) - best)
+            best = np.fmin.reduce(np.concatenate([record["curve"]["loss"] for record in records]))
+            target = best + TOLERANCE[tracked] * (
+                np.fmax.reduce([record["curve"]["loss"][0] for record in records]) - best
+            )
             for record in records:
                 for first in np.flatnonzero(record["curve"]["loss"] <= target)[:1]:
                     record |= {f"{unit}_to_target": record["curve"][unit][first] for unit in ("passes", "seconds")}

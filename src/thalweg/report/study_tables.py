@@ -33,8 +33,8 @@ def _troubles(row: Row) -> str:
     return ", ".join(f"{count} {kind}" for kind in UNFINISHED if (count := row[kind.replace(" ", "_")]))
 
 
-def _decimals(value: float) -> int:
-    return max(2, 3 - math.floor(math.log10(abs(value)))) if 1e-9 < abs(value) < 1e9 else 2
+def _format_for(value: float) -> str:
+    return f".{max(2, 3 - math.floor(math.log10(abs(value))))}f" if 1e-4 < abs(value) < 1e9 else ".3g"
 
 
 def loss_tables(results: Results) -> Iterator[Table]:
@@ -42,10 +42,10 @@ def loss_tables(results: Results) -> Iterator[Table]:
     seeds = judged.partition_by(CELL, as_dict=True)
 
     def cell(row: Row) -> Cell:
-        places, runs = _decimals(row["loss"] or 0), seeds[row["data"], row["model"], row["method"]]
-        text = f"{row['loss'] or math.nan:.{places}f}" if row["loss"] != 0 else "0"
-        text += "" if row["interval"] is None else f" ± {row['interval']:.{places}f}"
-        each = [s if s in UNFINISHED or v is None else f"{v:.{places}f}" for s, v in runs["status", "loss"].iter_rows()]
+        mean, runs = math.nan if row["loss"] is None else row["loss"], seeds[row["data"], row["model"], row["method"]]
+        form = _format_for(mean)
+        text = f"{mean:{form}}" + ("" if row["interval"] is None else f" ± {row['interval']:{form}}")
+        each = [s if s in UNFINISHED or v is None else f"{v:{form}}" for s, v in runs["status", "loss"].iter_rows()]
         return Cell(text + (f" ({_troubles(row)})" if _troubles(row) else ""), " ".join(each))
 
     kind = "Test loss" if "test" in results.summary else "Final loss"
@@ -57,7 +57,9 @@ def loss_tables(results: Results) -> Iterator[Table]:
 
 def gap_tables(results: Results) -> Iterator[Table]:
     def cell(row: Row) -> Cell:
-        return Cell(figure(row["gap"]), f"test rows: ± {figure(row['test_error'], 2)}" if row["test_error"] else "")
+        return Cell(
+            figure(row["gap"]), f"test rows: ± {figure(row['test_std_error'], 2)}" if row["test_std_error"] else ""
+        )
 
     note = "Test loss less training loss. The standard error over test rows is shared by all methods alike."
     return _pivot(results, "Train-test gap", note, cell) if "test" in results.summary else iter(())

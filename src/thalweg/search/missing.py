@@ -52,6 +52,7 @@ def completed(train: BitRows, valid: BitRows, session: Session, seed: int) -> Sp
         model = Autoregressive((trained[0].network,), np.ones(1), rows.linked)
         affordable = _CYCLES_FOR_DRAWS // (1 + model.cost * cells * max(1, len(rows) / 10_000))
         count = int(min(most, wanted, max(wanted // 2, affordable)))
-        drawn = posterior_draws(model, rows, count, rng, session.threads, filters=2)
-        draws = [drawn[copy::count] for copy in range(count)]
+        with session.hearing_ctrl_c():
+            drawn = posterior_draws(model, rows, count, rng, session.threads, filters=2)
+            draws = [drawn[copy::count] for copy in range(count)]
     return Splits(draws[0][:n], draws[0][n:], tuple(draws), hashes)

@@ -85,7 +85,8 @@ def fit_nade(trainer: Trainer, wishes: Wishes, hashes: np.ndarray) -> Fitted:
         density = replace(before, networks=(*finished, *before.networks[len(finished) :]))
     if search.effort.rounds and not trainer.session.halt.is_set():
         pilots = [t for t in search.done.values() if t.recipe.hidden <= PILOT_HIDDEN] or candidates
-        density = replace(density, judges=train_judges(trainer, min(pilots, key=lambda t: t.loss), before, hashes))
+        with trainer.session.hearing_ctrl_c():
+            density = replace(density, judges=train_judges(trainer, min(pilots, key=lambda t: t.loss), before, hashes))
     held_out = np.logaddexp.reduce([t.log_probs + np.log(s) for t, s in zip(candidates, shares, strict=True)]).mean()
     chosen = {
         "networks": [_describe(t, share, len(trainer.train)) for t, share in zip(candidates, shares, strict=True)],

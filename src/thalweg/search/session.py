@@ -14,7 +14,7 @@ from thalweg.protocols import Objective
 from thalweg.result import Iterate, Result, Status
 from thalweg.search.checkpoints import Checkpoints
 
-_SECONDS_BETWEEN_LOOKS = 0.2
+_SECONDS_BETWEEN_LOOKS, _SECONDS_TO_HALT = 0.2, 10
 
 Job = TypeVar("Job")
 Outcome = TypeVar("Outcome")
@@ -77,7 +77,18 @@ class Session:
         while not done.wait(_SECONDS_BETWEEN_LOOKS):
             if self.halt.is_set():
                 halt.set()
+                if not done.wait(_SECONDS_TO_HALT):  # no worker has taken it up; here it ends at once
+                    future.cancel()
+                    return run(self)
         return future.result()
+
+    @contextmanager
+    def hearing_ctrl_c(self) -> Iterator[None]:
+        """For a step that the fit can do without."""
+        try:
+            yield
+        except KeyboardInterrupt:
+            self.stop(Status.INTERRUPTED)
 
     def each(self, stage: str, jobs: Sequence[Job], run: Callable[[Job, int], Outcome]) -> list[Outcome]:
         """Run `run(job, threads)` side by side. After a halt, only the jobs that had begun give an outcome."""
@@ -93,11 +104,9 @@ class Session:
                 return [outcome]
 
             futures = [pool.submit(one, number) for number in range(len(jobs))]
-            try:
+            with self.hearing_ctrl_c():
                 if any(future.exception() for future in wait(futures, return_when="FIRST_EXCEPTION").done):
                     self.halt.set()
-            except KeyboardInterrupt:
-                self.stop(Status.INTERRUPTED)
             return [outcome for future in futures for outcome in future.result()]
 
 

@@ -40,13 +40,16 @@ def random(space: Space, judge: Judge, trials: int | None, rng: np.random.Genera
         if (interval := _interval(values)) is None:
             return values[int(rng.integers(len(values)))]
         low, high, logarithmic = interval
-        return _short(math.exp(rng.uniform(math.log(low), math.log(high))) if logarithmic else rng.uniform(low, high))
+        return _short(
+            math.exp(rng.uniform(math.log(low), math.log(high))) if logarithmic else rng.uniform(low, high), low, high
+        )
 
     judge([{name: draw(values) for name, values in space.items()} for _ in range(trials or USUAL_TRIALS)])
 
 
-def _short(value: float) -> float:
-    return float(f"{value:.4g}")
+def _short(value: float, low: float, high: float) -> float:
+    """With fewer digits, unless they are needed to tell values in this range apart."""
+    return min(high, max(low, float(f"{value:.4g}"))) if high - low > 0.01 * abs(high) else value
 
 
 def genetic(space: Space, judge: Judge, trials: int | None, rng: np.random.Generator) -> None:
@@ -77,7 +80,7 @@ def tpe(space: Space, judge: Judge, trials: int | None, rng: np.random.Generator
     def suggest(trial: Any, name: str) -> Any:
         if (interval := _interval(space[name])) is None:
             return space[name][trial.suggest_categorical(name, list(range(len(space[name]))))]
-        return _short(trial.suggest_float(name, *interval[:2], log=interval[2]))
+        return _short(trial.suggest_float(name, *interval[:2], log=interval[2]), *interval[:2])
 
     verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.WARNING)

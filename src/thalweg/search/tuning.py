@@ -108,7 +108,7 @@ def tune(
     space : dict, optional
         A list of values for each setting; a tie goes to the earlier one. By default `method.space()`.
     trials : int, optional
-        The most points to try on one sample. By default the whole grid, 25 generations, or 25 pilots for "random" and "tpe".
+        The most points to try on one sample. By default the whole grid, 25 generations, or 25 for "random" and "tpe".
     baseline : bool
         Also try the method as it is, and end with a pilot on all rows for it and for the winner. A space that
         misses the good values, or a winner that suits only the sample, then does no harm.

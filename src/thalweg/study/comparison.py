@@ -92,6 +92,8 @@ def compare(
         The sizes of a model that has a hidden layer.
     target : str, optional
         The column to predict.
+    columns, missing
+        As for `NADE`.
     loss, l1, l2
         As for the objectives. A supervised model's `l2` is one over its training rows by default.
     shuffle_columns : bool, default True

@@ -72,7 +72,7 @@ def _density(item: Any, part: Part) -> Iterator[tuple[str, Source]]:
     if isinstance(item, tuple) and len(item) != 3:
         raise InputError("give a data set whole, or as (train, validation, test)")
     tables = [as_table(part) for part in (item if isinstance(item, tuple) else [item])]
-    schema, rng = infer_schema(tables[0]), np.random.default_rng(0)
+    schema, rng = infer_schema(tables[0], part.columns, part.missing), np.random.default_rng(0)
     splits = tuple(schema.encode(table).rows for table in tables)
     if any(rows.missing is not None for rows in splits):
         log.info("%s: missing cells are drawn once from their columns' frequencies.", tables[0].source)
@@ -95,7 +95,7 @@ def _supervised(item: Any, part: Part) -> Iterator[tuple[str, Source]]:
         if part.target is None:
             item = marked_examples(table)
         else:
-            design = Design.of(table, part.target)
+            design = Design.of(table, part.target, part.columns, part.missing)
             item = design.features(table), design.targets(table, part.loss == "square")
             is_number = bool(design.outcome and design.outcome.lows)
     if not isinstance(item[0], tuple):

@@ -1,6 +1,7 @@
 """The two kinds of work that a worker does: a search, and a run. Each returns plain data, to be stored."""
 
 import math
+import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -37,7 +38,9 @@ class Job:
 
     def __call__(self, source: Source) -> dict[str, Any]:
         """A fault in one method or objective is an outcome, so that the other jobs go on."""
-        base = time.process_time if self.rules.clock == "cpu" else time.perf_counter
+        shares_process = threading.current_thread() is not threading.main_thread()  # as on Dask
+        cpu = time.thread_time if shares_process and self.rules.threads == 1 else time.process_time
+        base = cpu if self.rules.clock == "cpu" else time.perf_counter
         try:
             with without_compiling(base) as clock, single_threaded_blas(), np.errstate(all="ignore"):
                 task = source.task(self.seed, self.rules.threads)
@@ -128,13 +131,9 @@ def _warm_up(objective: Objective, method: Method) -> None:
     objective.value(objective.initial_point(0), [0] if isinstance(objective, Compiled) else None)
     if isinstance(objective, Compiled) and (n_rows := objective.n_rows or 0) > _WARM_UP_ROWS:
         objective = objective.subset(np.arange(0, n_rows, n_rows // _WARM_UP_ROWS))
-    minimize(
-        objective,
-        method,
-        max_iterations=1,
-        max_passes=3,
-        max_seconds=_WARM_UP_SECONDS if isinstance(objective, Compiled) else None,
-    )
+    seconds = _WARM_UP_SECONDS if isinstance(objective, Compiled) else None
+    if minimize(objective, method, max_iterations=1, max_passes=3, max_seconds=seconds).status is Status.INTERRUPTED:
+        raise KeyboardInterrupt
 
 
 def _tested(task: Task, x: np.ndarray) -> dict[str, float | None]:
@@ -142,8 +141,8 @@ def _tested(task: Task, x: np.ndarray) -> dict[str, float | None]:
     test = task.test
     if not isinstance(test, Objective) or (test.n_rows or 0) < _TEST_BLOCKS:
         judge = validator(task.objective, test)
-        return {"test": judge and judge(x), "test_error": None}
+        return {"test": judge and judge(x), "test_std_error": None}
     blocks = [np.arange(first, test.n_rows or 0, _TEST_BLOCKS) for first in range(_TEST_BLOCKS)]
     losses = [test.loss(test.checked_point(x), rows) for rows in blocks]
     mean = float(np.average(losses, weights=[len(rows) for rows in blocks]))
-    return {"test": mean, "test_error": float(np.std(losses, ddof=1)) / math.sqrt(_TEST_BLOCKS)}
+    return {"test": mean, "test_std_error": float(np.std(losses, ddof=1)) / math.sqrt(_TEST_BLOCKS)}

@@ -6,6 +6,9 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
+import joblib
+import numpy as np
+
 import thalweg
 from thalweg import storage
 from thalweg.errors import InputError
@@ -27,7 +30,7 @@ class Cell:
     method: str
     source: Source
     job: Job
-    seeds: int
+    seeds: tuple[str, ...]  # what sets each seed's task apart, beyond the number
     identity: str
 
     def search_key(self) -> str | None:
@@ -39,11 +42,11 @@ class Cell:
 
     def run_key(self, seed: int) -> str:
         rules = replace(self.job.rules, search=None, trials=None, baseline=True)  # they act through the search
-        return _key(self.identity, self.search_key(), repr(rules), seed)
+        return _key(self.identity, self.search_key(), repr(rules), seed, self.seeds[seed])
 
     def entry(self) -> dict[str, Any]:
         names = {"data": self.data, "model": self.model, "method": self.method}
-        return names | {"search": self.search_key(), "runs": [self.run_key(seed) for seed in range(self.seeds)]}
+        return names | {"search": self.search_key(), "runs": [self.run_key(seed) for seed in range(len(self.seeds))]}
 
 
 def _key(*facts: Any) -> str:
@@ -52,17 +55,22 @@ def _key(*facts: Any) -> str:
 
 def plan(parts: list[Part]) -> list[Cell]:
     cells: dict[tuple[str, str, str], Cell] = {}
-    for part in parts:
+    problems: dict[tuple[str, str], str] = {}
+    for number, part in enumerate(parts, 1):
         methods = list(_methods(part.methods, part.rules.max_passes))
         for label, item in labelled_data(part.data).items():
             for model, source in sources(item, part):
                 objective, fingerprint = source.build(0).objective, source.fingerprint()
+                seeds = tuple(map(source.variation, range(part.seeds)))
+                if problems.setdefault((label, model), fingerprint) != fingerprint:  # such as another penalty
+                    known = (name for (data, name), other in problems.items() if (data, other) == (label, fingerprint))
+                    problems[label, (model := next(known, f"{model} (part {number})".strip()))] = fingerprint
                 for name, method, fixed in methods:
                     chosen = resolve(method).for_objective(objective)
                     space = {axis: values for axis, values in open_space(method, chosen).items() if axis not in fixed}
                     chosen = chosen.with_settings(fixed, part.rules.max_passes)
-                    identity = _key(thalweg.__version__, fingerprint, repr(chosen), _own_code(chosen))
-                    cell = Cell(label, model, name, source, Job(chosen, space, part.rules), part.seeds, identity)
+                    identity = _key(thalweg.__version__, fingerprint, _described(chosen))
+                    cell = Cell(label, model, name, source, Job(chosen, space, part.rules), seeds, identity)
                     if cells.setdefault((label, model, name), cell).entry() != cell.entry():
                         raise InputError(f"{name!r} is on {label} twice with other settings; give one of them a label")
     if not cells:
@@ -85,11 +93,20 @@ def _methods(methods: Any, budget: float) -> Iterator[tuple[str, str | Method, d
         yield str(label or " ".join([name, *(f"{key}={value}" for key, value in fixed.items())])), method, fixed
 
 
-def _own_code(method: Method) -> list[str]:
-    """The source of a user's method, so that editing it does not bring back the old results."""
-    code = []
-    for thing in (*type(method).__mro__[:-2], *filter(inspect.isfunction, vars(method).values())):
-        if not thing.__module__.startswith("thalweg."):
-            with suppress(OSError, TypeError):
-                code.append(inspect.getsource(thing))  # type: ignore[arg-type]
-    return code
+def _described(thing: Any) -> Any:
+    """Settings in a form that is the same in every process, and changes when a user's own code does."""
+    if isinstance(thing, Method):
+        own = [kind for kind in type(thing).__mro__[:-2] if not kind.__module__.startswith("thalweg.")]
+        code = [
+            _described(member.__code__)
+            for kind in own
+            for member in vars(kind).values()
+            if inspect.isfunction(member) and member.__name__[:2] != "__"
+        ]
+        return [type(thing).__qualname__, code, {name: _described(value) for name, value in vars(thing).items()}]
+    if inspect.iscode(thing):
+        return [thing.co_code.hex(), thing.co_names, [_described(constant) for constant in thing.co_consts]]
+    if callable(thing):
+        with suppress(Exception):  # a schedule is known by its values
+            return np.asarray(thing(np.geomspace(1e-3, 1e5, 200)), float).tolist()
+    return joblib.hash(thing) if isinstance(thing, np.ndarray) else repr(thing)

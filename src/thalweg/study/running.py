@@ -2,7 +2,7 @@
 
 import logging
 from collections import deque
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
 from dataclasses import replace
 from typing import Any
 
@@ -18,7 +18,7 @@ log = logging.getLogger("thalweg")
 def run_missing(cells: list[Cell], store: Store, processes: int, scheduler: Any, bars: Bars) -> None:
     waiting: dict[str, tuple[Cell, int | None]] = {}  # a seed, or None for the search
     for cell in cells:
-        keys = {cell.search_key(): None} | {cell.run_key(seed): seed for seed in range(cell.seeds)}
+        keys = {cell.search_key(): None} | {cell.run_key(seed): seed for seed in range(len(cell.seeds))}
         waiting |= {key: (cell, seed) for key, seed in keys.items() if key and not store.is_finished(key)}
     if not waiting:
         return
@@ -53,5 +53,5 @@ def run_missing(cells: list[Cell], store: Store, processes: int, scheduler: Any,
                 job: Job = cell.job if seed is None else replace(cell.job, seed=seed, settings=search["settings"])
                 running[workers.submit(job, cell.source)] = key
             for future in wait(running, return_when=FIRST_COMPLETED).done:
-                error = future.exception()
+                error = CancelledError("the cluster dropped the job") if future.cancelled() else future.exception()
                 finish(running.pop(future), failure(error) if error else future.result())

@@ -52,6 +52,8 @@ class Part:
     model: str | None = None
     hidden: Any = None
     target: str | None = None
+    columns: Any = None
+    missing: Any = None
     loss: str | None = None
     l1: float = 0.0
     l2: float | None = None

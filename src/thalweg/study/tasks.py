@@ -34,6 +34,10 @@ class Source(ABC):
     def fingerprint(self) -> str:
         """Changes whenever the task does."""
 
+    def variation(self, seed: int) -> str:
+        """Likewise for one seed's task, if that could change by itself."""
+        return ""
+
     def task(self, seed: int, threads: int) -> Task:
         objective, *held_out = self.build(seed)
         objective = objective.detached(threads)
@@ -84,9 +88,12 @@ class OwnSource(Source):
         return task if isinstance(task, Task) else Task(task)
 
     def fingerprint(self) -> str:
+        return self.variation(0)
+
+    def variation(self, seed: int) -> str:
         """Code cannot be compared, but what it computes can."""
-        objective, *held_out = self.task(0, 1)
-        start = objective.initial_point(0)
+        objective, *held_out = self.task(seed, 1)
+        start = objective.initial_point(seed)
         near = objective.checked_point(start + np.random.default_rng(0).normal(0, 0.01, len(start)))
         with np.errstate(all="ignore"):
             judged = [judge(near) for part in held_out if (judge := validator(objective, part))]
