@@ -93,7 +93,7 @@ def peak_megabytes():
 
 
 def measure(rows, columns):
-    for _, call in calls(*SIZES["small"]):  # loads the kernels
+    for _, call in calls(1200, 8):  # loads the kernels
         call()
     figures = {}
     for name, call in calls(rows, columns):

@@ -174,7 +174,7 @@ def _npz(path: Path, split: str) -> Table:
         if "format" in archive and "shape" in archive:
             from scipy.sparse import load_npz
 
-            check_cells(*map(int, archive["shape"]), source=str(path))  # type: ignore[misc]
+            check_cells(int(archive["shape"][0]), int(archive["shape"][1]), str(path))
             matrix: Any = load_npz(path)
             if hasattr(matrix, "check_format"):  # converting trusts the indices
                 matrix.check_format()

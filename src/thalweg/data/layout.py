@@ -67,7 +67,7 @@ def find_separator(lines: Sequence[str]) -> str:
             return NOTHING
 
     def agreement(separator: str) -> float:
-        width, share = _usual([len(row.cells) for row in split_rows(lines, separator)] or [0])
+        width, share = _usual([len(row.cells) for row in split_rows(lines[:60], separator)] or [0])
         return share + 1 if width > 1 and share > 0.5 else sum(separator in line for line in body) / len(body)
 
     present = [separator for separator in SEPARATORS if any(separator in line for line in body)]

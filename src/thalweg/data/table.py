@@ -28,8 +28,17 @@ class Cells(NamedTuple):
     def coded(self) -> tuple[list[Any], np.ndarray]:
         if self.codes is not None:
             return self.values, self.codes
+        import polars as pl
+
         distinct = self.values.drop_nulls().unique().sort()
-        return [None, *distinct.to_list()], self.values.rank("dense").fill_null(0).to_numpy()
+        codes = (
+            self.values.cast(pl.Enum(distinct)).to_physical()
+            if distinct.dtype == pl.String
+            else distinct.search_sorted(self.values)
+        )
+        return [*distinct.to_list(), None], np.where(
+            self.values.is_null().to_numpy(), len(distinct), codes.cast(pl.Int32).fill_null(0)
+        )
 
     def series(self) -> "pl.Series":
         import polars as pl

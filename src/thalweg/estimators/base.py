@@ -96,11 +96,9 @@ class Estimator(BaseEstimator, ABC):
 
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())
-        return (
-            state | {"scheduler": client.scheduler.address}
-            if hasattr(client := state.get("scheduler"), "scheduler")
-            else state
-        )
+        if hasattr(state.get("scheduler"), "scheduler"):
+            state["scheduler"] = state["scheduler"].scheduler.address
+        return state
 
     def _names(self) -> tuple[str, ...] | None:
         return tuple(self.feature_names_in_) if hasattr(self, "feature_names_in_") else None

@@ -208,7 +208,9 @@ class ValidatedEstimator(DensityEstimator):
             session.limited_to(self.max_seconds),
         ):
             self._prepare(session)
-            density, status, self.trace_, report = self._fit(completed(train, valid, session, seed), session, seed)
+            density, status, self.trace_, report = self._fit(
+                completed(train, valid, session, seed, self.max_passes), session, seed
+            )
         session.checkpoints.flush() if session.halted_by is Status.INTERRUPTED else session.checkpoints.discard()
         if session.halted_by is Status.INTERRUPTED:
             log.warning("Interrupted; keeping the best model so far.")

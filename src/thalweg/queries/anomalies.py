@@ -11,7 +11,7 @@ from thalweg.queries.completions import completions, log_ways, marginals
 from thalweg.queries.imputation import most_probable
 
 _COMPLETIONS_TO_AVERAGE = 8
-_MOST_WAYS_TO_SUM_OUT = 32.5
+_MOST_WAYS_TO_SUM_OUT, _CYCLES_TO_EXPLAIN_A_ROW = 32, 2e7
 
 
 class Expectations(NamedTuple):
@@ -58,7 +58,8 @@ def _expectations(density: Density, rows: BitRows, threads: int) -> Expectations
     if rows.missing is not None:
         filled = most_probable(density, rows, threads).rows
         levels[absent] = density.variables.levels(filled)[absent]
-        costly = log_ways(density, rows) > np.log(_MOST_WAYS_TO_SUM_OUT)  # these rows keep their likeliest filling
+        ways = np.clip(_CYCLES_TO_EXPLAIN_A_ROW // (density.cost * rows.columns), 1, _MOST_WAYS_TO_SUM_OUT)
+        costly = log_ways(density, rows) > np.log(ways + 0.5)  # these rows keep their likeliest filling
         rows.bits[costly], rows.missing[costly] = filled.bits[costly], 0
 
     def score(variants: BitRows, _: object = None) -> np.ndarray:

@@ -15,6 +15,7 @@ from thalweg.search.networks import Recipe, Trainer
 from thalweg.search.session import Session
 
 _MOST_DRAWS = (2, 4, 8)  # from each model in turn
+_SHARES_FOR_ANOTHER_ROUND = (0.02, 0.1)  # of any one column
 _CYCLES_FOR_DRAWS = 2e10
 _ROWS_VISITED, _MOST_ROWS_KEPT = 400_000, 400_000
 _FIRST_NUMBER = 2000
@@ -35,22 +36,27 @@ def filled_independently(rows: BitRows, rng: np.random.Generator) -> BitRows:
     return rows.with_bits(independent_columns(rows, 1.0).sample(len(rows), rng, 1).bits & rows.missing | rows.bits)
 
 
-def completed(train: BitRows, valid: BitRows, session: Session, seed: int) -> Splits:
+def completed(train: BitRows, valid: BitRows, session: Session, seed: int, max_passes: float | None) -> Splits:
     hashes = spill.stacked([train.hashes(), valid.hashes()])
     if train.missing is None and valid.missing is None:
         return Splits(train, valid, (), hashes)
     rows, n, rng = BitRows.joined([train, valid]), len(train), np.random.default_rng([seed, 5])
-    most, cells = max(1, _MOST_ROWS_KEPT // len(rows)), np.count_nonzero(rows.variables().absent(rows[:10_000]))
+    most, shares = (
+        max(1, _MOST_ROWS_KEPT // len(rows)),
+        rows.variables().absent(rows[:: 1 + len(rows) // 5000]).mean(axis=0),
+    )
+    # Each round shrinks the error by about the share that is missing.
+    rounds, cells = 1 + np.searchsorted(_SHARES_FOR_ANOTHER_ROUND, shares.max()), shares.sum() * len(rows)
     draws = [filled_independently(rows, rng) for _ in range(min(most, _MOST_DRAWS[-1]))]
-    passes = float(np.clip(_ROWS_VISITED / n, 1, 300))
+    passes = float(min(_ROWS_VISITED / n, max_passes or 300))
     recipe = Recipe(PILOT_HIDDEN, direct_reach(rows.columns), l2=0.0, order="file", passes=passes, **FIRST_GUESS)
-    for number, wanted in enumerate(_MOST_DRAWS):
+    for number, wanted in enumerate(_MOST_DRAWS[:rounds]):
         trainer = Trainer(draws[0][:n], draws[0][n:], session, seed, "float32", None, None, tuple(draws))
         trained = session.each("Filling missing cells", [replace(recipe, number=_FIRST_NUMBER + number)], trainer.fit)
         if session.halt.is_set():
             break
         model = Autoregressive((trained[0].network,), np.ones(1), rows.linked)
-        affordable = _CYCLES_FOR_DRAWS // (1 + model.cost * cells * max(1, len(rows) / 10_000))
+        affordable = _CYCLES_FOR_DRAWS // (1 + model.cost * cells)
         count = int(min(most, wanted, max(wanted // 2, affordable)))
         with session.hearing_ctrl_c():
             drawn = posterior_draws(model, rows, count, rng, session.threads, filters=2)
