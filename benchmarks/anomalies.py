@@ -1,5 +1,7 @@
 """Ranking AUC when two cells are changed in 2% of rows. Every model is fitted to the table with its faults."""
 
+import warnings
+
 import numpy as np
 from common import header, row, timed
 from real_tables import FILES, levels_of, one_hot, with_nans
@@ -24,14 +26,15 @@ def measure(name, seed):
     model, X = tw.NADE(random_state=seed).fit(with_nans(levels)), one_hot(levels)[0]
     seconds, ranked = timed(lambda: model.anomalies(with_nans(levels)))
     X = np.where(np.isnan(X), np.nanmean(X, axis=0), X)
-    ours, forest = ranked.sort("row")["surprise"], -IsolationForest(random_state=seed).fit(X).score_samples(X)
+    ours, forest = -np.argsort(ranked["row"].to_numpy()), -IsolationForest(random_state=seed).fit(X).score_samples(X)
     local = max(roc_auc_score(faulty, -LocalOutlierFactor(k).fit(X).negative_outlier_factor_) for k in (5, 20))
     return roc_auc_score(faulty, ours), roc_auc_score(faulty, forest), local, seconds
 
 
 def run(sets=FILES):
+    warnings.simplefilter("ignore")  # that the tables have repeated rows
     header("Data", "Draws", "thalweg", "IsolationForest", "LocalOutlierFactor", "Seconds to rank and explain")
     for name in sets:
         draws = 10 if name == "house-votes" else 1  # it has only nine faulty rows
         *aucs, seconds = np.mean([measure(name, seed) for seed in range(draws)], axis=0)
-        row(name, draws, *(f"{auc:.3f}" for auc in aucs), seconds)
+        row(name, draws, *(f"{auc:.4f}" for auc in aucs), seconds)

@@ -128,7 +128,7 @@ def test_samples_are_valid_and_obey_what_is_given(model):
 
 
 def test_an_anomaly_is_explained_by_all_the_other_cells_and_holes_do_not_hide(model):
-    new = patients(300, seed=1).reset_index(drop=True)
+    new = patients(300, seed=1).reset_index(drop=True).astype({"age": float})
     row = new.index[(new["smokes"] == "Yes") & (new["age"] > 65)][0]
     new.loc[row, "smokes"] = "No"  # `copy` comes later in the table, and is right
     new.loc[299, ["town", "smokes", "ward", "age", "copy"]] = None
@@ -141,6 +141,8 @@ def test_an_anomaly_is_explained_by_all_the_other_cells_and_holes_do_not_hide(mo
         "Yes",
     ]
     assert 30 < ranked.index[ranked["row"] == 299][0] < 270
+    new[:150] = new[:150].mask(np.random.default_rng(0).random((150, 8)) < 0.3)
+    assert 110 < np.flatnonzero(model.anomalies(new)["row"] < 150).mean() < 190
 
 
 def test_rows_that_were_trained_on_have_no_head_start():
@@ -148,6 +150,13 @@ def test_rows_that_were_trained_on_have_no_head_start():
     model = tw.NADE(random_state=0, l1=0).fit(train)
     assert model.score(train) - model.score(new) > 3
     assert abs(model.anomalies(train, top=300)["surprise"].mean() - model.anomalies(new)["surprise"].mean()) < 1.5
+
+
+def test_a_long_tables_least_surprising_rows_follow_unexamined(model, monkeypatch):
+    monkeypatch.setattr("thalweg.queries.ranking._MOST_EXAMINED", 10)
+    ranked = model.anomalies(patients(50, seed=1))
+    assert (sorted(ranked["row"]), ranked["score"].notna().tolist()) == (list(range(50)), [True] * 10 + [False] * 40)
+    assert ranked["surprise"][:10].min() >= ranked["surprise"][10:].max()
 
 
 def test_a_very_common_row_is_not_an_anomaly():
@@ -174,8 +183,8 @@ def test_the_commands(command):
     assert command("score", "m", "filled.xlsx")[1] == command("score", "m", "filled.csv")[1]
     assert len(table(command("impute", "m", "data.csv", "--draws", 3)[1])) == 1200
     assert {row["town"] for row in table(command("sample", "m", "--given", "town=Bath")[1])} == {"Bath"}
-    surprises = [float(row["surprise"]) for row in table(command("anomalies", "m", "data.csv", "--top", 30)[1])]
-    assert (len(surprises), surprises) == (30, sorted(surprises, reverse=True))
+    scores = [float(row["score"]) for row in table(command("anomalies", "m", "data.csv", "--top", 30)[1])]
+    assert (len(scores), scores) == (30, sorted(scores, reverse=True))
 
 
 def test_baskets_through_the_commands(command):

@@ -166,7 +166,7 @@ def anomalies(
     decimal: o.Decimal = None,
     jobs: o.Jobs = None,
 ) -> None:
-    """Print the rows from the most surprising down, each with the cells that make it odd."""
+    """Print the rows from the most anomalous down, each with the cells that make it odd."""
     import polars as pl
 
     from thalweg.kernels.threads import thread_count
@@ -176,7 +176,10 @@ def anomalies(
         model, data, output, split, format=format, header=header, separator=separator, decimal=decimal
     )
     ranked = _from_one(ranked_anomalies(fitted, table, top, thread_count(jobs)))
-    write([ranked.with_columns(pl.col("surprise").round(3), pl.col(r"^probability_\d$").round_sig_figs(3))], output)
+    write(
+        [ranked.with_columns(pl.col("score", "surprise").round(3), pl.col(r"^probability_\d$").round_sig_figs(3))],
+        output,
+    )
 
 
 def predict(

@@ -127,11 +127,11 @@ class DensityEstimator(DensityMixin, Estimator):
         return [with_cells(X, table, changes) for changes in model.draws(table, draws, rng, self._threads())]
 
     def anomalies(self, X: Any, *, top: int | None = None) -> Any:
-        """A data frame of the rows, or the `top` few, from the most surprising down.
+        """A data frame of the rows, or the `top` few, from the most anomalous down.
 
-        It has `row` (from 0), the ids, and `surprise` in nats. Up to three cells follow, each with the value
-        expected there given all the row's other cells, and the probability of its own. Without `top`, only the
-        first 10,000 rows get these.
+        It has `row` (from 0), the ids, the `score` by which it is ranked, and `surprise` in nats. Up to three cells
+        follow, each with the value expected there given all the row's other cells, and the probability of its own.
+        In a long table only the 1,000 to 50,000 most surprising rows get a score and cells.
         """
         from thalweg.queries.ranking import ranked_anomalies
 

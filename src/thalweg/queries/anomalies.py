@@ -10,7 +10,7 @@ from thalweg.queries.cells import Chosen, best_of_runs, firsts_of, normalised_ru
 from thalweg.queries.completions import completions, log_ways, marginals
 from thalweg.queries.imputation import most_probable
 
-_COMPLETIONS_TO_AVERAGE = 8
+_COMPLETIONS_TO_AVERAGE, FILLINGS_TO_EXAMINE = 8, 3
 _MOST_WAYS_TO_SUM_OUT, _CYCLES_TO_EXPLAIN_A_ROW = 32, 2e7
 
 
@@ -52,6 +52,26 @@ def expectations(density: Density, rows: BitRows, threads: int) -> Expectations:
     return result
 
 
+def log_odds_of_a_fault(density: Density, rows: BitRows, found: Expectations, threads: int) -> np.ndarray:
+    """The log likelihood ratio of "one cell was changed at random" to "none was".
+
+    A row with missing cells gets the mean over its fillings. Its known cells alone have less to vouch for them, and
+    would make it seem more suspect.
+    """
+
+    def of_complete(chances: np.ndarray) -> np.ndarray:
+        return np.log(((1 / chances.astype(float).clip(1e-30) - 1) / density.variables.widths).mean(axis=1) + 1e-6)
+
+    odds = of_complete(found.probabilities)
+    for numbers, judge in density.impartial(rows):
+        for batch in completions(judge, rows[numbers], threads, thrift=3):
+            filled = _expectations(judge, judge.rows(batch.bits[batch.spread(FILLINGS_TO_EXAMINE)]), threads)
+            odds[numbers[batch.numbers]] = (
+                of_complete(filled.probabilities).reshape(-1, FILLINGS_TO_EXAMINE).mean(axis=1)
+            )
+    return odds
+
+
 def _expectations(density: Density, rows: BitRows, threads: int) -> Expectations:
     absent = density.variables.absent(rows)
     levels, (probabilities, odds) = np.zeros(absent.shape, int), np.zeros((2, *absent.shape))
@@ -68,5 +88,5 @@ def _expectations(density: Density, rows: BitRows, threads: int) -> Expectations
     if len(cells := Chosen.where(density.variables, ~absent)):
         gains = cells.gains(rows, score(rows), score)
         levels[~absent], odds[~absent] = best_of_runs(gains, cells.sizes), np.maximum.reduceat(gains, cells.first_slots)
-        probabilities[~absent] = np.exp(-normalised_runs(gains, cells.sizes)[1])
+        probabilities[~absent] = np.exp(-normalised_runs(gains, cells.sizes)[1]).clip(1e-30, 1)
     return Expectations(levels, probabilities, odds)

@@ -8,72 +8,74 @@ import polars as pl
 from thalweg.data.binary import blocks
 from thalweg.data.encoding import Encoded
 from thalweg.data.table import Table
-from thalweg.queries.anomalies import expectations, surprises
+from thalweg.queries.anomalies import FILLINGS_TO_EXAMINE, Expectations, expectations, log_odds_of_a_fault, surprises
 from thalweg.queries.model import TableDensity
 
-MOST_EXPLAINED = 10_000
+_CYCLES_TO_EXAMINE, _FEWEST_EXAMINED, _MOST_EXAMINED = 1e11, 1000, 50_000
 CELLS_SHOWN = 3
 _CLEARLY_ODD = np.log(5)  # the odds against any cell that is named after the first
 
 
 def ranked_anomalies(model: TableDensity, table: Table, top: int | None, threads: int) -> pl.DataFrame:
-    encoded = model.schema.encode(table)
+    """Examining a row costs a score for every other value of every cell, so only the most surprising are."""
+    encoded, density = model.schema.encode(table), model.density
     unseen = np.bincount(encoded.unseen[:, 0], minlength=len(encoded.rows))
-    scores = surprises(model.density, encoded.rows, threads) + unseen * model.surprise_of_unseen
+    surprise = surprises(density, encoded.rows, threads) + unseen * model.surprise_of_unseen
+    cost = next(density.impartial(encoded.rows[:1]))[1].cost * density.columns
+    cost *= 1 + FILLINGS_TO_EXAMINE * len(encoded.rows.incomplete()) / len(encoded.rows)
+    count = max(top or 0, int(np.clip(_CYCLES_TO_EXAMINE / cost, _FEWEST_EXAMINED, _MOST_EXAMINED)))
+    examined, others = np.split(np.argsort(-surprise, kind="stable"), [count])
+    parts = []
+    for block in blocks(len(examined), density.columns):
+        found = expectations(density, encoded.rows[rows := examined[block]], threads)
+        odds = log_odds_of_a_fault(density, encoded.rows[rows], found, threads)
+        strange = unseen[rows] * np.exp(model.surprise_of_unseen) / len(density.variables)
+        parts.append((np.log(np.exp(odds) + strange), *_odd_cells(model, encoded, rows, found)))
+    odds, *cells = (np.concatenate(part) for part in zip(*parts, strict=True))
+    scores = odds + surprise[examined] / len(density.variables)
     order = np.argsort(-scores, kind="stable")[:top]
-    explained = order[: top or MOST_EXPLAINED]
-    parts = [
-        _odd_cells(model, encoded, explained[block], threads) for block in blocks(len(explained), encoded.rows.columns)
-    ]
-    columns, expected, probabilities = (np.concatenate(part) for part in zip(*parts, strict=True))
-    frame, schema = {"row": order, "surprise": scores[order]}, model.schema
-    texts = {
-        column: table.column(place).cast(pl.String)
-        for column in np.unique(columns[columns >= 0]).tolist()
-        if (place := _place(encoded, column)) is not None
-    }
-    for rank in range(CELLS_SHOWN):
-        cells: list[tuple[Any, ...]] = []
-        for row, column, level, chance in zip(
-            explained.tolist(),
-            columns[:, rank].tolist(),
-            expected[:, rank].tolist(),
-            probabilities[:, rank].tolist(),
-            strict=True,
-        ):
-            if column < 0:
-                cells.append((None,) * 4)
-            elif column >= len(schema.columns):
-                cells.append((table.labels[column - len(schema.columns)], "1", "0", chance))
-            else:
-                value = texts[column][row].strip() if column in texts else "0"
-                cells.append((schema.labels[column], value, schema.columns[column].describe(level), chance))
-        cells += [(None,) * 4] * (len(order) - len(explained))
-        for name, values in zip(("column", "value", "expected", "probability"), zip(*cells, strict=True), strict=True):
-            frame[f"{name}_{rank + 1}"] = pl.Series(values, dtype=pl.Float64 if name == "probability" else pl.String)
-    return model.with_ids(table, pl.DataFrame(frame))
+    ranked = {"row": (rows := examined[order]), "score": scores[order], "surprise": surprise[rows]}
+    frame = pl.DataFrame(ranked | _in_words(model, table, encoded, rows, *(part[order] for part in cells)))
+    rest = pl.DataFrame({"row": others, "surprise": surprise[others]})
+    return model.with_ids(table, frame if top else pl.concat([frame, rest], how="diagonal"))
 
 
-def _place(encoded: Encoded, column: int) -> int | None:
-    return encoded.places[column] if column < len(encoded.places) else None
+def _odd_cells(model: TableDensity, encoded: Encoded, rows: np.ndarray, found: Expectations) -> tuple[np.ndarray, ...]:
+    """For each row: the oddest columns, or -1; the level expected in each; and the chance of its own value.
 
-
-def _odd_cells(model: TableDensity, encoded: Encoded, rows: np.ndarray, threads: int) -> tuple[np.ndarray, ...]:
-    """For each row: the schema's oddest columns, or -1; the level expected in each; the chance of its own value."""
-    found, modelled = expectations(model.density, encoded.rows[rows], threads), np.array(model.schema.modelled)
-    oddest = np.argsort(-found.odds, axis=1, kind="stable")[:, :CELLS_SHOWN]
-    levels, chances, odds = (
-        np.pad(np.take_along_axis(part, oddest, 1), [(0, 0), (0, CELLS_SHOWN - oddest.shape[1])]) for part in found
-    )
-    columns = np.pad(modelled[oddest], [(0, 0), (0, CELLS_SHOWN - oddest.shape[1])])
+    An item that the schema lacks is numbered past the schema's columns, by its place in the table.
+    """
+    modelled, oddest = model.schema.modelled, np.argsort(-found.odds, axis=1, kind="stable")[:, :CELLS_SHOWN]
+    chosen = [np.array(modelled)[oddest], *(np.take_along_axis(part, oddest, 1) for part in found)]
+    columns, levels, chances, odds = (np.pad(part, [(0, 0), (0, CELLS_SHOWN - oddest.shape[1])]) for part in chosen)
     columns[odds <= np.where(np.arange(CELLS_SHOWN), _CLEARLY_ODD, 0)] = -1
-    positions, variables = (
-        dict(zip(rows.tolist(), range(len(rows)), strict=True)),
-        dict(zip(modelled.tolist(), range(len(modelled)), strict=True)),
-    )
+    positions, variables = ({key: place for place, key in enumerate(keys)} for keys in (rows.tolist(), modelled))
     for row, column in encoded.unseen[np.isin(encoded.unseen[:, 0], rows)].tolist():  # these come first
         at, column = positions[row], column if column >= 0 else len(model.schema.columns) - 1 - column
         level = found.levels[at, variables[column]] if column in variables else 0
         for part, value in [(columns, column), (levels, level), (chances, np.exp(-model.surprise_of_unseen))]:
             part[at] = [value, *part[at, :-1]]
     return columns, levels, chances
+
+
+def _in_words(
+    model: TableDensity, table: Table, encoded: Encoded, rows: np.ndarray, *cells: np.ndarray
+) -> dict[str, pl.Series]:
+    schema, texts = model.schema, dict[int, list[Any]]()
+
+    def words(position: int, column: int, level: int, chance: float) -> tuple[Any, ...]:
+        if column < 0:
+            return (None,) * 4
+        if column >= len(schema.columns):
+            return table.labels[column - len(schema.columns)], "1", "0", chance
+        if (place := encoded.places[column]) is not None and column not in texts:
+            texts[column] = table.column(place).gather(rows).cast(pl.String).str.strip_chars().to_list()
+        value = "0" if place is None else texts[column][position]
+        return schema.labels[column], value, schema.columns[column].describe(level), chance
+
+    frame = {}
+    for rank in range(CELLS_SHOWN):
+        found = map(words, range(len(rows)), *(part[:, rank].tolist() for part in cells))
+        for name, values in zip(("column", "value", "expected", "probability"), zip(*found, strict=True), strict=True):
+            frame[f"{name}_{rank + 1}"] = pl.Series(values, dtype=pl.Float64 if name == "probability" else pl.String)
+    return frame
