@@ -37,7 +37,9 @@ def test_spilled_and_streamed_rows_give_the_same_model(tmp_path, monkeypatch):
 
 
 def test_a_sparse_matrix_is_packed_without_being_made_dense():
-    matrix = sparse.random_array((2000, 100_000), density=1e-4, rng=0, data_sampler=lambda size: np.ones(size)).tocsr()
+    matrix = sparse.random_array(
+        (2000, 100_000), density=1e-4, random_state=0, data_sampler=lambda size: np.ones(size)
+    ).tocsr()
     tracemalloc.start()
     rows, peak = as_bit_rows(matrix), tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()

@@ -147,6 +147,8 @@ class Autoregressive(Density):
 
     def sample(self, count: int, rng: np.random.Generator, threads: int) -> BitRows:
         unknown = self.variables.rows(np.full((1, len(self.variables)), -1))
+        if self.strata == 1:
+            return self.rows(self.networks[0].sample(unknown, count, rng, threads))
         out, chosen = np.empty((count, unknown.bits.shape[1]), np.uint64), rng.choice(self.strata, count, p=self.shares)
         for number, network in enumerate(self.networks):
             out[chosen == number] = network.sample(unknown, int(np.sum(chosen == number)), rng, threads)

@@ -20,6 +20,8 @@ from thalweg.objectives.coordinates import nade_groups
 from thalweg.penalty import Block, Penalty
 from thalweg.protocols import CoordinateGroup, CurvatureKind, Product, Rows, float_type
 
+_ROWS_IN_A_RUN, _GOLDEN_RATIO = 256, (1 + 5**0.5) / 2
+
 
 class NADE(KernelObjective):
     """NADE's mean negative log-likelihood, in nats per row (Larochelle and Murray 2011), with untied weights.
@@ -105,7 +107,12 @@ class NADE(KernelObjective):
 
     @cached_property
     def _alike(self) -> np.ndarray | None:
-        return self.data.sorted_order()  # the kernel shares the work of neighbours that start alike
+        """The kernel shares the work of neighbours that start alike. Runs are dealt out, to even the threads' loads."""
+        if (order := self.data.sorted_order()) is None:
+            return None
+        runs = np.split(order, np.arange(_ROWS_IN_A_RUN, len(order), _ROWS_IN_A_RUN))
+        turns = np.argsort(np.arange(len(runs) - 1) * _GOLDEN_RATIO % 1)
+        return np.concatenate([*(runs[turn] for turn in turns), runs[-1]])
 
     def initial_point(self, seed: int | None = 0) -> np.ndarray:
         """Small random hidden weights around the model of independent columns."""

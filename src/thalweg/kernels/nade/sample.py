@@ -111,9 +111,10 @@ def draw(work: Workspace, w: np.ndarray, filters: Filters, unknown: np.ndarray, 
             for i in range(TILE // lanes):  # of the known value, or else of a 1
                 logits = chances[i]
                 chances[i] = sigmoid(logits - 2.0 * logits * from_bits(logits, (known & ~mask) >> np.uint64(i * lanes)))
-            while free:
-                r, free = pop_lowest(free)
-                mask |= np.uint64(_uniform(work.members[r], d) < work.logits[d, r]) << np.uint64(r)
+            drawn, streams, row = np.uint64(0), work.members, work.logits[d]
+            for r in range(count if free else 0):  # drawing for every lane is cheaper than picking them out
+                drawn |= np.uint64(_uniform(streams[np.uint64(r)], d) < row[np.uint64(r)]) << np.uint64(r)
+            mask |= drawn & free
             while known:
                 r, known = pop_lowest(known)
                 weights[r] = max(weights[r] * work.logits[d, r], _LEAST_WEIGHT)
