@@ -23,6 +23,8 @@ SLOW = (
     "harness",
     "scaling",
     "wide",
+    "gpu",
+    "architectures",
 )
 
 if __name__ == "__main__":

@@ -130,13 +130,10 @@ def question_tables(cells):
 
     def convex(method, data):
         best = min(cells[data, "FVSBN", "lbfgs"]["objective"], (own := cells[data, "FVSBN", method])["objective"])
-        return f"{own['objective'] - best:.1g}"
+        return f"{own['objective'] - best:.2f}"
 
     show(
-        "Batch size",
-        ["sgd", *(m for m in methods if m.startswith("batch")), "gd"],
-        sets,
-        lambda *key: score(cell(*key)),
+        "Batch size", [method for method in methods if method.startswith("batch")], sets, lambda *key: score(cell(*key))
     )
     sizes = sorted((key[1] for key in cells if key[0] == sets[0] and key[2] == "sgd"), key=lambda name: int(name[5:]))
     show("Hidden units, with `sgd`", sizes, sets, lambda model, data: score(cells[data, model, "sgd"]))
