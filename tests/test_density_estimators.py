@@ -287,3 +287,15 @@ def test_the_rbm_partition_function_over_hidden_states_equals_that_over_rows(hid
     rng = np.random.default_rng(0)
     density = Boltzmann(*(rng.normal(0, scale, shape) for shape in [(hidden, 8), 8, hidden]))
     assert logsumexp(density.log_prob(as_bit_rows(all_rows(8)), 2)) == pytest.approx(0, abs=1e-9)
+
+
+def test_a_refit_that_does_harm_is_undone(monkeypatch):
+    monkeypatch.setattr("thalweg.search.networks._REFIT_STEP", 1e4)
+    assert quick().fit(TRAIN).score(TEST) == quick(refit=False).fit(TRAIN).score(TEST)
+
+
+def test_partial_fit_with_another_method_goes_on_from_the_weights():
+    model = quick(direct=False).partial_fit(TRAIN)
+    start = model.density_.networks[0].w.copy()
+    expected = tw.minimize(tw.objectives.NADE(TRAIN, 8), "sgd", start, max_iterations=1).x
+    np.testing.assert_array_equal(model.set_params(method="sgd").partial_fit(TRAIN).density_.networks[0].w, expected)
