@@ -5,11 +5,9 @@ show how a pass grows; the last rows are yardsticks.
 """
 
 import json
-import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -88,6 +86,13 @@ COMMANDS = {
 }
 
 
+WITH_PEAK = """
+import atexit, sys, thalweg.cli
+atexit.register(lambda: print(open("/proc/self/status").read(), file=sys.stderr))
+thalweg.cli.main()
+"""
+
+
 def peak_megabytes():
     return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1e3
 
@@ -109,13 +114,9 @@ def run(sets=SIZES):
             done = subprocess.run([sys.executable, __file__, size], cwd=folder, stdout=subprocess.PIPE, check=True)
             columns[size] = figures = json.loads(done.stdout)
             for name, arguments in COMMANDS.items():
-                start, quiet = time.perf_counter(), {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-                process = subprocess.Popen(
-                    [sys.executable, "-m", "thalweg", name, *arguments.split()], cwd=folder, **quiet
-                )
-                _, status, usage = os.wait4(process.pid, 0)
-                assert status == 0, name
-                figures[f"thalweg {name}"] = time.perf_counter() - start, usage.ru_maxrss / 1e3
+                command = [sys.executable, "-c", WITH_PEAK, name, *arguments.split()]
+                seconds, done = timed(lambda: subprocess.run(command, cwd=folder, capture_output=True, check=True))
+                figures[f"thalweg {name}"] = seconds, int(done.stderr.split(b"VmHWM:")[1].split()[0]) / 1e3
     header("Call", *(f"{SIZES[size][0]:,} x {SIZES[size][1]}" for size in columns))
     for name in figures:
         row(name, *(f"{number(column[name][0])} ({column[name][1]:.0f})" for column in columns.values()))

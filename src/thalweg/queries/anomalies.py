@@ -52,7 +52,7 @@ def expectations(density: Density, rows: BitRows, threads: int) -> Expectations:
     return result
 
 
-def log_odds_of_a_fault(density: Density, rows: BitRows, found: Expectations, threads: int) -> np.ndarray:
+def log_odds_of_a_fault(density: Density, rows: BitRows, found: Expectations | None, threads: int) -> np.ndarray:
     """The log likelihood ratio of "one cell was changed at random" to "none was".
 
     A row with missing cells gets the mean over its fillings. Its known cells alone have less to vouch for them, and
@@ -62,7 +62,9 @@ def log_odds_of_a_fault(density: Density, rows: BitRows, found: Expectations, th
     def of_complete(chances: np.ndarray) -> np.ndarray:
         return np.log(((1 / chances.astype(float).clip(1e-30) - 1) / density.variables.widths).mean(axis=1) + 1e-6)
 
-    odds = of_complete(found.probabilities)
+    odds, whole = np.empty(len(rows)), np.delete(np.arange(len(rows)), rows.incomplete())
+    chances = found.probabilities[whole] if found else expectations(density, rows[whole], threads).probabilities
+    odds[whole] = of_complete(chances)
     for numbers, judge in density.impartial(rows):
         for batch in completions(judge, rows[numbers], threads, thrift=3):
             filled = _expectations(judge, judge.rows(batch.bits[batch.spread(FILLINGS_TO_EXAMINE)]), threads)

@@ -25,17 +25,22 @@ def ranked_anomalies(model: TableDensity, table: Table, top: int | None, threads
     cost *= 1 + FILLINGS_TO_EXAMINE * len(encoded.rows.incomplete()) / len(encoded.rows)
     count = max(top or 0, int(np.clip(_CYCLES_TO_EXAMINE / cost, _FEWEST_EXAMINED, _MOST_EXAMINED)))
     examined, others = np.split(np.argsort(-surprise, kind="stable"), [count])
-    parts = []
-    for block in blocks(len(examined), density.columns):
-        found = expectations(density, encoded.rows[rows := examined[block]], threads)
-        odds = log_odds_of_a_fault(density, encoded.rows[rows], found, threads)
-        strange = unseen[rows] * np.exp(model.surprise_of_unseen) / len(density.variables)
-        parts.append((np.log(np.exp(odds) + strange), *_odd_cells(model, encoded, rows, found)))
-    odds, *cells = (np.concatenate(part) for part in zip(*parts, strict=True))
-    scores = odds + surprise[examined] / len(density.variables)
+
+    def examine(rows: np.ndarray, score: bool, explain: bool) -> list[np.ndarray]:
+        parts = []
+        for some in (rows[block] for block in blocks(len(rows), density.columns)):
+            found = expectations(density, encoded.rows[some], threads) if explain else None
+            odds = [log_odds_of_a_fault(density, encoded.rows[some], found, threads)] if score else []
+            parts.append([*odds, *(_odd_cells(model, encoded, some, found) if found else ())])
+        return [np.concatenate(part) for part in zip(*parts, strict=True)]
+
+    odds, *cells = examine(examined, score=True, explain=top is None)
+    strange = unseen[examined] * np.exp(model.surprise_of_unseen) / len(density.variables)
+    scores = np.log(np.exp(odds) + strange) + surprise[examined] / len(density.variables)
     order = np.argsort(-scores, kind="stable")[:top]
+    cells = [part[order] for part in cells] or examine(examined[order], score=False, explain=True)
     ranked = {"row": (rows := examined[order]), "score": scores[order], "surprise": surprise[rows]}
-    frame = pl.DataFrame(ranked | _in_words(model, table, encoded, rows, *(part[order] for part in cells)))
+    frame = pl.DataFrame(ranked | _in_words(model, table, encoded, rows, *cells))
     rest = pl.DataFrame({"row": others, "surprise": surprise[others]})
     return model.with_ids(table, frame if top else pl.concat([frame, rest], how="diagonal"))
 
