@@ -53,6 +53,14 @@ class Variables:
         """Whether each bit goes on with the variable of the bit before; None if none does."""
         return None if self.bits == len(self) else np.diff(self.owners, prepend=-1) == 0
 
+    def totals(self, by_bit: np.ndarray) -> np.ndarray:
+        """Sums over each variable's bits, along the first axis."""
+        return by_bit if self.bits == len(self) else np.add.reduceat(by_bit, self.starts)
+
+    def spread(self, by_variable: np.ndarray) -> np.ndarray:
+        """Each variable's entry, for each of its bits."""
+        return by_variable if self.bits == len(self) else by_variable[self.owners]
+
     def bit_order(self, order: np.ndarray) -> np.ndarray:
         """The order of the bits, from one of the variables."""
         return np.argsort(np.argsort(order)[self.owners], kind="stable")

@@ -35,8 +35,8 @@ class Mixture(Density):
     @cached_property
     def _log_terms(self) -> tuple[np.ndarray, np.ndarray]:
         """By component: what each 1 adds to a row's log-probability, and what each variable has at level 0."""
-        zeros = np.log1p(-np.add.reduceat(self.means, self.variables.starts))
-        return np.log(self.means) - zeros[self.variables.owners], zeros
+        zeros = np.log1p(-self.variables.totals(self.means))
+        return np.log(self.means) - self.variables.spread(zeros), zeros
 
     def log_prob(self, rows: BitRows, threads: int) -> np.ndarray:
         return self.expectation(rows, threads, np.float64, count=False)[0]
@@ -106,5 +106,5 @@ class Mixture(Density):
         )
         density = cls(means, shares, linked)
         require(density.variables.bits == len(means), "the means do not fit the schema")
-        require(np.add.reduceat(means, density.variables.starts).max() < 1, "a variable's chances come to more than 1")
+        require(density.variables.totals(means).max() < 1, "a variable's chances come to more than 1")
         return density

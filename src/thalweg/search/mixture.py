@@ -58,7 +58,7 @@ class MixtureLikelihood(Objective):
         sizes = counts[-1] + self.prior
         means, variables = ((counts[:-1] + self.prior * self._frequencies) / sizes).clip(1e-12), self.rows.variables()
         # Counts in float32 can round to more than the component's size.
-        counts[:-1] = means / np.maximum(1, np.add.reduceat(means, variables.starts) + 1e-12)[variables.owners]
+        counts[:-1] = means / variables.spread(np.maximum(1, variables.totals(means) + 1e-12))
         counts[-1] = sizes / sizes.sum()
         return -float(log_probs.mean()), counts.ravel()
 
