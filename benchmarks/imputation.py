@@ -13,7 +13,7 @@ import thalweg as tw
 
 
 def peers(columns):
-    """The default regressor takes ten minutes a round on 805 columns, so a plain ridge stands in for it there."""
+    """The default regressor is too slow on 805 columns, so a plain ridge stands in for it there."""
     iterative = IterativeImputer(Ridge(2000), max_iter=1) if columns > 500 else IterativeImputer(max_iter=4)
     return {"column mode": SimpleImputer(), "KNNImputer": KNNImputer(n_neighbors=25), "IterativeImputer": iterative}
 

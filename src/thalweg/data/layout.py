@@ -139,9 +139,9 @@ def find_layout(
             len(row.filled) <= 2 and len(row.filled) < min(usual_fill, 2 + usual_fill // 4)
         )
         others = [other for other in whole if other.first_line > row.first_line]
-        return (
-            is_short and bool(others) and (_strangeness(row, others) or 0.5) >= 0.5 and _strangeness(row, others) != 0
-        )
+        if not (is_short and others):
+            return False
+        return (strange := _strangeness(row, others)) is None or strange >= 0.5
 
     first = next(number for number in range(len(rows)) if not is_title(number))
     top, above = rows[first], rows[first - 1] if first else None

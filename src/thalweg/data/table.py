@@ -136,17 +136,11 @@ class Table:
         parts = [block[number].series().to_frame(self.labels[number]) for block in self.blocks()]
         return pl.concat(parts, how="vertical_relaxed").to_series()
 
-    def frames(self) -> Iterator["pl.DataFrame"]:
-        import polars as pl
-
-        for block in self.blocks():
-            yield pl.DataFrame({name: block[number].series() for number, name in enumerate(self.labels)})
-
     def to_polars(self) -> "pl.DataFrame":
         """All of it, with each cell as it was written."""
         import polars as pl
 
-        return self.whole() if self.whole else pl.concat(self.frames(), how="vertical_relaxed")
+        return self.whole() if self.whole else pl.DataFrame([self.column(number) for number in range(self.width)])
 
 
 def default_names(width: int) -> tuple[str, ...]:

@@ -23,7 +23,8 @@ def sample_given(density: Density, given: BitRows, count: int, rng: np.random.Ge
     tries = math.exp(min(700.0, -marginals(density, given, threads).log_probs[0]))
     most = max(_TRIES_ALWAYS_WORTH_IT * count, _CYCLES_FOR_REJECTION / (500 + 2 * density.cost / density.strata))
     parts, drawn, wanted = [given.bits[:0]], 0, count
-    while wanted and not density.sums_out_exactly and drawn + wanted * tries < 2 * most - (not drawn) * most:
+    can_wait = count * tries < most and not density.sums_out_exactly
+    while wanted and can_wait and drawn < 2 * most:  # `tries` is only an estimate
         size = int(min(1.2 * wanted * tries + 64, _WORDS_AT_ONCE // given.bits.shape[1]))
         bits = density.sample(size, rng, threads).bits
         parts.append(bits[(bits & ~given.missing == given.bits).all(axis=1)][:wanted])
