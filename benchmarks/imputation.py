@@ -8,13 +8,14 @@ from real_tables import FILES, levels_of, one_hot, with_nans
 from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer, KNNImputer, SimpleImputer
 from sklearn.linear_model import Ridge
+from threadpoolctl import threadpool_limits
 
 import thalweg as tw
 
 
 def peers(columns):
     """The default regressor is too slow on 805 columns, so a plain ridge stands in for it there."""
-    iterative = IterativeImputer(Ridge(2000), max_iter=1) if columns > 500 else IterativeImputer(max_iter=4)
+    iterative = IterativeImputer(Ridge(2000), max_iter=1) if columns > 500 else IterativeImputer()
     return {"column mode": SimpleImputer(), "KNNImputer": KNNImputer(n_neighbors=25), "IterativeImputer": iterative}
 
 
@@ -32,7 +33,9 @@ def run(sets=FILES):
         row(name, "thalweg", f"{np.mean((filled == truth)[hidden]):.2%}", filling, fitting + filling, f"{stated:.2%}")
         X, cuts = one_hot(holed)
         for label, peer in {} if "alone" in sets else peers(X.shape[1]).items():
-            whole, out = timed(lambda: peer.fit_transform(X))
+            # Its many small factorisations run faster on one thread than on two.
+            with threadpool_limits(1 if label == "IterativeImputer" and X.shape[1] <= 500 else None):
+                whole, out = timed(lambda: peer.fit_transform(X))
             filling = timed(lambda: peer.transform(X))[0] if label == "IterativeImputer" else whole
             guesses = [
                 part.argmax(axis=1) if part.shape[1] > 1 else part[:, 0] > 0.5 for part in np.split(out, cuts, 1)
