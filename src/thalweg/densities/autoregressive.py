@@ -1,6 +1,6 @@
 """A weighted mixture of NADE networks, each with its own column order."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -8,14 +8,25 @@ from typing import Any, Self
 import numpy as np
 
 from thalweg.data.binary import BitRows, blocks
-from thalweg.densities.base import PARTICLES, Density, Proposal, log_sum, require, require_floats, require_shares
+from thalweg.densities.base import (
+    PARTICLES,
+    Density,
+    Proposal,
+    Screen,
+    log_sum,
+    require,
+    require_floats,
+    require_shares,
+)
 from thalweg.gpu import uses_gpu
 from thalweg.kernels.nade.evaluate import row_losses
 from thalweg.kernels.nade.layout import Shape, Workspace, new_workspace
+from thalweg.kernels.nade.guesses import guess_gains
 from thalweg.kernels.nade.sample import Filters, draw
 from thalweg.kernels.threads import run_in_rounds, team_size
 
 _NATS_TO_MATTER = 2.0
+_FEWEST_CHANGES_TO_TRY, _CYCLES_TO_TRY_CHANGES = 16, 5e4
 _USUAL_DENSITY = 0.15  # only for sharing out the work
 
 
@@ -46,6 +57,18 @@ class Network:
 
         run_in_rounds(part, len(rows), self.cost, len(spaces))
         return np.negative(losses, out=losses)
+
+    def guesses(self, rows: BitRows, threads: int) -> tuple[np.ndarray, np.ndarray]:
+        """The rows' log-probabilities, and their gains as `Screen.guesses` says."""
+        losses, out = np.empty(len(rows)), np.empty((len(rows), rows.columns), np.float32)
+        spaces = self._workspaces(rows.recoded(self.order, self.flips), 3 * len(rows) * self.cost, threads)
+
+        def part(rank: int, start: int, stop: int) -> None:
+            scratch = np.empty_like(spaces[rank].logits)
+            guess_gains(spaces[rank], self.w, np.arange(start, stop), scratch, losses[start:stop], out[start:stop])
+
+        run_in_rounds(part, len(rows), 3 * self.cost, len(spaces))
+        return -losses, out.take(np.argsort(self.order), axis=1)
 
     def draw(
         self, rows: BitRows, which: np.ndarray, seeds: np.ndarray, size: int, threads: int
@@ -137,6 +160,10 @@ class Autoregressive(Density):
     def strata(self) -> int:
         return len(self.networks)
 
+    @property
+    def changes_to_try(self) -> int:
+        return int(min(self.columns, max(_FEWEST_CHANGES_TO_TRY, _CYCLES_TO_TRY_CHANGES // self.cost)))
+
     def log_prob(self, rows: BitRows, threads: int) -> np.ndarray:
         result = np.empty(len(rows))
         for block in blocks(len(rows), 16 * rows.bits.shape[1]):
@@ -165,19 +192,13 @@ class Autoregressive(Density):
             log_weights[:, number] = weights.reshape(-1, filters, PARTICLES) + np.log(share / (filters * PARTICLES))
         return Proposal(bits, log_weights)
 
-    def screen(self, rows: BitRows, threads: int) -> Callable[[BitRows, np.ndarray], np.ndarray]:
-        """Leaves out the networks that have little part in a row. In a wide table that is most of them."""
-        terms = np.array([network.log_prob(rows, threads) for network in self.networks]) + np.log(self.shares)[:, None]
-        active = terms >= terms.max(axis=0) - _NATS_TO_MATTER
-        left_out = log_sum(terms, axis=0) - log_sum(np.where(active, terms, -np.inf), axis=0)
+    def screen(self, rows: BitRows, threads: int) -> Screen:
+        return _MainNetworks(self, rows, threads)
 
-        def score(variants: BitRows, owners: np.ndarray) -> np.ndarray:
-            parts = np.full((self.strata, len(variants)), -np.inf)
-            for part, network, share, wanted in zip(parts, self.networks, self.shares, active[:, owners], strict=True):
-                part[wanted] = network.log_prob(variants[wanted], threads) + np.log(share)
-            return log_sum(parts, axis=0) + left_out[owners]
-
-        return score
+    def thinned(self, share: float) -> Self:
+        kept = np.sort(np.argsort(-self.shares, kind="stable")[: max(2, round(share * self.strata))])
+        networks = tuple(self.networks[number] for number in kept)
+        return replace(self, networks=networks, shares=self.shares[kept] / self.shares[kept].sum())
 
     def on(self, device: str) -> Self:
         return replace(self, networks=tuple(network.on(device) for network in self.networks))
@@ -210,3 +231,35 @@ class Autoregressive(Density):
         )
         require(len({network.shape.columns for network in networks + judges}) == 1, "the networks differ in width")
         return cls(networks, shares, linked, judges)
+
+
+class _MainNetworks(Screen):
+    """Leaves out the networks that have little part in a row. In a wide table that is most of them."""
+
+    def __init__(self, density: Autoregressive, rows: BitRows, threads: int) -> None:
+        self._members = list(zip(density.networks, np.log(density.shares), strict=True))
+        terms = np.array([network.log_prob(rows, threads) + share for network, share in self._members])
+        self.density, self.threads, self.log_probs = density, threads, log_sum(terms, axis=0)
+        self._active = terms >= terms.max(axis=0) - _NATS_TO_MATTER
+        self._left_out = self.log_probs - log_sum(np.where(self._active, terms, -np.inf), axis=0)
+
+    def _shares_of_work(self, owners: np.ndarray) -> Iterator[tuple[Network, float, np.ndarray]]:
+        for member, wanted in zip(self._members, self._active[:, owners], strict=True):
+            if wanted.any():
+                yield *member, np.flatnonzero(wanted)
+
+    def log_prob(self, variants: BitRows, owners: np.ndarray) -> np.ndarray:
+        total = np.zeros(len(variants)) - np.inf
+        for network, share, wanted in self._shares_of_work(owners):
+            total[wanted] = np.logaddexp(total[wanted], network.log_prob(variants[wanted], self.threads) + share)
+        return total + self._left_out[owners]
+
+    def guesses(self, variants: BitRows, owners: np.ndarray) -> np.ndarray:
+        total, mean = np.zeros(len(variants)) - np.inf, np.zeros((len(variants), variants.columns), np.float32)
+        for network, share, wanted in self._shares_of_work(owners):
+            log_probs, gains = network.guesses(variants[wanted], self.threads)
+            total[wanted] = np.logaddexp(total[wanted], log_probs + share)
+            mean[wanted] += np.exp(log_probs + share - total[wanted]).astype(np.float32)[:, None] * (
+                gains - mean[wanted]
+            )
+        return mean

@@ -1,7 +1,7 @@
 """What every fitted distribution offers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 from typing import ClassVar, NamedTuple, Self
 
@@ -38,6 +38,11 @@ class Density(ABC):
     def strata(self) -> int:
         return 1
 
+    @property
+    def changes_to_try(self) -> int:
+        """How many one-cell changes of a row are worth scoring. If not all, its screen can guess at the others."""
+        return self.columns
+
     @cached_property
     def variables(self) -> Variables:
         return Variables.of(self.columns, self.linked)
@@ -56,9 +61,12 @@ class Density(ABC):
     def propose(self, rows: BitRows, filters: int, seeds: np.ndarray, threads: int) -> Proposal:
         """A row's guesses depend on that row and its seed alone."""
 
-    def screen(self, rows: BitRows, threads: int) -> Callable[[BitRows, np.ndarray], np.ndarray]:
-        """A quick, perhaps rough, `log_prob` of slight variants of these rows, given the row that each is of."""
-        return lambda variants, _: self.log_prob(variants, threads)
+    def screen(self, rows: BitRows, threads: int) -> "Screen":
+        return Screen(self, rows, threads)
+
+    def thinned(self, share: float) -> Self:
+        """A rougher density at about this share of the cost, if there is one."""
+        return self
 
     def on(self, device: str) -> Self:
         """The same density, to be scored and sampled there."""
@@ -78,6 +86,20 @@ class Density(ABC):
     @abstractmethod
     def from_tensors(cls, tensors: dict[str, np.ndarray], linked: np.ndarray | None) -> Self:
         """Raises ValueError or KeyError unless they fit together: kernels trust their shapes."""
+
+
+class Screen:
+    """Quick, perhaps rough, answers about slight variants of some rows. `owners` gives the row that each is of."""
+
+    def __init__(self, density: Density, rows: BitRows, threads: int) -> None:
+        self.density, self.threads, self.log_probs = density, threads, density.log_prob(rows, threads)
+
+    def log_prob(self, variants: BitRows, owners: np.ndarray) -> np.ndarray:
+        return self.density.log_prob(variants, self.threads)
+
+    def guesses(self, variants: BitRows, owners: np.ndarray) -> np.ndarray:
+        """For each bit, the rise in log-probability if its variable moved to it or, if it is set, to level 0."""
+        raise NotImplementedError
 
 
 def log_sum(logs: np.ndarray, axis: int | tuple[int, ...]) -> np.ndarray:

@@ -11,7 +11,7 @@ from thalweg.queries.completions import completions, log_ways, marginals
 from thalweg.queries.imputation import most_probable
 
 _COMPLETIONS_TO_AVERAGE, FILLINGS_TO_EXAMINE = 8, 3
-_MOST_WAYS_TO_SUM_OUT, _CYCLES_TO_EXPLAIN_A_ROW = 32, 2e7
+_MOST_WAYS_TO_SUM_OUT, _CYCLES_TO_EXPLAIN_A_ROW = 32, 2e6
 
 
 class Expectations(NamedTuple):
@@ -77,18 +77,22 @@ def log_odds_of_a_fault(density: Density, rows: BitRows, found: Expectations | N
 def _expectations(density: Density, rows: BitRows, threads: int) -> Expectations:
     absent = density.variables.absent(rows)
     levels, (probabilities, odds) = np.zeros(absent.shape, int), np.zeros((2, *absent.shape))
+    filled = rows
     if rows.missing is not None:
         filled = most_probable(density, rows, threads).rows
         levels[absent] = density.variables.levels(filled)[absent]
-        ways = np.clip(_CYCLES_TO_EXPLAIN_A_ROW // (density.cost * rows.columns), 1, _MOST_WAYS_TO_SUM_OUT)
+        ways = np.clip(_CYCLES_TO_EXPLAIN_A_ROW // (density.cost * density.changes_to_try), 1, _MOST_WAYS_TO_SUM_OUT)
         costly = log_ways(density, rows) > np.log(ways + 0.5)  # these rows keep their likeliest filling
         rows.bits[costly], rows.missing[costly] = filled.bits[costly], 0
 
     def score(variants: BitRows, _: object = None) -> np.ndarray:
         return marginals(density, variants, threads).log_probs
 
+    def guess(_: BitRows, numbers: np.ndarray) -> np.ndarray:
+        return density.screen(filled[numbers], threads).guesses(filled[numbers], np.arange(len(numbers)))
+
     if len(cells := Chosen.where(density.variables, ~absent)):
-        gains = cells.gains(rows, score(rows), score)
+        gains = cells.gains(rows, score(rows), score, guess, density.changes_to_try)
         levels[~absent], odds[~absent] = best_of_runs(gains, cells.sizes), np.maximum.reduceat(gains, cells.first_slots)
         probabilities[~absent] = np.exp(-normalised_runs(gains, cells.sizes)[1]).clip(1e-30, 1)
     return Expectations(levels, probabilities, odds)

@@ -8,6 +8,9 @@ import numpy as np
 
 from thalweg.data.binary import BitRows, Variables, blocks
 from thalweg.kernels.bits import set_levels, tally_levels
+from thalweg.kernels.runs import find_tops
+
+Score = Callable[[BitRows, np.ndarray], np.ndarray]  # of variants of some rows, given the row that each is of
 
 
 def firsts_of(counts: np.ndarray) -> np.ndarray:
@@ -19,10 +22,16 @@ def places_in_runs(counts: np.ndarray) -> np.ndarray:
     return np.arange(counts.sum()) - np.repeat(firsts_of(counts), counts)
 
 
+def tops_of_runs(values: np.ndarray, counts: np.ndarray, wanted: int) -> np.ndarray:
+    """The places of the largest values within each run, in falling order; -1 where it has too few above -inf."""
+    tops = np.empty((len(counts), wanted), np.int64)
+    find_tops(np.ascontiguousarray(values, float), np.ascontiguousarray(counts, np.int64), tops)
+    return tops
+
+
 def best_of_runs(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """The place of the first largest value within each run."""
-    tops = np.repeat(np.maximum.reduceat(values, firsts_of(counts)), counts)
-    return np.minimum.reduceat(np.where(values == tops, places_in_runs(counts), len(values)), firsts_of(counts))
+    return tops_of_runs(values, counts, 1)[:, 0].clip(0)
 
 
 def normalised_runs(logs: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -80,14 +89,37 @@ class Chosen:
         return best_of_runs(self.tally(bits, np.ones(len(bits)), np.ones(len(bits), np.int64)), self.sizes)
 
     def gains(
-        self, rows: BitRows, log_probs: np.ndarray, score: Callable[[BitRows, np.ndarray], np.ndarray]
+        self, rows: BitRows, log_probs: np.ndarray, score: Score, guess: Score | None = None, tries: int = 0
     ) -> np.ndarray:
-        """For each slot, how much its row's log-probability would rise if that one cell took that level."""
-        cells, levels = np.repeat(np.arange(len(self)), self.sizes), places_in_runs(self.sizes)
-        others, gains = np.flatnonzero(levels != self.levels(rows.bits)[cells]), np.zeros(len(cells))
-        for block in blocks(len(others), 8 * rows.bits.shape[1]):
-            changed = self[cells[slots := others[block]]]
-            variants = rows[changed.rows]
-            replace(changed, rows=np.arange(len(slots))).assign(variants.bits, levels[slots])
-            gains[slots] = score(variants, changed.rows) - log_probs[changed.rows]
+        """For each slot, how much its row's log-probability would rise if that one cell took that level.
+
+        With `guess` (see `Screen.guesses`), only a row's `tries` most promising changes are scored. The others keep
+        their guesses, less the median error of those.
+        """
+        own, cells = self.levels(rows.bits), np.repeat(np.arange(len(self)), self.sizes)
+        changes = np.bincount(self.rows, self.sizes - 1).astype(np.int64)
+        is_guessed = changes > (tries if guess else np.inf)
+        is_open, gains = np.ones(len(cells), bool), np.zeros(len(cells))
+        is_open[self.first_slots + own] = False
+        if guess and is_guessed.any():
+            many, slots = np.flatnonzero(is_guessed), np.flatnonzero(is_open & is_guessed[self.rows][cells])
+            levels = slots - self.first_slots[changed := cells[slots]]
+            bits = self.layout.starts[self.variables][changed] + np.where(levels, levels, own[changed]) - 1
+            guesses = guess(rows[many], many)[np.repeat(np.arange(len(many)), changes[many]), bits]
+            best = firsts_of(changes[many])[:, None] + tops_of_runs(guesses, changes[many], tries)
+            exact = self._scored(slots[best.ravel()], cells, rows, log_probs, score).reshape(best.shape)
+            gains[slots] = guesses - np.repeat(np.median(guesses[best] - exact, axis=1), changes[many])
+            gains[slots[best]], is_open[slots] = exact, False
+        gains[is_open] = self._scored(np.flatnonzero(is_open), cells, rows, log_probs, score)
+        return gains
+
+    def _scored(
+        self, slots: np.ndarray, cells: np.ndarray, rows: BitRows, log_probs: np.ndarray, score: Score
+    ) -> np.ndarray:
+        gains = np.empty(len(slots))
+        for block in blocks(len(slots), 8 * rows.bits.shape[1]):
+            changed = self[numbers := cells[slots[block]]]
+            variants, levels = rows[changed.rows], slots[block] - self.first_slots[numbers]
+            replace(changed, rows=np.arange(len(levels))).assign(variants.bits, levels)
+            gains[block] = score(variants, changed.rows) - log_probs[changed.rows]
         return gains

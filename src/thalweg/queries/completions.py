@@ -65,8 +65,9 @@ def completions(
     A caller that needs no standard errors can ask for a sample that is `thrift` times cheaper.
     """
     numbers, fewest = rows.incomplete(), max(2 if thrift == 1 else 1, 4 // density.strata)
-    usual = int(np.clip(_CYCLES_FOR_A_ROW / (4 * PARTICLES * thrift * density.cost), fewest, 32))
-    sampled = density.strata * (filters or usual) * PARTICLES
+    affordable = _CYCLES_FOR_A_ROW / (4 * PARTICLES * thrift * density.cost)
+    usual, source = int(np.clip(affordable, fewest, 32)), density if thrift == 1 else density.thinned(affordable)
+    sampled = source.strata * (filters or usual) * PARTICLES
     ways = log_ways(density, rows[numbers])
     listed = ways < np.log(most_to_list(density) if filters is None else min(most_to_list(density), 2 * sampled))
     for is_listed, sizes in [(True, np.exp(ways[listed])), (False, np.full(np.count_nonzero(~listed), sampled))]:
@@ -78,7 +79,7 @@ def completions(
                 yield _listed(density, part, batch, cells, threads)
             else:
                 seeds = part.hashes() if rng is None else rng.integers(2**64, size=len(batch), dtype=np.uint64)
-                yield _sampled(density, part, batch, cells, filters or usual, seeds, threads)
+                yield _sampled(source, part, batch, cells, filters or usual, seeds, threads)
 
 
 def _listed(density: Density, rows: BitRows, numbers: np.ndarray, cells: Chosen, threads: int) -> Completions:

@@ -1,12 +1,11 @@
 """The jointly most probable values of missing cells, and how sure each is."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from thalweg.data.binary import BitRows
-from thalweg.densities.base import Density
+from thalweg.densities.base import Density, Screen
 from thalweg.queries.cells import Chosen, best_of_runs, firsts_of, normalised_runs
 from thalweg.queries.completions import Completions, completions
 
@@ -46,57 +45,52 @@ def _searched(density: Density, batch: Completions, chances: np.ndarray, threads
     """Climb from each cell's likeliest value; then from the best particle, for rows where that is better still."""
     cells, bits = batch.cells, batch.bits[firsts_of(batch.counts)]
     cells.assign(bits, best_of_runs(chances, cells.sizes))
-    log_probs, gains = density.log_prob(density.rows(bits), threads), np.log(chances + 1e-9)
+    screen, gains = density.screen(density.rows(bits), threads), np.log(chances + 1e-9)
+    log_probs = screen.log_probs.copy()
     assert batch.worth is not None
     is_sure = np.maximum.reduceat(chances, cells.first_slots) > _SURE
-    _climb(density, bits, log_probs, cells, ~is_sure | (batch.worth < _WORTH_TO_TRUST)[cells.rows], gains, threads)
+    _climb(screen, bits, log_probs, cells, ~is_sure | (batch.worth < _WORTH_TO_TRUST)[cells.rows], gains)
     rivals = batch.bits[batch.spread(_RIVALS)]
-    scores = density.log_prob(density.rows(rivals), threads).reshape(-1, _RIVALS)
+    scores = screen.log_prob(density.rows(rivals), np.repeat(np.arange(len(bits)), _RIVALS)).reshape(-1, _RIVALS)
     beaten = scores.max(axis=1) > log_probs + 1e-4
     bits[beaten] = rivals.reshape(len(bits), _RIVALS, -1)[beaten, scores.argmax(axis=1)[beaten]]
     log_probs[beaten] = scores.max(axis=1)[beaten]
-    _climb(density, bits, log_probs, cells, beaten[cells.rows], gains, threads)
+    _climb(screen, bits, log_probs, cells, beaten[cells.rows], gains)
     return bits, normalised_runs(gains, cells.sizes)[0]
 
 
 def _climb(
-    density: Density,
-    bits: np.ndarray,
-    log_probs: np.ndarray,
-    cells: Chosen,
-    open_: np.ndarray,
-    gains: np.ndarray,
-    threads: int,
+    screen: Screen, bits: np.ndarray, log_probs: np.ndarray, cells: Chosen, open_: np.ndarray, gains: np.ndarray
 ) -> None:
     """Try every open cell's other values, and make as many of the changes that help as help together."""
+    rows, tries = screen.density.rows(bits), screen.density.changes_to_try
     for margin in _CLOSE_CALLS:
         if not open_.any():
             return
         tried = cells[open_]
-        active, local = np.unique(tried.rows, return_inverse=True)
-        rows = density.rows(bits[active])
-        found = replace(tried, rows=local).gains(rows, log_probs[active], density.screen(rows, threads))
+        found = tried.gains(rows, log_probs, screen.log_prob, screen.guesses, tries)
         gains[np.repeat(open_, cells.sizes)], levels = found, best_of_runs(found, tried.sizes)
         rises = found[tried.first_slots + levels]
         if not len(helping := np.flatnonzero(rises > 1e-4)):
             return
         helping = helping[np.lexsort((-rises[helping], tried.rows[helping]))]
-        moved = _best_of_moves(density, bits, log_probs, tried[helping], levels[helping], threads)
+        moved = _best_of_moves(screen, bits, log_probs, tried[helping], levels[helping])
         tops = np.maximum.reduceat(gains, cells.first_slots)
         is_close = np.add.reduceat(gains > np.repeat(tops, cells.sizes) - margin, cells.first_slots) > 1
         open_ = moved[cells.rows] & (is_close | (tops > 0) & (best_of_runs(gains, cells.sizes) != cells.levels(bits)))
 
 
 def _best_of_moves(
-    density: Density, bits: np.ndarray, log_probs: np.ndarray, moves: Chosen, levels: np.ndarray, threads: int
+    screen: Screen, bits: np.ndarray, log_probs: np.ndarray, moves: Chosen, levels: np.ndarray
 ) -> np.ndarray:
     """Each row's moves are in falling order of gain. Make the first, the first half, or all. Says which rows moved."""
     moving, local, counts = np.unique(moves.rows, return_inverse=True, return_counts=True)
     start, moves = bits[moving], Chosen(moves.layout, local, moves.variables)
-    for share in (0, 0.5, 1):
-        trial, made = start.copy(), moves.ranks <= share * (counts[local] - 1)
+    for share, fewest in [(0, 1), (0.5, 3), (1, 2)]:  # with fewer moves, a trial would repeat another
+        trial, made, new = start.copy(), moves.ranks <= share * (counts[local] - 1), counts >= fewest
         moves[made].assign(trial, levels[made])
-        scores = density.log_prob(density.rows(trial), threads)
+        scores = np.full(len(moving), -np.inf)
+        scores[new] = screen.log_prob(screen.density.rows(trial[new]), moving[new])
         better = scores > log_probs[moving]
         bits[moving[better]], log_probs[moving[better]] = trial[better], scores[better]
     return np.isin(np.arange(len(bits)), moving)

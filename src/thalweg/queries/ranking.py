@@ -12,16 +12,18 @@ from thalweg.queries.anomalies import FILLINGS_TO_EXAMINE, Expectations, expecta
 from thalweg.queries.model import TableDensity
 
 _CYCLES_TO_EXAMINE, _FEWEST_EXAMINED, _MOST_EXAMINED = 1e11, 1000, 50_000
+_CYCLES_FOR_A_GUESS = 300
 CELLS_SHOWN = 3
 _CLEARLY_ODD = np.log(5)  # the odds against any cell that is named after the first
 
 
 def ranked_anomalies(model: TableDensity, table: Table, top: int | None, threads: int) -> pl.DataFrame:
-    """Examining a row costs a score for every other value of every cell, so only the most surprising are."""
+    """Examining a row costs as much as scoring dozens, so in a long table only the most surprising are."""
     encoded, density = model.schema.encode(table), model.density
     unseen = np.bincount(encoded.unseen[:, 0], minlength=len(encoded.rows))
     surprise = surprises(density, encoded.rows, threads) + unseen * model.surprise_of_unseen
-    cost = next(density.impartial(encoded.rows[:1]))[1].cost * density.columns
+    judge = next(density.impartial(encoded.rows[:1]))[1]
+    cost = judge.cost * judge.changes_to_try + _CYCLES_FOR_A_GUESS * judge.columns
     cost *= 1 + FILLINGS_TO_EXAMINE * len(encoded.rows.incomplete()) / len(encoded.rows)
     count = max(top or 0, int(np.clip(_CYCLES_TO_EXAMINE / cost, _FEWEST_EXAMINED, _MOST_EXAMINED)))
     examined, others = np.split(np.argsort(-surprise, kind="stable"), [count])

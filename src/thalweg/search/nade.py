@@ -15,6 +15,7 @@ from thalweg.densities.autoregressive import Autoregressive
 from thalweg.search.judges import train_judges
 from thalweg.search.networks import Recipe, Trained, Trainer
 from thalweg.search.orders import KINDS, MOST_COLUMNS_TO_LEARN, VARIATIONS
+from thalweg.search.shares import by_heart, clearly_helps, mixed, pruned, shares_of
 
 
 class Effort(NamedTuple):
@@ -23,12 +24,13 @@ class Effort(NamedTuple):
     most_hidden: int
     most_rows: float  # that one network visits
     most_cost: float  # of the full networks together, in rough processor cycles
+    memorises: bool = False  # whether a network may learn rows by heart, where new rows repeat old ones
 
 
 EFFORTS = {
     "quick": Effort(rounds=0, networks=1, most_hidden=256, most_rows=2e6, most_cost=0),
     "default": Effort(rounds=3, networks=8, most_hidden=512, most_rows=1.2e6, most_cost=2e11),
-    "thorough": Effort(rounds=5, networks=24, most_hidden=1024, most_rows=2e6, most_cost=6e12),
+    "thorough": Effort(rounds=5, networks=24, most_hidden=1024, most_rows=2e6, most_cost=6e12, memorises=True),
 }
 FIRST_GUESS: dict[str, Any] = {"step": 0.02, "l1": 0.2, "direct_l1": 4.0}
 _STRIDES = {"step": 3.0, "l1": 5.0, "direct_l1": 2.5}
@@ -39,6 +41,7 @@ _MOST_PILOT_ROWS, _MOST_ROWS_VISITED = 2e6, 2e7  # of a very long table, a part 
 _MOST_DIRECT_WEIGHTS = 2_000_000  # a wider table gets them from nearby columns only
 _CLEAR_GAIN = 3e-4  # relative; less is taken for noise
 _GAIN_WORTH_MORE_UNITS = 4e-3
+_UNITS_BEFORE_NUMBERS = 512  # past this size, more networks gain more than larger ones
 
 
 @dataclass(frozen=True)
@@ -75,9 +78,12 @@ def fit_nade(trainer: Trainer, wishes: Wishes, hashes: np.ndarray) -> Fitted:
     networks = search.train("Training", recipes)
     # Pilots may join the mixture only if the user left its make-up open.
     candidates = networks if networks and (wishes.networks or wishes.effort == "quick") else search.allowed()
-    shares = mixture_shares([trained.log_probs for trained in candidates])
     if not wishes.networks:
-        candidates, shares = _pruned(candidates, shares, search.effort.networks)
+        candidates = pruned(candidates, search.effort.networks)
+    best = candidates[int(shares_of(candidates).argmax())]
+    if search.effort.memorises and not wishes.networks and wishes.l1 is None and trainer.method is None:
+        candidates += search.memoriser(candidates, hashes)
+    shares = shares_of(candidates)
     density = before = Autoregressive(tuple(trained.network for trained in candidates), shares, trainer.train.linked)
     refitted = wishes.refit and not trainer.session.halt.is_set()
     if refitted:
@@ -87,14 +93,13 @@ def fit_nade(trainer: Trainer, wishes: Wishes, hashes: np.ndarray) -> Fitted:
         pilots = [t for t in search.done.values() if t.recipe.hidden <= PILOT_HIDDEN] or candidates
         with trainer.session.hearing_ctrl_c():
             density = replace(density, judges=train_judges(trainer, min(pilots, key=lambda t: t.loss), before, hashes))
-    held_out = np.logaddexp.reduce([t.log_probs + np.log(s) for t, s in zip(candidates, shares, strict=True)]).mean()
     chosen = {
         "networks": [_describe(t, share, len(trainer.train)) for t, share in zip(candidates, shares, strict=True)],
         "runs": len(search.done),
-        "validation_log_prob": float(held_out),
+        "validation_log_prob": float(mixed([trained.log_probs for trained in candidates]).mean()),
         "trained_on_validation_rows": refitted,
     }
-    return Fitted(density, before, candidates[int(shares.argmax())], chosen)
+    return Fitted(density, before, best, chosen)
 
 
 def _describe(trained: Trained, share: float, n_rows: int) -> dict[str, Any]:
@@ -108,26 +113,9 @@ def _describe(trained: Trained, share: float, n_rows: int) -> dict[str, Any]:
         "direct_l1": recipe.direct_l1 / n_rows,
         "step": recipe.step,
         "passes": trained.passes,
+        "memorises": recipe.memorises,
         "validation_log_prob": -trained.loss,
     }
-
-
-def mixture_shares(log_probs: list[np.ndarray]) -> np.ndarray:
-    """By EM, with a prior towards equal shares, so that few validation rows cannot rule a network out."""
-    likelihoods = np.exp(np.array(log_probs) - np.max(log_probs, axis=0))
-    shares = np.full(len(likelihoods), 1 / len(likelihoods))
-    for _ in range(100):
-        counts = shares * np.einsum("kn,n->k", likelihoods, 1 / np.einsum("k,kn->n", shares, likelihoods)) + 1
-        shares = counts / counts.sum()
-    return shares
-
-
-def _pruned(candidates: list[Trained], shares: np.ndarray, most: int) -> tuple[list[Trained], np.ndarray]:
-    """Without the networks that would cost time in every later call and add next to nothing."""
-    while len(candidates) > most + 2 or shares.min() < 0.15 / len(shares):
-        del candidates[int(shares.argmin())]
-        shares = mixture_shares([trained.log_probs for trained in candidates])
-    return candidates, shares
 
 
 class _Search:
@@ -192,7 +180,23 @@ class _Search:
         full = replace(pilot, hidden=hidden, passes=self.full.passes)
         ranked = self.rank_orders([recipe for recipe in orders if recipe in self.done] or [pilot])
         count = wishes.networks or self.affordable(full, self.done[pilot].passes)
+        if (
+            not (wishes.networks or wishes.hidden)
+            and hidden > _UNITS_BEFORE_NUMBERS
+            and count < self.effort.networks / 2
+        ):
+            full = replace(full, hidden=_UNITS_BEFORE_NUMBERS)
+            count = self.affordable(full, self.done[pilot].passes)
         return [replace(full, order=order, number=len(KINDS) + i) for i, order in enumerate(islice(ranked, count))]
+
+    def memoriser(self, others: list[Trained], hashes: np.ndarray) -> list[Trained]:
+        """A large network trained far past its best, if validation rows repeat training rows more than foreseen."""
+        foreseen = mixed([trained.log_probs for trained in others])
+        if not clearly_helps(by_heart(*np.split(hashes, [len(self.trainer.train)])), foreseen):
+            return []
+        recipe = replace(self.full, hidden=self.largest if self.wishes.hidden is None else self.wishes.hidden)
+        trained = self.train("Learning the rows that repeat", [replace(recipe, l1=0, direct_l1=0, memorises=True)])
+        return [network for network in trained if clearly_helps(network.log_probs, foreseen)]
 
     def affordable(self, recipe: Recipe, pilot_passes: float) -> int:
         train = self.trainer.train
@@ -202,7 +206,7 @@ class _Search:
 
     def rank_orders(self, pilots: list[Recipe]) -> Iterator[Any]:
         """The kinds of order that help in a mixture, best first, and then those that can vary without end."""
-        shares = mixture_shares([self.done[recipe].log_probs for recipe in pilots])
+        shares = shares_of([self.done[recipe] for recipe in pilots])
         useful = [pilots[i].order for i in np.argsort(-shares) if shares[i] > 0.25 * shares.max()]
         varied = [order if self.wishes.order else VARIATIONS.get(str(order), order) for order in useful]
         return chain(useful, cycle(varied))

@@ -34,6 +34,7 @@ class Recipe:
     order: str | tuple[int, ...]
     passes: float
     number: int = 0  # tells apart networks that differ only in their random choices
+    memorises: bool = False  # runs all its passes, whatever the validation loss does
 
 
 @dataclass(frozen=True)
@@ -99,7 +100,8 @@ class Trainer:
         order = column_order(recipe.order, self.train, np.random.default_rng(self._seed(recipe)))
         objective, flips = self._objective(recipe, self.train, order, threads), self._flips[order]
         redraws = self._redraws(order, slice(len(self.train)))
-        w, passes, status, trace = self._run(recipe, objective, None, self.valid.recoded(order, flips), redraws)
+        valid = None if recipe.memorises else self.valid.recoded(order, flips)
+        w, passes, status, trace = self._run(recipe, objective, None, valid, redraws)
         network = Network(objective.shape, w, order, flips)
         return Trained(recipe, network, network.on(self.device).log_prob(self.valid, threads), passes, status, trace)
 

@@ -46,7 +46,7 @@ def _forward_slab(work: Workspace, w: np.ndarray, s: int, rooted: bool) -> None:
 
 
 @routine
-def _losses_and_errors(work: Workspace, count: int) -> None:
+def losses_and_errors(work: Workspace, count: int) -> None:
     """Replace the logits by p - x, and fill `work.losses`."""
     lanes, D, parts = width(work.logits), work.shape.columns, padded(work.scratch, 0)
     for r in range(count):
@@ -68,21 +68,34 @@ def _losses_and_errors(work: Workspace, count: int) -> None:
 
 
 @routine
-def forward_tile(work: Workspace, w: np.ndarray, rows: np.ndarray, rooted: bool, share: bool) -> None:
-    count = len(rows)
-    arrange(work, rows, share)
+def start_tile(work: Workspace, w: np.ndarray, count: int) -> None:
+    """Set the logits to all but the hidden layer's part."""
     if work.shape.reach:
         clear_rows(work.by_row, count)
         for d in range(work.shape.columns):
             add_direct(work.shape, w, d, work.masks[d], work.by_row)
     for d in range(work.shape.columns):
         start_logits(work, w, d, count)
+
+
+@routine
+def errors_by_row(work: Workspace, count: int) -> None:
+    for d in range(work.shape.columns if work.shape.reach else 0):
+        for r in range(count):
+            work.by_row[r, d] = work.logits[d, r]
+
+
+@routine
+def forward_tile(work: Workspace, w: np.ndarray, rows: np.ndarray, rooted: bool, share: bool) -> None:
+    count = len(rows)
+    arrange(work, rows, share)
+    start_tile(work, w, count)
     for s in range(len(work.factors)):
         # As a constant, the flag frees the hot loops of the other form's branch and registers.
         _forward_slab(work, w, s, True) if rooted else _forward_slab(work, w, s, False)
     inherit_logits(work, count)
     close_taken(work)
-    _losses_and_errors(work, count)
+    losses_and_errors(work, count)
 
 
 @inline
@@ -152,9 +165,7 @@ def backward_tile(
             if squares is not None:
                 squares[b_start(shape) + d] += scale * total(errors[i] * errors[i])
     if shape.reach:
-        for d in range(shape.columns):
-            for r in range(count):
-                work.by_row[r, d] = work.logits[d, r]
+        errors_by_row(work, count)
         add_direct_gradient(shape, work.masks, work.by_row, scale, out, squares)
     pool_errors(work, count)
     for s in range(len(work.factors)):
