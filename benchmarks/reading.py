@@ -15,6 +15,7 @@ CELLS = {
     "0 and 1, an id, empty cells": ["0", "1", "0", "1", None],
     "Yes and No": ["Yes", "No"],
     "five words": ["red", "green", "blue", "white", "black"],
+    "numbers": [f"{number:.4f}" for number in np.random.default_rng(0).normal(size=20_000)],
 }
 
 
@@ -29,8 +30,9 @@ def run():
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder) / "table.csv").write_text("a,b\nx,1\ny,\n")
         ours(path)
-        for rows, columns in [(1_000_000, 100), (5000, 10_000)]:
+        for size, columns in [(1_000_000, 100), (5000, 10_000)]:
             for name, values in CELLS.items():
+                rows = size // 10 if name == "numbers" else size  # a number takes 16 bits, and a word 1 to 4
                 words = pl.Series(values, dtype=pl.Enum(sorted(set(values) - {None})))
                 frame = pl.DataFrame(
                     {f"c{n}": words.gather(rng.integers(len(values), size=rows)) for n in range(columns)}

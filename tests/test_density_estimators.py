@@ -18,6 +18,7 @@ from thalweg.data.binary import as_bit_rows
 from thalweg.densities import Boltzmann, Mixture
 from thalweg.search import checkpoints, networks
 from thalweg.search.mixture import MixtureLikelihood
+from thalweg.search.nade import EFFORTS
 
 NAMES = [f"item {i}" for i in range(10)]
 TRAIN, TEST = pd.DataFrame(clustered_bits(600, 10), columns=NAMES), clustered_bits(2000, 10, seed=1)
@@ -299,3 +300,18 @@ def test_partial_fit_with_another_method_goes_on_from_the_weights():
     start = model.density_.networks[0].w.copy()
     expected = tw.minimize(tw.objectives.NADE(TRAIN, 8), "sgd", start, max_iterations=1).x
     np.testing.assert_array_equal(model.set_params(method="sgd").partial_fit(TRAIN).density_.networks[0].w, expected)
+
+
+def test_only_a_thorough_fit_learns_rows_by_heart_and_only_if_new_rows_repeat_them(monkeypatch):
+    monkeypatch.setitem(EFFORTS, "thorough", EFFORTS["thorough"]._replace(networks=4, rounds=1, most_hidden=128))
+    rng = np.random.default_rng(0)
+    fresh, stock = rng.random((2, 1600, 24)) < 0.5
+    repeating = np.where(rng.random((1600, 1)) < 0.3, stock[rng.integers(150, size=1600)], fresh)
+
+    def fit(X, effort):
+        model = tw.NADE(effort=effort, random_state=0).fit(X[:1000], X_val=X[1000:1300])
+        return any(network["memorises"] for network in model.report_["networks"]), model.score(X[1300:])
+
+    thorough, default = fit(repeating, "thorough"), fit(repeating, "default")
+    assert (thorough[0], default[0], fit(fresh, "thorough")[0]) == (True, False, False)
+    assert thorough[1] > default[1] + 0.2

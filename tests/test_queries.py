@@ -10,12 +10,13 @@ from scipy.special import logsumexp
 from scipy.stats import chisquare
 
 import thalweg as tw
-from thalweg.data.binary import Variables
-from thalweg.densities import Autoregressive, Boltzmann, Mixture
+from thalweg.data.binary import Variables, as_bit_rows
+from thalweg.densities import Autoregressive, Boltzmann, Mixture, autoregressive
 from thalweg.densities.autoregressive import Network
 from thalweg.kernels.nade.layout import Shape
 from thalweg.queries import completions, sampling
 from thalweg.queries.anomalies import expectations, surprises
+from thalweg.queries.cells import tops_of_runs
 from thalweg.queries.completions import marginals, posterior_draws
 from thalweg.queries.imputation import most_probable
 
@@ -174,3 +175,62 @@ def test_an_order_that_splits_a_variable_is_refused():
     broken = replace(density, networks=(replace(density.networks[0], order=np.arange(13)[::-1]), density.networks[1]))
     with pytest.raises(ValueError, match="splits a variable"):
         Autoregressive.from_tensors(broken.tensors(), density.linked)
+
+
+def changed_rows(layout, levels):
+    """For each row and bit in turn, the row with that bit's variable moved to it, or from it to level 0."""
+    changed, own = np.repeat(levels, layout.bits, axis=0), 1 + np.arange(layout.bits) - layout.starts[layout.owners]
+    cells = np.arange(len(changed)), np.tile(layout.owners, len(levels))
+    changed[cells] = np.where(changed[cells] == (own := np.tile(own, len(levels))), 0, own)
+    return layout.rows(changed)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("huge_input_bias", [False, True])
+def test_guesses_are_right_to_first_order_in_the_weights_from_a_cell(dtype, huge_input_bias):
+    layout, rng = Variables(WIDTHS), np.random.default_rng(0)
+    levels, errors = rng.integers(WIDTHS + 1, size=(70, len(WIDTHS))), []
+    for scale in (0.1, 0.01):
+        network = random_density("nade").networks[0]
+        network = replace(network, w=network.w.astype(dtype))
+        parts = network.shape.split(network.w)
+        owners = layout.owners[network.order]
+        within = np.concatenate([owners[d + 1 :] == owners[d] for d in range(layout.bits)])
+        parts["W"] *= scale
+        parts["U"] *= scale * ~within
+        parts["c"][0] += 1000 * huge_input_bias
+        log_probs, guesses = network.guesses(layout.rows(levels), 2)
+        np.testing.assert_allclose(log_probs, network.log_prob(layout.rows(levels), 1), rtol=1e-5)
+        exact = network.log_prob(changed_rows(layout, levels), 1).reshape(70, -1) - log_probs[:, None]
+        errors.append(np.abs(guesses - exact).mean())
+    assert errors[1] < errors[0] / 50 < 1e-3
+
+
+def test_a_wide_row_has_its_oddest_cells_scored_and_the_others_guessed(monkeypatch):
+    rng = np.random.default_rng(0)
+    X = (rng.normal(size=(1500, 2)) @ rng.normal(size=(2, 150)) + rng.normal(size=(1500, 150))) > 0.5
+    density = tw.NADE(effort="quick", networks=2, hidden=16, max_passes=10, random_state=0).fit(X[100:]).density_
+    holed = density.variables.rows(np.where(rng.random((100, 150)) < 0.3, -1, X[:100]))
+
+    def answers():
+        filled = most_probable(density, holed, 2)
+        return expectations(density, as_bit_rows(X[:100]), 2), density.log_prob(filled.rows, 2), filled.probabilities
+
+    assert density.changes_to_try < 30
+    guessed, *guessed_fill = answers()
+    monkeypatch.setattr(autoregressive, "_FEWEST_CHANGES_TO_TRY", 150)
+    exact, *exact_fill = answers()
+    np.testing.assert_array_equal(guessed.odds.argmax(axis=1), exact.odds.argmax(axis=1))
+    np.testing.assert_allclose(guessed.odds.max(axis=1), exact.odds.max(axis=1), atol=1e-4)
+    assert 0 < np.abs(guessed.probabilities - exact.probabilities).mean() < 0.01
+    assert np.abs(guessed_fill[0] - exact_fill[0]).mean() < 0.05
+    assert np.abs(guessed_fill[1] - exact_fill[1]).mean() < 0.01
+
+
+def test_tops_of_runs_match_a_sort():
+    rng = np.random.default_rng(0)
+    counts = rng.integers(9, size=200)
+    values = rng.choice([-np.inf, 0, 1, 2, 3.5], counts.sum())
+    for run, tops in zip(np.split(values, np.cumsum(counts)), tops_of_runs(values, counts, 4), strict=False):
+        order = [place for place in np.argsort(-run, kind="stable") if run[place] > -np.inf]
+        assert tops.tolist() == [*order, -1, -1, -1, -1][:4]

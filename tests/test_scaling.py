@@ -6,6 +6,7 @@ import signal
 import tracemalloc
 
 import numpy as np
+import polars as pl
 import pytest
 from helpers import clustered_bits, labelled, relative_error
 from scipy import sparse
@@ -15,6 +16,9 @@ from sklearn.datasets import dump_svmlight_file
 import thalweg as tw
 from thalweg.data import spill, streams, table
 from thalweg.data.binary import as_bit_rows
+from thalweg.data.design import Design
+from thalweg.data.frames import as_table
+from thalweg.data.inference import infer_schema
 from thalweg.methods import sweep
 from thalweg.objectives import MLP, NADE, Linear, on_cluster
 
@@ -123,3 +127,38 @@ def test_fit_and_score_with_a_scheduler(cluster, command):
     limited = tw.NADE(effort="quick", patience=10**6, method="sgd", max_passes=1e9, max_seconds=0.5, scheduler=cluster)
     assert clone(limited).fit(X).report_["status"] == "max_seconds"
     assert pickle.loads(pickle.dumps(limited)).scheduler == cluster.scheduler.address
+
+
+def test_a_file_too_long_to_keep_is_read_a_few_times_whatever_its_width(tmp_path, monkeypatch):
+    rng = np.random.default_rng(0)
+    frame = pl.DataFrame(rng.normal(size=(400, 12)).round(3) + rng.normal(size=(400, 1)).round(3)).with_row_index("id")
+    frame = frame.with_columns(
+        pl.when(pl.col("id") % 37 != n).then(pl.col(f"column_{n}").round(3)) for n in range(12)
+    ).with_columns(whole=pl.col("id") % 20)
+    frame.write_csv(tmp_path / "data.csv")
+
+    def answers():
+        source, reads = tw.read_table(tmp_path / "data.csv"), []
+        read, source.read = source.read, lambda: reads.append(1) or read()
+        model = tw.NADE(effort="quick", hidden=4, max_passes=1, random_state=0).fit(source)
+        spreads = list(Design.of(source, "whole").spreads.values())
+        return model.schema_, model.impute(source), model.anomalies(source, top=50), spreads, len(reads)
+
+    schema, filled, ranked, spreads, reads = answers()
+    assert reads == 1
+    np.testing.assert_allclose(spreads, [(frame[n].mean(), frame[n].std(ddof=0)) for n in frame.columns[1:-1]])
+    for module, limit in [(table, "_MOST_BYTES_TO_KEEP"), (streams, "_CHUNK"), (streams, "_FEWEST_LINES")]:
+        monkeypatch.setattr(module, limit, 1 if limit != "_CHUNK" else 9000)
+    in_parts = answers()
+    assert in_parts[0] == schema
+    assert in_parts[1].equals(filled)
+    assert in_parts[2].equals(ranked)
+    np.testing.assert_allclose(in_parts[3], spreads)
+    assert 1 < in_parts[4] <= 13
+
+
+def test_a_long_column_is_binned_by_an_even_sample_and_its_extremes():
+    numbers = np.sort(np.random.default_rng(0).normal(size=250_000))[:, None]
+    column = infer_schema(as_table(numbers)).columns[0]
+    assert (column.lows[0], column.highs[-1]) == (numbers.min(), numbers.max())
+    np.testing.assert_allclose(np.bincount(column.bins_of(numbers[:, 0]))[:16] / len(numbers), 1 / 16, rtol=0.01)

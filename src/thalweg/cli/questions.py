@@ -205,7 +205,8 @@ def predict(
         )
     schema = fitted.design_.schema if fitted.design_ else Schema.of_bits(fitted.n_features_in_, fitted._names())
     table = read_data(data, "test", schema, format=format, header=header, separator=separator, decimal=decimal)
-    columns = {name: table.column(place) for name, place in ({} if table.examples else schema.ids(table)).items()}
+    ids = {} if table.examples else schema.ids(table)
+    columns: dict[str, Any] = dict(zip(ids, table.frame(ids.values()), strict=True))
     columns["prediction"] = fitted.predict(table)
     if hasattr(fitted, "predict_proba"):
         columns["probability"] = fitted.predict_proba(table).max(axis=1).round(6)

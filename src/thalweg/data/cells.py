@@ -73,7 +73,7 @@ def as_numbers(cells: "pl.Series", decimal: str | None, where: str) -> np.ndarra
         decimal = decimal or _decimal_mark(text, where)
         plain = text.str.replace_all("," if decimal == "." else ".", "", literal=True).str.replace(",", ".")
         numbers = plain.cast(pl.Float64, strict=False)
-    elif decimal is None:
+    elif decimal is None and 100 <= (numbers.head(1000).max() or 0) < 1000:  # type: ignore[operator]
         _refuse_doubtful_points(cells.head(1000), where)
     return numbers.to_numpy()
 

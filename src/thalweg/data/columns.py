@@ -44,7 +44,8 @@ class Column:
     def bins_of(self, numbers: np.ndarray) -> np.ndarray:
         """A number that lies further outside the known range than that is wide counts as unseen."""
         lows, highs = np.array(self.lows), np.array(self.highs)
-        bins, span = np.searchsorted(highs[:-1] / 2 + lows[1:] / 2, numbers), highs[-1] - lows[0]
+        edges, span = highs[:-1] / 2 + lows[1:] / 2, highs[-1] - lows[0]
+        bins = np.less.outer(edges, numbers).sum(axis=0, dtype=np.int16)  # with so few edges, faster than a search
         return np.where((numbers >= lows[0] - span) & (numbers <= highs[-1] + span), bins, UNSEEN)
 
     def drawn(self, bins: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -43,14 +43,11 @@ class Design:
             schema = replace(
                 schema, columns=(*schema.columns[:number], Column("ignored"), *schema.columns[number + 1 :])
             )
-        wished, spreads = {schema.position(name) for name in kinds or ()}, {}
-        for n in schema.modelled:
-            column = schema.columns[n]
-            if column.lows or (
-                n not in wished and len(column.levels) > 2 and all(is_number(spelling(v)) for v in column.levels)
-            ):
-                numbers = np.concatenate([_amounts(schema, block, table, n) for block in table.blocks()])
-                spreads[n] = float(np.nanmean(numbers)), float(np.nanstd(numbers)) or 1.0
+        wished = {schema.position(name) for name in kinds or ()}
+        amounts = [
+            n for n in schema.modelled if schema.columns[n].lows or (n not in wished and _counts(schema.columns[n]))
+        ]
+        spreads = _spreads(schema, table, amounts) if amounts else {}
         if not schema.modelled:
             raise InputError(f"{table.source} has no column to predict from")
         return cls(schema, spreads, number, outcome)
@@ -99,7 +96,7 @@ class Design:
             levels = np.concatenate([own.levels(0, block, table, place) for block in table.blocks()])
             y, bad = np.array(self.outcome.levels)[levels.clip(0)], levels < 0
         for row in np.flatnonzero(bad)[:1].tolist():
-            cell = table.column(place)[row]
+            cell = table.frame([place], np.array([row])).item()
             raise InputError(f"{table.source}, row {row + 1}: the target {name!r} has no usable value: {cell or ''!r}")
         return y
 
@@ -116,10 +113,26 @@ class Design:
         return cls(schema, spreads, stored["target"] and int(stored["target"]), outcome)
 
 
+def _counts(column: Column) -> bool:
+    return len(column.levels) > 2 and all(is_number(spelling(level)) for level in column.levels)
+
+
+def _spreads(schema: Schema, table: Table, places: list[int]) -> dict[int, tuple[float, float]]:
+    def moments(numbers: np.ndarray) -> tuple[float, ...]:
+        known = numbers[~np.isnan(numbers)]
+        return (len(known), known.mean(), known.var()) if len(known) else (0, 0, 0)
+
+    parts = [[moments(_amounts(schema, block, table, place)) for place in places] for block in table.blocks()]
+    counts, means, variances = np.array(parts).transpose(2, 0, 1)
+    mean = np.average(means, 0, counts)
+    scale = np.sqrt(np.average(variances + (means - mean) ** 2, 0, counts))
+    return {place: (float(m), float(s) or 1.0) for place, m, s in zip(places, mean, scale, strict=True)}
+
+
 def _amounts(schema: Schema, block: Block, table: Table, place: int | None) -> np.ndarray:
     if place is None:
         return np.zeros(block.rows)
-    numbers, absent = schema.numbers(block[place], table, place)
+    numbers, absent = schema.numbers(block, table, place)
     for row in np.flatnonzero(np.isnan(numbers) & ~absent)[:1].tolist():
         raise InputError(
             f"{table.source}, column {table.labels[place]!r}: {block[place].series()[row]!r} is not a number"

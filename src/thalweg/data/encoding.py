@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from thalweg.data.binary import BitRows
+from thalweg.data.binary import BitRows, blocks
 from thalweg.data.columns import ABSENT, UNSEEN
 from thalweg.data.grids import Grid
 from thalweg.data.table import Block, Table
@@ -76,8 +76,9 @@ class Encoder:
         ones, holes = by_column = np.zeros((2, width, words_for(block.rows)), np.uint64)
         for number in (rest := [number for number in schema.used if number not in done]):
             levels, start = schema.levels(number, block, self._table, places[number]), starts.get(number, 0)
-            for level in range(size := len(schema.columns[number].levels) - 1):
-                ones[start + level] = pack_rows((levels == level + 1)[None])
+            for some in blocks(size := len(schema.columns[number].levels) - 1, block.rows):
+                wanted = np.arange(some.start + 1, some.stop + 1, dtype=np.min_scalar_type(-size - 1))
+                ones[start:][some] = pack_rows(levels == wanted[:, None])
             if levels.min() < 0:
                 holes[start : start + size] = pack_rows((levels < 0)[None])
                 unseen.append(_cells_at(levels == UNSEEN, number))

@@ -2,25 +2,26 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from thalweg.data.binary import MOST_COLUMNS, BitRows
-from thalweg.data.cells import MISSING, NAME_OF_AN_ID, NO, YES, folded, spelling
+from thalweg.data.binning import Amounts
+from thalweg.data.cells import MISSING, NAME_OF_AN_ID, NO, YES, folded, is_number, spelling
 from thalweg.data.columns import BIT, KINDS, Column
 from thalweg.data.grids import Grid
 from thalweg.data.schema import Schema, position_in
-from thalweg.data.table import Cells, Table
+from thalweg.data.table import Block, Cells, Table
 from thalweg.errors import InputError
 
 MOST_CATEGORIES = 5000
 _USUAL_MOST_CATEGORIES = 500
 _MOST_NUMBERS_AS_CATEGORIES = 16
-_NUMBERS_TO_BIN_BY = 50_000
+_CELLS_TO_GLANCE_AT = 120
 _CODE = re.compile(r"0\d+|\+\d{7,}")  # such as a postcode or a telephone number
 
 
@@ -59,25 +60,37 @@ def infer_schema(
     marks = MISSING if missing is None else (missing,) if isinstance(missing, str) else tuple(map(str, missing))
     surveys, rows, has_bits = defaultdict[int, _Survey](_Survey), 0, False
     counts, values = np.zeros((table.width, 0), np.int64), list[str | None]()  # of the grids
+    blank, amounts = Schema((), missing=marks), dict[int, Amounts]()
     for block in table.blocks():
+        if not rows:
+            plain = (n for n in _columns_of_series(block) if _is_plainly_numeric(block, wishes.get(n), table, n, blank))
+            amounts = {number: Amounts(table, number, blank) for number in plain}
         rows += block.rows
+        for column in amounts.values():
+            column.add(block)
         if isinstance(block.content, BitRows):
             has_bits = True
             continue
         if isinstance(grid := block.content, Grid):
             counts, values = grid.counts + np.pad(counts, [(0, 0), (0, len(grid.values) - len(values))]), grid.values
         for number in grid.others if isinstance(grid, Grid) else range(table.width):
-            surveys[number].add(block[number])
+            if number not in amounts:
+                surveys[number].add(block[number])
     for number, code, times in np.column_stack([*np.nonzero(counts), counts[counts > 0]]).tolist():
         seen = surveys[number].counts
         seen[values[code]] = seen.get(values[code], 0) + times
-    if not surveys and not wishes:
+    if not (surveys or wishes or amounts):
         return Schema((BIT,) * table.width, table.names, table.form, marks, rows)
     if has_bits:
         _add_bits(table, surveys)
-    blank = Schema((), missing=marks, rows=rows)
-    columns = tuple(_column(surveys[n], wishes.get(n), table, n, blank, counting_ids) for n in range(table.width))
-    schema = Schema(columns, table.names, table.form, marks, rows)
+    blank, others = replace(blank, rows=rows), (n for n in range(table.width) if n not in amounts)
+    columns = {n: _column(surveys[n], wishes.get(n), table, n, blank, counting_ids) for n in others}
+    late = {number: Amounts(table, number, blank) for number, column in columns.items() if column.kind == "numeric"}
+    for block in table.blocks() if late else ():
+        for column in late.values():
+            column.add(block)
+    columns |= {number: column.binned() for number, column in (amounts | late).items()}
+    schema = Schema(tuple(columns[number] for number in range(table.width)), table.names, table.form, marks, rows)
     if not schema.modelled:
         raise InputError(f"{table.source} has no column to model: each is constant, an id or free text.\n{schema}")
     if schema.variables.bits > MOST_COLUMNS:
@@ -85,6 +98,28 @@ def infer_schema(
             f"{table.source} has {schema.variables.bits:,} values in its columns; the limit is {MOST_COLUMNS:,}"
         )
     return schema
+
+
+def _columns_of_series(block: Block) -> Iterable[int]:
+    if isinstance(block.content, list):
+        return [number for number, cells in enumerate(block.content) if cells.codes is None]
+    return block.content.others if isinstance(block.content, Grid) else ()
+
+
+def _is_plainly_numeric(block: Block, wish: str | None, table: Table, number: int, blank: Schema) -> bool:
+    """Whether the first block leaves no doubt, which spares counting the column's values."""
+    series = block[number].values
+    firsts = set(series.head(_CELLS_TO_GLANCE_AT).to_list()) - {None}
+    if wish not in (None, "numeric") or len(firsts) <= 2.5 * _MOST_NUMBERS_AS_CATEGORIES:
+        return False
+    if not series.dtype.is_numeric() and (
+        sum(map(is_number, firsts)) < 0.9 * len(firsts)
+        or series.head(2 * MOST_CATEGORIES).str.contains(rf"^\s*({_CODE.pattern})\s*$").any()
+    ):
+        return False
+    numbers, absent = blank.numbers(block, table, number)
+    may_be_an_id = NAME_OF_AN_ID.search(table.labels[number]) or not (number or (numbers[~absent] % 1).any())
+    return not may_be_an_id and np.isnan(numbers[~absent]).mean() < 0.1
 
 
 def _add_bits(table: Table, surveys: dict[int, _Survey]) -> None:
@@ -103,6 +138,7 @@ def _kind(wish: str) -> str:
 
 
 def _column(survey: _Survey, wish: str | None, table: Table, number: int, blank: Schema, counting_ids: bool) -> Column:
+    """A numeric column is still to get its bins."""
     if wish in ("id", "ignored"):
         return Column(wish)
     counts, where = _merged(survey.counts, blank.no_value), f"{table.source}, column {table.labels[number]!r},"
@@ -114,9 +150,9 @@ def _column(survey: _Survey, wish: str | None, table: Table, number: int, blank:
     is_many = len(counts) > _MOST_NUMBERS_AS_CATEGORIES
     if wish == "numeric" or (wish is None and is_many and not any(_CODE.fullmatch(str(label)) for label in counts)):
         cells = Cells(list(counts), np.arange(len(counts)))
-        is_amount = ~np.isnan(blank.numbers(cells, table, number)[0])
+        is_amount = ~np.isnan(blank.numbers_in(cells, table, number)[0])
         if wish or np.average(is_amount, weights=list(counts.values())) >= 0.8:
-            return _binned(table, number, blank, where)
+            return Column("numeric")
     if wish is None and len(counts) > min(_USUAL_MOST_CATEGORIES, max(_MOST_NUMBERS_AS_CATEGORIES, counts.total() / 3)):
         return Column("id" if len(counts) == counts.total() and number < 3 else "ignored")
     if survey.is_sampled or len(counts) > (2 if wish == "binary" else MOST_CATEGORIES):
@@ -187,31 +223,3 @@ def _is_id(name: str, counts: Counter[Any], may_count_rows: bool) -> bool:
     if not (may_count_rows and is_distinct) or len(counts) < 8 or not all(type(level) is int for level in counts):
         return False
     return max(counts) - min(counts) < 1.2 * len(counts)  # row numbers, perhaps with a few rows taken out
-
-
-def _binned(table: Table, number: int, blank: Schema, where: str) -> Column:
-    """Bins of about equal counts. Far outliers get bins of their own, so that they show as unusual."""
-    kept, extremes, absent_cells, done, stride = [], [], 0, 0, 1 + blank.rows // _NUMBERS_TO_BIN_BY
-    for block in table.blocks():
-        numbers, absent = blank.numbers(block[number], table, number)
-        for row in np.flatnonzero(~np.isfinite(numbers) & ~absent)[:1].tolist():
-            raise InputError(
-                f"{where} holds numbers, but row {done + row + 1} has {block[number].series()[row]!r}. If that means "
-                "no value, say so with --missing; or give the column another kind with --column."
-            )
-        kept.append(numbers[-done % stride :: stride][~absent[-done % stride :: stride]])
-        numbers, absent_cells, done = numbers[~absent], absent_cells + int(absent.sum()), done + block.rows
-        extremes += [numbers.min(), numbers.max()] if len(numbers) else []
-    values = np.sort(np.concatenate([*kept, [min(extremes), max(extremes)] * (stride > 1)]))
-    count = int(np.clip(round(blank.rows ** (1 / 3)), 4, 16))
-    cuts = np.quantile(values, np.arange(1, count) / count, method="lower")
-    low, high = np.quantile(values, [0.02, 0.98])
-    spikes = cuts[:-1][np.diff(cuts) == 0]  # a value as common as a bin is one
-    cuts = np.concatenate([cuts, np.nextafter(spikes, -np.inf), [2 * low - high, 2 * high - low]])
-    bins = [part for part in np.split(values, np.unique(np.searchsorted(values, cuts, "right"))) if len(part)]
-    decimals = next((d for d in range(9) if np.allclose(np.round(values, d), values, rtol=1e-7, atol=0)), None)
-    if decimals is None:
-        decimals = int(np.clip(6 - np.floor(np.log10(np.abs(values).max())), 0, 300))
-    middles = tuple(round(float(part[len(part) // 2]), decimals or None) for part in bins)
-    lows, highs = (tuple(float(part[end]) for part in bins) for end in (0, -1))
-    return Column("numeric", middles, lows, highs, decimals, absent_cells)

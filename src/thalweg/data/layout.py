@@ -14,7 +14,7 @@ SEPARATORS = "\t;|,"
 BLANKS, NOTHING = " ", ""  # any run of blanks; digits with nothing between them
 _NO_VALUE = {"", *map(str.casefold, MISSING)}
 _AMOUNT = re.compile(r"[-+($€£ ]*\d[\d.,' ]*[)%€ ]*")
-_MOST_COLUMNS_TO_JUDGE_BY = 200
+_MOST_COLUMNS_TO_JUDGE_BY, _NUMBERS_TO_JUDGE_BY = 200, 16
 
 
 class Row(NamedTuple):
@@ -95,7 +95,10 @@ def _strangeness(row: Row, others: Sequence[Row]) -> float | None:
     """The share of its cells that are out of place, among the columns where that can be told."""
     votes = []
     for column, cell in enumerate(row.cells[:_MOST_COLUMNS_TO_JUDGE_BY]):
-        seen = Counter(folded(other.cells[column]) for other in others if column < len(other.cells))
+        cells = [other.cells[column] for other in others if column < len(other.cells)]
+        firsts = cells[:_NUMBERS_TO_JUDGE_BY]
+        is_plain = len(set(firsts)) > 0.9 * _NUMBERS_TO_JUDGE_BY and "." in firsts[0] and all(map(is_number, firsts))
+        seen = Counter(map(folded, firsts if is_plain else cells))
         seen, key = Counter({value: n for value, n in seen.items() if value not in _NO_VALUE}), folded(cell)
         if not cell or not seen:
             continue

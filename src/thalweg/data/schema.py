@@ -85,12 +85,17 @@ class Schema:
         )
         return [positions.get(number) for number in range(len(self.columns))]
 
-    def numbers(self, cells: Cells, table: Table, place: int | None) -> tuple[np.ndarray, np.ndarray]:
-        """A numeric column's cells as floats, and which of them are marks of a missing value."""
+    def numbers(self, block: Block, table: Table, place: int) -> tuple[np.ndarray, np.ndarray]:
+        """A numeric column's cells as floats, and which of them are marks of a missing value. Not to be changed."""
+        if (key := (place, table.decimal, self.no_value)) not in block.numbers:
+            block.numbers[key] = self.numbers_in(block[place], table, place)
+        return block.numbers[key]
+
+    def numbers_in(self, cells: Cells, table: Table, place: int | None) -> tuple[np.ndarray, np.ndarray]:
         series = cells.values if cells.codes is None else series_of(cells.values)
         numbers = as_numbers(series, table.decimal, f"{table.source}, column {table.labels[place or 0]!r},")
         absent = np.isnan(numbers)
-        if absent.any() and not series.dtype.is_numeric():
+        if np.count_nonzero(absent) > series.null_count() and not series.dtype.is_numeric():
             texts, codes = Cells(series.filter(absent)).coded()
             absent[absent] = np.array([folded(text) in self.no_value for text in texts])[codes]
         if len(marks := [float(mark) for mark in self.no_value if mark.lstrip("-").replace(".", "", 1).isdigit()]):
@@ -101,7 +106,9 @@ class Schema:
         column = self.columns[number]
         cells = Cells([0], np.zeros(block.rows, np.uint8)) if place is None else block[place]
         if column.kind == "numeric":
-            numbers, absent = self.numbers(cells, table, place)
+            numbers, absent = (
+                self.numbers_in(cells, table, place) if place is None else self.numbers(block, table, place)
+            )
             return np.where(absent, ABSENT, column.bins_of(numbers))
         values, codes = cells.coded()
         found = [column.level_of(value, self.no_value) for value in values]

@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     import polars as pl
 
 FEW = 250  # distinct values, up to which a column is held as codes
-_MOST_BYTES_TO_KEEP = 200_000_000  # of blocks; past that a file is read again for each pass
+_MOST_BYTES_TO_KEEP = 250_000_000  # of blocks; past that a file is read again for each pass
+_BYTES_FOR_A_CELL = 30  # as text and as a number
 
 
 class Cells(NamedTuple):
@@ -47,7 +48,7 @@ class Cells(NamedTuple):
 
     @property
     def nbytes(self) -> int:
-        return 24 * len(self.values) if self.codes is None else self.codes.nbytes
+        return _BYTES_FOR_A_CELL * len(self.values) if self.codes is None else self.codes.nbytes
 
 
 def series_of(values: Sequence[Any]) -> "pl.Series":
@@ -65,6 +66,7 @@ class Block:
 
     rows: int
     content: list[Cells] | Grid | BitRows
+    numbers: dict[Any, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)  # see `Schema.numbers`
 
     @cached_property
     def _by_column(self) -> np.ndarray:
@@ -130,17 +132,24 @@ class Table:
             raise InputError(f"{self.source} has no rows")
         self._kept = kept or None
 
-    def column(self, number: int) -> "pl.Series":
+    def frame(self, places: Iterable[int], rows: np.ndarray | None = None) -> "pl.DataFrame":
+        """Some columns, and all rows or some, in one pass."""
         import polars as pl
 
-        parts = [block[number].series().to_frame(self.labels[number]) for block in self.blocks()]
-        return pl.concat(parts, how="vertical_relaxed").to_series()
+        places, parts, done = list(places), [], 0
+        wanted, turns = (None, None) if rows is None else np.unique(rows, return_inverse=True)
+        for block in self.blocks() if places else ():
+            part = pl.DataFrame([block[place].series().alias(self.labels[place]) for place in places])
+            if wanted is not None:
+                part = part[wanted[slice(*np.searchsorted(wanted, [done, done + block.rows]))] - done]
+            parts.append(part)
+            done += block.rows
+        frame = pl.concat(parts or [pl.DataFrame()], how="vertical_relaxed")
+        return frame if turns is None or not places else frame[turns]
 
     def to_polars(self) -> "pl.DataFrame":
         """All of it, with each cell as it was written."""
-        import polars as pl
-
-        return self.whole() if self.whole else pl.DataFrame([self.column(number) for number in range(self.width)])
+        return self.whole() if self.whole else self.frame(range(self.width))
 
 
 def default_names(width: int) -> tuple[str, ...]:

@@ -20,8 +20,8 @@ from thalweg.densities.base import (
 )
 from thalweg.gpu import uses_gpu
 from thalweg.kernels.nade.evaluate import row_losses
-from thalweg.kernels.nade.layout import Shape, Workspace, new_workspace
 from thalweg.kernels.nade.guesses import guess_gains
+from thalweg.kernels.nade.layout import Shape, Workspace, new_workspace
 from thalweg.kernels.nade.sample import Filters, draw
 from thalweg.kernels.threads import run_in_rounds, team_size
 

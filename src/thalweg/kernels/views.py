@@ -14,6 +14,12 @@ from thalweg.kernels.vector import INT32, REGISTERS, VECTOR_BYTES, VectorType, c
 
 View = Any  # a `_ViewType` value; it exists only inside compiled code
 DOTS = 8  # independent sums that `add_dots` keeps in flight: enough to hide the latency of a multiply-add
+# By pairs of registers left. Adding neighbours would become a horizontal add, which is slow.
+_AVX_FOLDS = {
+    4: ([0, 8, 1, 9, 4, 12, 5, 13], 2),
+    2: ([0, 1, 8, 9, 4, 5, 12, 13], 2),
+    1: ([0, 1, 2, 3, 8, 9, 10, 11], 4),
+}
 _INT64 = ir.IntType(64)
 
 
@@ -188,7 +194,7 @@ def _sum_each(builder: Any, registers: list[Any]) -> Any:
             continue
         left, gap = list(range(0, 2 * lanes, 2)), 1
         if in_halves:
-            left, gap = ([0, 2, 8, 10, 4, 6, 12, 14], 1) if len(pairs) > 1 else ([0, 1, 2, 3, 8, 9, 10, 11], 4)
+            left, gap = _AVX_FOLDS[len(pairs)]
         right = [lane + gap for lane in left]
         registers = [builder.fadd(shuffle(builder, a, b, left), shuffle(builder, a, b, right)) for a, b in pairs]
     return registers[0]

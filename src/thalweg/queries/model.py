@@ -146,6 +146,8 @@ class TableDensity:
         rows, variables, empty = self._holes(encoded)
         cells, changes = Chosen(self.density.variables, rows[empty], variables[empty]), {}
         levels = cells.levels(filled.bits) if len(cells) else cells.rows
+        binned = (self.schema.modelled[variable] for variable in np.unique(cells.variables))
+        written = table.frame(encoded.places[number] or 0 for number in binned if self.schema.columns[number].lows)
         for group in filter(
             len, np.split(np.argsort(cells.variables, kind="stable"), np.cumsum(np.bincount(cells.variables)))
         ):
@@ -156,10 +158,12 @@ class TableDensity:
                 else np.array(column.levels, object)[levels[group]]
             )
             place = encoded.places[number] or 0
-            written = (
-                written_like(values.tolist(), table.column(place), table.decimal) if column.lows else values.tolist()
+            values = (
+                written_like(values.tolist(), written[table.labels[place]], table.decimal)
+                if column.lows
+                else values.tolist()
             )
-            changes[place] = cells.rows[group], written
+            changes[place] = cells.rows[group], values
         for number in np.unique(encoded.empty_constants[:, 1]).tolist():
             rows = encoded.empty_constants[encoded.empty_constants[:, 1] == number, 0]
             changes[encoded.places[number] or 0] = rows, [self.schema.columns[number].levels[0]] * len(rows)
@@ -189,6 +193,7 @@ class TableDensity:
 
     def with_ids(self, table: Table, frame: "pl.DataFrame") -> "pl.DataFrame":
         """With the table's ids after the column "row", which says where in the table each row of `frame` is."""
-        ids = [table.column(place).gather(frame["row"]).alias(name) for name, place in self.schema.ids(table).items()]
-        ids = [column.alias(f"{column.name} (id)") if column.name in frame.columns else column for column in ids]
+        places = self.schema.ids(table)
+        found = zip(places, table.frame(places.values(), frame["row"].to_numpy()), strict=True)
+        ids = [column.alias(f"{name} (id)" if name in frame.columns else name) for name, column in found]
         return frame.select("row", *ids, *frame.columns[1:])

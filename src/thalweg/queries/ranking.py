@@ -68,17 +68,17 @@ def _odd_cells(model: TableDensity, encoded: Encoded, rows: np.ndarray, found: E
 def _in_words(
     model: TableDensity, table: Table, encoded: Encoded, rows: np.ndarray, *cells: np.ndarray
 ) -> dict[str, pl.Series]:
-    schema, texts = model.schema, dict[int, list[Any]]()
+    schema, shown = model.schema, np.unique(cells[0][(cells[0] >= 0) & (cells[0] < len(model.schema.columns))])
+    places = {column: place for column in shown.tolist() if (place := encoded.places[column]) is not None}
+    texts = dict(zip(places, table.frame(places.values(), rows).cast(pl.String), strict=True))
 
     def words(position: int, column: int, level: int, chance: float) -> tuple[Any, ...]:
         if column < 0:
             return (None,) * 4
         if column >= len(schema.columns):
             return table.labels[column - len(schema.columns)], "1", "0", chance
-        if (place := encoded.places[column]) is not None and column not in texts:
-            texts[column] = table.column(place).gather(rows).cast(pl.String).str.strip_chars().to_list()
-        value = "0" if place is None else texts[column][position]
-        return schema.labels[column], value, schema.columns[column].describe(level), chance
+        value = texts[column][position] if column in texts else "0"
+        return schema.labels[column], value and value.strip(), schema.columns[column].describe(level), chance
 
     frame = {}
     for rank in range(CELLS_SHOWN):

@@ -12,11 +12,12 @@ from thalweg.kernels.functions import exp, sigmoid
 from thalweg.kernels.jit import inline, routine
 from thalweg.kernels.machine import prefetch
 from thalweg.kernels.nade.layout import CLOSED, TILE, Workspace, b_start, c_start, w_start
-from thalweg.kernels.vector import Vector, from_bits, if_less, total
+from thalweg.kernels.vector import VECTOR_BYTES, Vector, from_bits, if_less, total
 from thalweg.kernels.views import DOTS, View, add_dots, padded, span, width, zero
 
 _LARGEST_ROOTED = 690.0
 _COLUMNS_AHEAD = 4
+_LINES = VECTOR_BYTES // 64  # of the cache, in a vector
 
 
 @inline
@@ -31,8 +32,8 @@ def slab_of(work: Workspace, flat: np.ndarray, start: int, s: int, direction: in
     The processor does not foresee such strides, so this fetches ahead.
     """
     first = start + s * width(flat)
-    for offset in range(0, width(flat) + 1, 64 // flat.itemsize):  # unaligned, it touches one line more
-        prefetch(flat, first + direction * _COLUMNS_AHEAD * work.shape.hidden + offset)
+    for line in range(_LINES + 1):  # unaligned, it touches one line more
+        prefetch(flat, first + direction * _COLUMNS_AHEAD * work.shape.hidden + line * (width(flat) // _LINES))
     return span(flat, first, len(flat) - first)
 
 
