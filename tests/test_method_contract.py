@@ -85,7 +85,7 @@ def test_compiled_equals_uncompiled(name):
     plain.smoothness, plain.weight_scale, plain.is_network = compiled.smoothness, compiled.weight_scale, True
     plain.curvature = compiled.curvature
     plain.moments = compiled.moments
-    plain.coordinate_groups = compiled.coordinate_groups
+    plain.coordinate_groups, plain.row_cost = compiled.coordinate_groups, compiled.row_cost
     first, second = (tw.minimize(objective, name, max_iterations=3) for objective in (compiled, plain))
     np.testing.assert_allclose(first.x, second.x, atol=1e-7)
 

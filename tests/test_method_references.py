@@ -197,7 +197,10 @@ def test_cached_coordinate_descent_equals_a_full_gradient_per_coordinate(make):
     objective = make()
     w = objective.initial_point(0) + 0.3
     found = iterates(objective, methods.CoordinateDescent(step=0.5), 1, w)[-1]
-    order = np.concatenate([group.indices for group in objective.coordinate_groups(w, np.arange)])
+    runs = [cached.groups for cached in objective.coordinate_groups(w, np.arange)]
+    order = [
+        start + stride * i for run in runs for _, start, size, stride, _ in zip(*run, strict=True) for i in range(size)
+    ]
     assert sorted(order) == list(range(len(w)))
     for i in order:
         w[i] -= 0.5 * gradient_of(objective)(w)[i]

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from thalweg.errors import InputError
+from thalweg.kernels.coordinates import Cached
 from thalweg.penalty import Penalty
 
 Rows = np.ndarray | None  # int64 row numbers, or None for every row
@@ -198,23 +199,9 @@ class HasMoments(Protocol):
         """The mean loss, the mean of the rows' gradients, and the mean of their squares."""
 
 
-class CoordinateGroup(Protocol):
-    """Coordinates that do not interact, so that moving them together equals moving them in turn."""
-
-    indices: np.ndarray
-
-    @property
-    def cost(self) -> float:
-        """Of `derivatives` or `move`, in row-gradients."""
-
-    def derivatives(self, second: bool) -> tuple[np.ndarray, np.ndarray]:
-        """The mean loss's derivative in each coordinate and, if `second`, a non-negative curvature."""
-
-    def move(self, change: np.ndarray) -> np.ndarray:
-        """Update the cached activations, and return each coordinate's change in the mean loss."""
-
-
 @runtime_checkable
 class HasCoordinates(Protocol):
-    def coordinate_groups(self, w: np.ndarray, order: Callable[[int], Any]) -> Iterator[CoordinateGroup]:
+    row_cost: float
+
+    def coordinate_groups(self, w: np.ndarray, order: Callable[[int], Any]) -> Iterator[Cached]:
         """Every coordinate once, taking any n things in `order(n)`. The caller keeps w in step with its moves."""

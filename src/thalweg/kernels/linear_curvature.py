@@ -1,4 +1,4 @@
-"""The curvature of linear models: products, the matrix, its diagonal, single coordinates, and bounds."""
+"""The curvature of linear models: products, the matrix, its diagonal, and bounds."""
 
 import numpy as np
 
@@ -74,28 +74,6 @@ def add_diagonal(model: Model, w: np.ndarray, rows: np.ndarray, scale: float, ou
             model.curvatures[k] *= weight * (1 - model.curvatures[k])
         add_rows(model, block, model.curvatures, scale, out, True)
     return 0.0
-
-
-@kernel
-def column_terms(
-    model: Model, scores: np.ndarray, rows: np.ndarray, values: np.ndarray, k: int, change: float
-) -> tuple[float, float, float]:
-    """Move one weight in the cached scores; then sum its rows' losses, and their two derivatives in it."""
-    K, loss, first, second = model.outputs, 0.0, 0.0, 0.0
-    for start in range(0, len(rows), BLOCK):
-        block = rows[start : start + BLOCK]
-        for r in range(len(block)):
-            scores[block[r] * K + k] += change * values[start + r]
-            for output in range(K):
-                model.scores[r * K + output] = scores[block[r] * K + output]
-        loss += differentiate(model, block)
-        for r in range(len(block)):
-            curvature = model.curvatures[r * K + k]
-            if model.loss == MULTINOMIAL:
-                curvature *= (1 - curvature) * (model.weights[block[r]] if len(model.weights) else 1.0)
-            first += model.scores[r * K + k] * values[start + r]
-            second += curvature * values[start + r] ** 2
-    return loss, first, second
 
 
 @kernel

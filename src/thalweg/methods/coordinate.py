@@ -1,23 +1,26 @@
 """Coordinate descent. An iteration is one sweep over all coordinates."""
 
-from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import pairwise
 from typing import Any, ClassVar
 
 import numpy as np
 
 from thalweg.errors import check_count, check_range
 from thalweg.kernels.algebra import largest
+from thalweg.kernels.coordinates import DIVERGED, FINISHED, Cached, Descent, Groups, Terms, descend, new_terms
+from thalweg.kernels.jit import pointer_to
+from thalweg.kernels.threads import COST_BETWEEN_INTERRUPTS
 from thalweg.methods.base import Method, State, check_step
 from thalweg.methods.descent import Progress
 from thalweg.methods.spaces import STEPS, Space
 from thalweg.problem import Problem
-from thalweg.protocols import CoordinateGroup, HasCoordinates, Objective
+from thalweg.protocols import HasCoordinates, Objective
 from thalweg.result import Status, Stop
 
-_MOST_HALVINGS = 30
+_DAMPING = 1e-4
+_DEARER_THAN_A_GRADIENT = 100  # cell for cell, with its moves
 
 
 @dataclass(kw_only=True)
@@ -28,56 +31,53 @@ class CoordinateState(State):
 
 
 class _Uncached:
-    """A block of an objective that caches nothing, so that each move costs a whole evaluation."""
+    """Blocks of an objective that caches nothing, so that each move costs a whole evaluation."""
 
-    cost = 0.0  # the problem counts the evaluations
-
-    def __init__(self, problem: Problem, w: np.ndarray) -> None:
-        self._problem, self._w, self.indices = problem, w.copy(), np.arange(0)
+    def __init__(self, problem: Problem, w: np.ndarray, size: int, with_curvature: bool) -> None:
+        self._problem, self._w, self._size, self._with_curvature = problem, w.copy(), size, with_curvature
         self._loss, self._gradient = problem.loss_and_grad(w)
 
-    def derivatives(self, second: bool) -> tuple[np.ndarray, np.ndarray]:
-        first, nudged = self._gradient[self.indices], self._w.copy()
-        if not second:
-            return first, first
-        reach = np.sqrt(np.finfo(nudged.dtype).eps) * (1 + np.abs(nudged[self.indices]))
-        nudged[self.indices] += reach
-        return first, np.abs(self._problem.loss_and_grad(nudged)[1][self.indices] - first) / reach
+    def in_order(self, order: Callable[[int], Any]) -> Cached:
+        numbers = order(-(-len(self._w) // self._size))
+        sizes = np.minimum(self._size, len(self._w) - numbers * self._size)
+        costs = np.zeros(len(numbers))  # the problem counts the evaluations
+        groups = Groups(numbers, numbers * self._size, sizes, np.ones_like(numbers), costs)
+        return Cached(groups, self, _Uncached.derivatives, _Uncached.move)
 
-    def move(self, change: np.ndarray) -> np.ndarray:
-        self._w[self.indices] += change
+    def derivatives(self, number: int, terms: Terms) -> None:
+        own, nudged = slice(number * self._size, (number + 1) * self._size), self._w.copy()
+        first = self._gradient[own]
+        terms.slopes[: len(first)] = first
+        if self._with_curvature:
+            reach = np.sqrt(np.finfo(nudged.dtype).eps) * (1 + np.abs(nudged[own]))
+            nudged[own] += reach
+            terms.curvatures[: len(first)] = np.abs(self._problem.loss_and_grad(nudged)[1][own] - first) / reach
+
+    def move(self, number: int, terms: Terms) -> None:
+        own = self._w[number * self._size :][: self._size]
+        own += terms.changes[: len(own)]
         loss, gradient = self._problem.loss_and_grad(self._w)
         if not np.isfinite(loss + largest(gradient)):  # outside the domain: count it as a rise, to be taken back
             loss, gradient = self._loss + 1 + abs(self._loss), np.full_like(gradient, np.nan)
-        before, self._loss, self._gradient = self._loss, loss, gradient
-        return np.full(len(change), (loss - before) / len(change))
+        terms.rises[: len(own)] += (loss - self._loss) / len(own)
+        self._loss, self._gradient = loss, gradient
 
 
 @dataclass(frozen=True, kw_only=True)
 class _Coordinates(Method):
     patience: ClassVar[int] = 10
-    uses_curvature: ClassVar[bool] = False
 
     def default_iterations(self, objective: Objective) -> int:
         return 400 if isinstance(objective, HasCoordinates) else 10_000
 
-    @abstractmethod
-    def step_sizes(self, remembered: np.ndarray, curvature: np.ndarray) -> np.ndarray: ...
-
-    @property
-    def is_guarded(self) -> bool:
-        """Whether a move that raises the objective is halved until it does not."""
-        return True
+    def rule(self, plain: Descent) -> Descent:
+        return plain
 
     def order(self, problem: Problem, state: CoordinateState) -> Callable[[int], Any]:
         return np.arange
 
     def block_size(self, n_parameters: int) -> int:
         return 1
-
-    def judged(self, rises: np.ndarray) -> np.ndarray:
-        """Which of a group's moves were too long."""
-        return ~(rises <= 0)
 
     def start(self, problem: Problem, x: np.ndarray) -> CoordinateState:
         return CoordinateState(x=x, point=problem.evaluate(x), steps=problem.precondition(np.ones_like(x)))
@@ -86,53 +86,43 @@ class _Coordinates(Method):
         if state.point is not None:
             state.x, state.estimate, state.point = state.x.copy(), state.point.value, None
         l1, l2 = problem.objective.penalty.strengths(len(state.x))
-        noise = 8 * np.finfo(state.x.dtype).eps * abs(state.estimate or 0.0)
-        for group in islice(self._groups(problem, state), state.position, None):
-            self._move(problem, state, group, l1[group.indices], l2[group.indices], noise)
-            state.position += 1
+        noise = float(8 * np.finfo(state.x.dtype).eps * abs(state.estimate or 0.0))
+        is_newton = not state.iteration and isinstance(problem.objective, HasCoordinates)  # a free first guess
+        descent = self.rule(Descent(state.x, state.steps, l1, l2, 0.0, is_newton, _DAMPING, False, noise))
+        to_skip = state.position
+        for cached in self._cached(problem, state, descent):
+            if to_skip < len(cached.groups.numbers):
+                _run(problem, state, descent, cached._replace(groups=cached.groups.taken(slice(to_skip, None))))
+            to_skip = max(0, to_skip - len(cached.groups.numbers))
         state.point, state.position = problem.evaluate(state.x), 0
         state.stalled = state.progress.idle_after(state.point) >= 50
 
-    def _groups(self, problem: Problem, state: CoordinateState) -> Iterator[CoordinateGroup]:
-        order, n = self.order(problem, state), len(state.x)
+    def _cached(self, problem: Problem, state: CoordinateState, descent: Descent) -> Iterator[Cached]:
+        order = self.order(problem, state)
         if isinstance(problem.objective, HasCoordinates):
             problem.meter.charge(problem.n_rows / 3)  # the forward pass that fills the caches
             yield from problem.objective.coordinate_groups(state.x, order)
-            return
-        block, size = _Uncached(problem, state.x), self.block_size(n)
-        for number in order(-(-n // size)):
-            block.indices = np.arange(number * size, min(n, (number + 1) * size))
-            yield block
+        else:
+            yield _Uncached(problem, state.x, self.block_size(len(state.x)), descent.is_newton).in_order(order)
 
-    def _move(
-        self, problem: Problem, state: CoordinateState, group: CoordinateGroup, l1: Any, l2: Any, noise: float
-    ) -> None:
-        problem.meter.charge(group.cost, evaluations=0)
-        old = state.x[group.indices]
-        slope, curvature = group.derivatives(self.uses_curvature)
-        slope = slope + l2 * old
-        if not np.isfinite(largest(slope)):
-            raise Stop(Status.DIVERGED)
-        steps, new, loss_change = (self.step_sizes(state.steps[group.indices], curvature + l2), old, np.zeros(len(old)))
-        grow = np.zeros(len(old), bool)
-        for halvings in range(_MOST_HALVINGS + 1):
-            target = old - steps * slope
-            target = (np.sign(target) * np.maximum(0, np.abs(target) - steps * l1)).astype(old.dtype)
-            if np.array_equal(target, new):
-                break
-            problem.meter.charge(group.cost, evaluations=0)
-            loss_change, new = loss_change + group.move(target - new), target
-            change = new - old
-            rise = loss_change + l1 * (np.abs(new) - np.abs(old)) + l2 * change * (old + change / 2)
-            # On a parabola the best step brings half of the fall that the slope promises.
-            promised = change**2 / np.maximum(steps, 1e-30)
-            too_long = self.judged(rise + promised / 4 - noise) & self.is_guarded
-            grow = (halvings == 0) & ~self.judged(rise + promised * 0.7 + noise)
-            if not too_long.any():
-                break
-            steps = np.where(too_long, steps / 2 * (halvings < _MOST_HALVINGS - 1), steps)
-        state.x[group.indices] = new
-        state.steps[group.indices] = np.where(steps > 0, steps * (1 + grow), state.steps[group.indices])
+
+def _run(problem: Problem, state: CoordinateState, descent: Descent, cached: Cached) -> None:
+    """In stretches short enough for Ctrl-C and the clock."""
+    (groups, context, *functions), meter = cached, problem.meter
+    terms, loop, cycles = new_terms(groups.sizes.max(), state.x.dtype), descend.py_func, 0 * groups.costs  # type: ignore[attr-defined]
+    if isinstance(problem.objective, HasCoordinates):
+        loop, functions = descend, [pointer_to(function, context, 0, terms) for function in functions]
+        cycles = np.cumsum(groups.costs * (problem.objective.row_cost * _DEARER_THAN_A_GRADIENT) + 100)
+    edges = [0, *1 + np.flatnonzero(np.diff(cycles // COST_BETWEEN_INTERRUPTS)), len(cycles)]
+    for first, last in pairwise(edges):
+        meter.require(0)
+        tally = np.array([0, 0, meter.work_limit - meter.work], float)
+        try:
+            outcome = loop(*functions, context, groups.taken(slice(first, last)), descent, terms, tally)
+        finally:
+            state.position, meter.work = state.position + int(tally[0]), meter.work + float(tally[1])
+        if outcome != FINISHED:
+            raise Stop(Status.DIVERGED if outcome == DIVERGED else Status.MAX_PASSES)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -147,27 +137,21 @@ class CoordinateDescent(_Coordinates):
     def __post_init__(self) -> None:
         check_step(self.step)
 
-    @property
-    def is_guarded(self) -> bool:
-        return self.step is None
-
-    def step_sizes(self, remembered: np.ndarray, curvature: np.ndarray) -> np.ndarray:
-        return remembered if self.step is None else np.full_like(remembered, self.step)
+    def rule(self, plain: Descent) -> Descent:
+        return plain._replace(fixed_step=float(self.step), is_newton=False) if self.step else plain
 
 
 @dataclass(frozen=True, kw_only=True)
 class CoordinateNewton(_Coordinates):
     """Cyclic w_i -= g_i / (H_ii + damping), with Gauss-Newton curvature, halved until the objective falls."""
 
-    damping: float = 1e-4
-
-    uses_curvature: ClassVar[bool] = True
+    damping: float = _DAMPING
 
     def __post_init__(self) -> None:
         check_range("damping", self.damping, 0)
 
-    def step_sizes(self, remembered: np.ndarray, curvature: np.ndarray) -> np.ndarray:
-        return 1 / (curvature + self.damping)
+    def rule(self, plain: Descent) -> Descent:
+        return plain._replace(is_newton=True, damping=float(self.damping))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -188,8 +172,5 @@ class BlockCoordinateDescent(_Coordinates):
     def block_size(self, n_parameters: int) -> int:
         return -(-n_parameters // self.blocks)
 
-    def judged(self, rises: np.ndarray) -> np.ndarray:
-        return np.full(len(rises), not rises.mean() <= 0)
-
-    def step_sizes(self, remembered: np.ndarray, curvature: np.ndarray) -> np.ndarray:
-        return remembered
+    def rule(self, plain: Descent) -> Descent:
+        return plain._replace(is_pooled=True)

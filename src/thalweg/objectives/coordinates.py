@@ -1,119 +1,79 @@
 """Coordinates of the built-in models over cached scores, so that one costs only the cells that it touches."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from thalweg.data.binary import BitRows
-from thalweg.kernels import linear, linear_curvature
+from thalweg.kernels import linear, linear_coordinates
+from thalweg.kernels.coordinates import Cached, Groups, new_terms
 from thalweg.kernels.nade import coordinates as nade
 from thalweg.kernels.nade.layout import CLOSED, Shape, b_start, c_start, u_size, u_start, v_start, w_start
 from thalweg.kernels.views import padded_size
 
-
-@dataclass
-class _LinearWeight:
-    model: linear.Model
-    scores: np.ndarray
-    rows: np.ndarray
-    values: np.ndarray
-    indices: np.ndarray
-    cost: float
-    loss: float = 0.0
-
-    def _terms(self, change: float) -> np.ndarray:
-        output = self.indices[0] % self.model.outputs
-        sums = linear_curvature.column_terms(self.model, self.scores, self.rows, self.values, output, change)
-        return np.array(sums)[:, None] / len(self.model.targets)
-
-    def derivatives(self, second: bool) -> tuple[np.ndarray, np.ndarray]:
-        self.loss, slope, curvature = self._terms(0.0)
-        return slope, curvature
-
-    def move(self, change: np.ndarray) -> np.ndarray:
-        before, self.loss = self.loss, self._terms(float(change[0]))[0]
-        return np.asarray(self.loss - before)
+Order = Callable[[int], np.ndarray]
 
 
-def linear_groups(
-    model: linear.Model, columns: Any, w: np.ndarray, order: Callable[[int], Any]
-) -> Iterator[_LinearWeight]:
+def linear_groups(model: linear.Model, columns: Any, w: np.ndarray, order: Order) -> Iterator[Cached]:
     """`columns` is the data in CSC form, with a last column of ones if there is an intercept."""
-    n_rows = len(model.targets)
-    scores = np.empty(n_rows * model.outputs, w.dtype)
-    linear.all_scores(model, w, np.arange(n_rows), scores)
-    for index in order(len(w)):
-        start, stop = columns.indptr[index // model.outputs :][:2]
-        rows, values = columns.indices[start:stop].astype(np.int64), columns.data[start:stop]
-        cost = n_rows * len(rows) / max(1, 2 * columns.nnz * model.outputs)
-        yield _LinearWeight(model, scores, rows, values, np.array([index]), cost)
+    n_rows, indices, ones = len(model.targets), order(len(w)), np.ones(len(w), np.int64)
+    cache = linear_coordinates.Cache(
+        model, np.empty(n_rows * model.outputs, w.dtype), columns.indptr, columns.indices, columns.data, np.zeros(1)
+    )
+    linear.all_scores(model, w, np.arange(n_rows), cache.scores)
+    costs = np.diff(columns.indptr)[indices // model.outputs] * (n_rows / max(1, 2 * columns.nnz * model.outputs))
+    groups = Groups(indices, indices, ones, ones, costs)
+    yield Cached(groups, cache, linear_coordinates.derivatives, linear_coordinates.move)
 
 
-@dataclass
-class _NADEWeights:
-    """One weight for each of `size` columns from `first` on or, for an input weight, one for all of them."""
+def nade_groups(shape: Shape, data: BitRows, w: np.ndarray, order: Order) -> Iterator[Cached]:
+    """The biases and direct weights; then for each unit its output weights, its bias and its input weights."""
+    cache, groups = _nade_cache(shape, data, w.dtype)
+    D, parts, terms = shape.columns, shape.split(w), new_terms(shape.columns, w.dtype)
+    outputs = len(groups.numbers) - D - 2
 
-    cache: nade.Cache
-    shape: Shape
-    kind: int
-    rows: np.ndarray
-    first: int
-    size: int
-    indices: np.ndarray
+    def load_unit(unit: int, output_weights: np.ndarray | float) -> None:
+        nade.load_unit(cache, parts["W"][:, unit].copy(), parts["c"][unit])
+        cache.output_weights[:D] = output_weights
 
-    @property
-    def cost(self) -> float:
-        return len(self.rows) * self.size / self.shape.size
+    def move_from_zero(number: int, weights: np.ndarray) -> None:
+        terms.changes[: len(weights)] = weights
+        nade.move(cache, number, terms)
 
-    def _means(self, kernel: Callable[..., None], last_argument: Any) -> np.ndarray:
-        sums = np.zeros((2, self.cache.logits.shape[1]), self.cache.logits.dtype)
-        kernel(self.cache, self.kind, self.rows, self.first, last_argument, sums)
-        means = sums[:, : self.size] / len(self.cache.logits)
-        return means.sum(axis=1, keepdims=True) if self.kind == nade.INPUT else means
-
-    def derivatives(self, second: bool) -> tuple[np.ndarray, np.ndarray]:
-        slope, curvature = self._means(nade.derivatives, self.size)
-        return slope, curvature
-
-    def move(self, change: np.ndarray) -> np.ndarray:
-        return self._means(nade.move, np.full(self.size, change, self.cache.logits.dtype))[0]
+    for number in range(outputs):
+        move_from_zero(number, w[groups.starts[number] :][: groups.sizes[number]])
+    for unit in range(shape.hidden):
+        load_unit(unit, 0.0)
+        move_from_zero(outputs, parts["V"][:, unit])
+    yield Cached(groups.taken(order(outputs)), cache, nade.derivatives, nade.move)
+    for unit in order(shape.hidden):
+        load_unit(unit, parts["V"][:, unit])
+        own = groups.taken(outputs + np.array([0, 1, *2 + order(D)]))
+        yield Cached(own._replace(starts=own.starts + unit), cache, nade.derivatives, nade.move)
 
 
-def nade_groups(shape: Shape, data: BitRows, w: np.ndarray, order: Callable[[int], Any]) -> Iterator[_NADEWeights]:
-    X = data.dense()
-    D, parts, every_row = shape.columns, shape.split(w), np.arange(len(X))
-    stride = D + padded_size(1, w.dtype)
-    targets, logits, inputs = np.zeros((3, len(X), stride), w.dtype)
-    cache = nade.Cache(targets, logits, inputs, np.zeros(stride, w.dtype))
-    rows_with_one = [np.flatnonzero(column) for column in X.T]
-
-    def group(kind: int, rows: np.ndarray, first: int, size: int, indices: Any) -> _NADEWeights:
-        return _NADEWeights(cache, shape, kind, rows, first, size, np.array(indices, np.int64))
-
-    def load_unit(unit: int) -> _NADEWeights:
-        np.multiply(X[:, :-1], parts["W"][:-1, unit], out=cache.inputs[:, 1:D])
-        cache.inputs[:, 0] = parts["c"][unit]
-        np.cumsum(cache.inputs[:, :D], axis=1, out=cache.inputs[:, :D])
-        return group(nade.OUTPUT, every_row, 0, D, v_start(shape, 0) + unit + shape.hidden * np.arange(D))
-
-    additive = [group(nade.ADDITIVE, every_row, 0, D, b_start(shape) + np.arange(D))]
-    for d in range(D - 1 if shape.reach else 0):
-        size = u_size(shape, d)
-        additive.append(group(nade.ADDITIVE, rows_with_one[d], d + 1, size, u_start(shape, d) + np.arange(size)))
-    cache.targets[:, :D], taken = X, np.zeros(len(X), bool)
+def _nade_cache(shape: Shape, data: BitRows, dtype: np.dtype) -> tuple[nade.Cache, Groups]:
+    """With every weight at zero. The groups are the additive ones, and then those of the first unit."""
+    X, D = data.dense(), shape.columns
+    stride, taken = D + padded_size(1, dtype), np.zeros(len(X), bool)
+    targets, logits, inputs = np.zeros((3, len(X), stride), dtype)
+    targets[:, :D] = X
     for d in range(D if data.linked is not None else 0):
         taken = (taken | (X[:, d - 1] > 0)) & data.linked[d]  # type: ignore[index]
-        cache.logits[taken, d] = CLOSED
-    for weights in [*additive, *range(shape.hidden)]:  # moving each weight from zero fills in the logits
-        weights = load_unit(weights) if isinstance(weights, int) else weights
-        weights.move(w[weights.indices])
-    for number in order(len(additive)):
-        yield additive[number]
-    for unit in order(shape.hidden):
-        yield load_unit(unit)
-        cache.output_weights[:D] = parts["V"][:, unit]
-        yield group(nade.INPUT, every_row, 0, D, [c_start(shape) + unit])
-        for d in order(D):
-            yield group(nade.INPUT, rows_with_one[d], d + 1, D - 1 - d, [w_start(shape, d) + unit])
+        logits[taken, d] = CLOSED
+    rows = [*map(np.flatnonzero, X.T), np.arange(len(X))]
+    bounds = np.cumsum([0, *map(len, rows)])
+    table = [  # kind, first column, columns, whose rows; first weight, weights, stride
+        (nade.ADDITIVE, 0, D, D, b_start(shape), D, 1),
+        *((nade.ADDITIVE, d + 1, n, d, u_start(shape, d), n, 1) for d in range(D) if (n := u_size(shape, d))),
+        (nade.OUTPUT, 0, D, D, v_start(shape, 0), D, shape.hidden),
+        (nade.INPUT, 0, D, D, c_start(shape), 1, 1),
+        *((nade.INPUT, d + 1, D - 1 - d, d, w_start(shape, d), 1, 1) for d in range(D)),
+    ]
+    kinds, firsts, columns, whose, *weights = np.array(table).T.copy()
+    cells = np.column_stack([kinds, firsts, columns, bounds[whose], bounds[whose + 1]])
+    output_weights, sums = np.zeros(stride, dtype), np.zeros((2, stride), dtype)
+    cache = nade.Cache(targets, logits, inputs, output_weights, sums, np.concatenate(rows), cells)
+    starts, sizes, strides = weights
+    return cache, Groups(np.arange(len(table)), starts, sizes, strides, np.diff(bounds)[whose] * columns / shape.size)

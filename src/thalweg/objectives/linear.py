@@ -8,12 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from thalweg.kernels import linear, linear_curvature
+from thalweg.kernels.coordinates import Cached
 from thalweg.kernels.threads import run_in_rounds, single_threaded_blas, team_size
 from thalweg.objectives.compiled import check_size
 from thalweg.objectives.coordinates import linear_groups
 from thalweg.objectives.supervised import Supervised
 from thalweg.penalty import Block, Penalty
-from thalweg.protocols import CoordinateGroup, CurvatureKind, Product, Rows
+from thalweg.protocols import CurvatureKind, Product, Rows
 
 _LARGEST_CURVATURE = {"square": 1.0, "hinge": 1.0, "squared_hinge": 2.0, "logistic": 0.25, "multinomial": 0.5}
 _UNEVEN = 20  # a ratio between the sizes of features
@@ -97,7 +98,7 @@ class Linear(Supervised):
     def diagonal(self, w: np.ndarray, rows: Rows) -> np.ndarray:
         return self.mean_vector(rows, lambda model, *rest: linear_curvature.add_diagonal(model, w, *rest))
 
-    def coordinate_groups(self, w: np.ndarray, order: Callable[[int], Any]) -> Iterator[CoordinateGroup]:
+    def coordinate_groups(self, w: np.ndarray, order: Callable[[int], Any]) -> Iterator[Cached]:
         return linear_groups(self.contexts(1)[0], self._by_column, w, order)
 
     @cached_property

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from thalweg.data.binary import BitRows, as_bit_rows
 from thalweg.errors import InputError, check_count
 from thalweg.gpu import uses_gpu
+from thalweg.kernels.coordinates import Cached
 from thalweg.kernels.nade import evaluate
 from thalweg.kernels.nade.curvature import add_products
 from thalweg.kernels.nade.layout import Shape, Workspace, b_start, new_workspace, u_start
@@ -18,7 +19,7 @@ from thalweg.kernels.threads import thread_count
 from thalweg.objectives.compiled import KernelObjective, check_size
 from thalweg.objectives.coordinates import nade_groups
 from thalweg.penalty import Block, Penalty
-from thalweg.protocols import CoordinateGroup, CurvatureKind, Product, Rows, float_type
+from thalweg.protocols import CurvatureKind, Product, Rows, float_type
 
 _ROWS_IN_A_RUN, _GOLDEN_RATIO = 256, (1 + 5**0.5) / 2
 
@@ -159,7 +160,7 @@ class NADE(KernelObjective):
 
         return product
 
-    def coordinate_groups(self, w: np.ndarray, order: Callable[[int], Any]) -> Iterator[CoordinateGroup]:
+    def coordinate_groups(self, w: np.ndarray, order: Callable[[int], Any]) -> Iterator[Cached]:
         return nade_groups(self.shape, self.data, w, order)
 
     def smoothness(self, batch_size: int) -> float:

@@ -8,28 +8,45 @@ from typing import NamedTuple
 
 import numpy as np
 
+from thalweg.kernels.coordinates import Terms
 from thalweg.kernels.functions import cross_entropy, sigmoid
 from thalweg.kernels.jit import kernel
-from thalweg.kernels.vector import filled
+from thalweg.kernels.vector import filled, total
 from thalweg.kernels.views import padded, span
 
 ADDITIVE, OUTPUT, INPUT = range(3)
 
 
 class Cache(NamedTuple):
-    """All but the last are (rows, D), and every row is followed by a vector's worth of padding."""
+    """The first three are (rows, D), and every row is followed by a vector's worth of padding."""
 
     targets: np.ndarray
     logits: np.ndarray
     inputs: np.ndarray
     output_weights: np.ndarray
+    sums: np.ndarray  # scratch, like two rows
+    rows: np.ndarray  # those with a 1 in each column in turn, and then all
+    groups: np.ndarray  # for each: its kind, its first column and how many, and where its rows start and stop
 
 
 @kernel
-def derivatives(cache: Cache, kind: int, rows: np.ndarray, first: int, size: int, out: np.ndarray) -> None:
-    """Add, for each column, the derivative to out[0] and the Gauss-Newton curvature to out[1]."""
-    slopes, curvatures, V = padded(out, 0), padded(out, out.shape[1]), span(cache.output_weights, first, size)
-    for row in rows:
+def load_unit(cache: Cache, weights: np.ndarray, bias: float) -> None:
+    for row in range(len(cache.inputs)):
+        inputs, targets, so_far = cache.inputs[row], cache.targets[row], bias
+        for d in range(len(weights)):
+            inputs[d] = so_far
+            so_far += targets[d] * weights[d]
+
+
+@kernel
+def derivatives(cache: Cache, group: int, terms: Terms) -> None:
+    """The curvature is Gauss-Newton's."""
+    kind, first, size, first_row, last_row = cache.groups[group]
+    slopes, curvatures = padded(cache.sums, 0), padded(cache.sums, cache.sums.shape[1])
+    V, share = span(cache.output_weights, first, size), 1 / len(cache.logits)
+    for i in range(len(V)):
+        slopes[i], curvatures[i] = 0.0, 0.0
+    for row in cache.rows[first_row:last_row]:
         start = row * cache.logits.shape[1] + first
         for i in range(len(V)):
             p = sigmoid(padded(cache.logits, start)[i])
@@ -38,22 +55,39 @@ def derivatives(cache: Cache, kind: int, rows: np.ndarray, first: int, size: int
                 rate = V[i] * (rate - rate * rate)
             slopes[i] += (p - padded(cache.targets, start)[i]) * rate
             curvatures[i] += (p - p * p) * rate * rate
+    terms.slopes[0], terms.curvatures[0] = 0, 0
+    for i in range(len(V)):
+        if kind == INPUT:
+            terms.slopes[0] += share * total(slopes[i])
+            terms.curvatures[0] += share * total(curvatures[i])
+        else:
+            padded(terms.slopes, 0)[i], padded(terms.curvatures, 0)[i] = share * slopes[i], share * curvatures[i]
 
 
 @kernel
-def move(cache: Cache, kind: int, rows: np.ndarray, first: int, changes: np.ndarray, out: np.ndarray) -> None:
-    """Apply each column's change, and add its change in the loss to out[0]."""
-    rises, change = padded(out, 0), span(changes, 0, len(changes))
-    for row in rows:
+def move(cache: Cache, group: int, terms: Terms) -> None:
+    kind, first, size, first_row, last_row = cache.groups[group]
+    rises, changes = padded(cache.sums, 0), span(cache.sums, cache.sums.shape[1], size)
+    V, share = span(cache.output_weights, first, size), 1 / len(cache.logits)
+    for i in range(len(V)):
+        rises[i], changes[i] = 0.0, filled(V[i], terms.changes[0]) if kind == INPUT else padded(terms.changes, 0)[i]
+        if kind == OUTPUT:
+            V[i] += changes[i]
+    for row in cache.rows[first_row:last_row]:
         start = row * cache.logits.shape[1] + first
         logits, inputs = padded(cache.logits, start), padded(cache.inputs, start)
-        for i in range(len(change)):
-            shift = change[i] if kind == ADDITIVE else sigmoid(inputs[i])
+        for i in range(len(V)):
+            shift = changes[i] if kind == ADDITIVE else sigmoid(inputs[i])
             if kind == OUTPUT:
-                shift *= change[i]
+                shift *= changes[i]
             elif kind == INPUT:
-                inputs[i] += change[i]
-                shift = span(cache.output_weights, first, len(changes))[i] * (sigmoid(inputs[i]) - shift)
+                inputs[i] += changes[i]
+                shift = V[i] * (sigmoid(inputs[i]) - shift)
             target, before = padded(cache.targets, start)[i], logits[i]
             logits[i] = before + shift
             rises[i] += cross_entropy(before + shift, target)[0] - cross_entropy(before, target)[0]
+    for i in range(len(V)):
+        if kind == INPUT:
+            terms.rises[0] += share * total(rises[i])
+        else:
+            padded(terms.rises, 0)[i] += share * rises[i]
