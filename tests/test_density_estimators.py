@@ -16,7 +16,7 @@ from sklearn.preprocessing import Binarizer
 import thalweg as tw
 from thalweg.data.binary import as_bit_rows
 from thalweg.densities import Boltzmann, Mixture
-from thalweg.search import checkpoints, networks
+from thalweg.search import checkpoints, missing, networks
 from thalweg.search.mixture import MixtureLikelihood
 from thalweg.search.nade import EFFORTS
 
@@ -315,3 +315,14 @@ def test_only_a_thorough_fit_learns_rows_by_heart_and_only_if_new_rows_repeat_th
     thorough, default = fit(repeating, "thorough"), fit(repeating, "default")
     assert (thorough[0], default[0], fit(fresh, "thorough")[0]) == (True, False, False)
     assert thorough[1] > default[1] + 0.2
+
+
+def test_ctrl_c_while_missing_cells_are_drawn_still_gives_a_model(monkeypatch):
+    def interrupted(*arguments, **options):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(missing, "posterior_draws", interrupted)
+    holed = np.where(np.random.default_rng(0).random(TRAIN.shape) < 0.1, np.nan, TRAIN)
+    model = tw.NADE(random_state=0).fit(holed)
+    assert model.report_["status"] == "interrupted"
+    assert model.score(TEST) > tw.IndependentBernoulli().fit(TRAIN).score(TEST) - 0.5

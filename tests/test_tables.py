@@ -268,3 +268,37 @@ def test_a_new_id_is_copied_and_a_model_of_plain_numbers_reads_a_file(command):
     status, out, err = command("predict", "m", "new.csv")
     assert [(row["house_id"], round(float(row["prediction"]))) for row in table(out)] == [("A", 51), ("B", 7)]
     assert (status, "line 3" in err) == (0, True)
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_samples_have_the_types_of_the_training_frame(library, tmp_path):
+    codes = np.random.default_rng(0).integers(3, size=60)
+    frame = pl.DataFrame(
+        {
+            "size": pl.Series(np.array(["S", "M", "L"])[codes], dtype=pl.Categorical),
+            "at": np.array(["2020-01-01T10:30:00.25", "2021-05-06", "1999-12-31T23:59:59"], "M8[us]")[codes],
+            "day": np.array(["2020-01-01", "2021-05-06", "1999-12-31"], "M8[D]")[codes],
+            "word": np.array(["2020-01-01", "b", "c"])[codes],
+        }
+    )
+    frame = frame.to_pandas() if library == "pandas" else frame
+    tw.IndependentBernoulli().fit(frame).save(tmp_path / "m")
+    rows = tw.load(tmp_path / "m").sample(200, random_state=0)
+    for name in frame.columns:
+        assert str(rows[name].dtype)[:8] == str(frame[name].dtype)[:8]
+        assert set(rows[name]) == set(frame[name])
+
+
+def test_samples_keep_a_pandas_frames_numbered_columns():
+    frame = pd.DataFrame(np.random.default_rng(0).integers(3, size=(60, 3)))
+    assert tw.IndependentBernoulli().fit(frame).sample(5).columns.tolist() == [0, 1, 2]
+
+
+def test_empty_baskets_survive_being_written_and_read(command):
+    bits = np.random.default_rng(0).random((300, 4)) < 0.2
+    tw.IndependentBernoulli().fit(pl.DataFrame(bits.astype(int), ["ale", "bun", "cod", "dip"])).save("m")
+    command("sample", "m", "-n", "200", "--seed", "0", "-o", "bits.csv")
+    command("sample", "m", "-n", "200", "--seed", "0", "--baskets", "-o", "baskets.csv")
+    expected = pl.read_csv("bits.csv").to_numpy()
+    assert not expected.any(axis=1).all()
+    np.testing.assert_array_equal(tw.read_table("baskets.csv", format="baskets").bits.dense(), expected)

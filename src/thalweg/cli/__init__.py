@@ -1,5 +1,7 @@
 """The `thalweg` command. Heavy modules are imported inside the commands, so that help comes at once."""
 
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -7,6 +9,7 @@ import sys
 from thalweg.cli.app import app
 from thalweg.errors import InputError
 
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 _BAD_PATH = (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError)
 
 
@@ -17,6 +20,9 @@ class _ToStandardError(logging.Handler):
 
 def main() -> None:
     """Exit status: 0 done, 2 bad input, 1 anything else."""
+    # Collecting among the libraries' objects, as they load and at exit, would take a third of a short command.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     logging.getLogger("thalweg").handlers = [_ToStandardError()]
     logging.getLogger("thalweg").setLevel(logging.INFO)
     try:

@@ -94,7 +94,7 @@ def sample(
         for number, rows in enumerate(parts):
             file.write(csv_lines([labels] * (not number and not baskets)))
             file.write(
-                csv_lines(list(compress(labels, row)) for row in rows.dense().tolist())
+                csv_lines(list(compress(labels, row)) or [""] for row in rows.dense().tolist())
                 if baskets
                 else csv_bits(rows.dense())
             )

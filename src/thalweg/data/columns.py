@@ -23,6 +23,7 @@ class Column:
     highs: tuple[float, ...] = ()
     decimals: int = 0
     missing: int = 0  # how many cells were, in training
+    type: str = ""  # in a data frame, if its values do not show it: "category", "date" or "datetime"
 
     @cached_property
     def _numbers(self) -> dict[str, int]:
@@ -76,9 +77,8 @@ def column_from(stored: dict[str, Any] | None) -> Column:
     if stored is None:
         return BIT
     lows, highs = (tuple(map(float, stored[name])) for name in ("lows", "highs"))
-    column = Column(
-        stored["kind"], tuple(stored["levels"]), lows, highs, int(stored["decimals"]), int(stored["missing"])
-    )
+    counts = int(stored["decimals"]), int(stored["missing"])
+    column = Column(stored["kind"], tuple(stored["levels"]), lows, highs, *counts, str(stored.get("type", "")))
     bins = len(column.levels) * (column.kind == "numeric")
     is_sound = column.kind in KINDS and bins == len(lows) == len(highs) and np.isfinite(lows + highs).all()
     if (

@@ -1,6 +1,7 @@
 """Arrays, sparse matrices and data frames as tables, and results in the kind of object that came in."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
@@ -9,11 +10,17 @@ import numpy as np
 
 from thalweg.data.binary import BitRows, as_bit_rows, blocks
 from thalweg.data.cells import YES, folded
+from thalweg.data.schema import Schema
 from thalweg.data.table import Block, Cells, Table, as_text, block_of_frame, cells_of_numbers, series_of, with_numbers
 from thalweg.errors import InputError
 
 if TYPE_CHECKING:
     import polars as pl
+
+_TYPES = re.compile(  # as pandas and Polars print them
+    r"(?P<category>category|Categorical.*|Enum.*)|(?P<date>Date)|(?P<datetime>datetime64\[\w+\]|Datetime.*time_zone=None\))",
+    re.DOTALL,
+)
 
 
 def _library(X: Any) -> str:
@@ -34,7 +41,12 @@ def as_table(X: Any, source: str = "X", expected: Sequence[str] | None = None, f
         names = tuple(map(str, X.columns)) if any(isinstance(label, str) for label in X.columns) else None
         _check_shape(X.shape, source)
         return Table(
-            lambda: [Block(len(X), [_of_pandas(c) for _, c in X.items()])], X.shape[1], names, source, "pandas"
+            lambda: [Block(len(X), [_of_pandas(c) for _, c in X.items()])],
+            X.shape[1],
+            names,
+            source,
+            "pandas",
+            types=_types(X),
         )
     if type(X).__name__ == "LazyFrame":
         raise InputError(f"{source} is a lazy frame; call its collect() first")
@@ -43,8 +55,15 @@ def as_table(X: Any, source: str = "X", expected: Sequence[str] | None = None, f
 
         frame = pl.DataFrame(X)
         _check_shape(frame.shape, source)
-        return Table(lambda: [block_of_frame(frame)], frame.width, tuple(frame.columns), source, "polars")
+        return Table(
+            lambda: [block_of_frame(frame)], frame.width, tuple(frame.columns), source, "polars", types=_types(frame)
+        )
     return table_of_array(X, source, "array")
+
+
+def _types(frame: Any) -> dict[int, str]:
+    found = (_TYPES.fullmatch(str(dtype)) for dtype in frame.dtypes)
+    return {place: match.lastgroup for place, match in enumerate(found) if match and match.lastgroup}
 
 
 def table_of_array(X: Any, source: str, form: str) -> Table:
@@ -116,6 +135,25 @@ def in_form(frame: "pl.DataFrame", form: str) -> Any:
         return series.to_list() if series.dtype.is_nested() else series.to_numpy()
 
     return pd.DataFrame({series.name: column(series) for series in frame.get_columns()})
+
+
+def like_training_rows(frame: "pl.DataFrame", schema: Schema) -> Any:
+    """Decoded rows in the kind of object that the schema was inferred from, with its types and labels."""
+    import polars as pl
+
+    if schema.form == "array":
+        return frame.to_numpy()
+    kinds = {schema.labels[n]: schema.columns[n].type for n in schema.used if not schema.columns[n].lows}
+    texts = {name: kind for name, kind in kinds.items() if frame[name].dtype == pl.String}
+    frame = frame.with_columns(
+        frame[name].str.to_date() if kind == "date" else frame[name].str.to_datetime("%Y-%m-%d %H:%M:%S%.f")
+        for name, kind in texts.items()
+        if kind in ("date", "datetime")
+    )
+    if schema.form != "pandas":
+        return frame.with_columns(frame[name].cast(pl.Categorical) for name in texts if texts[name] == "category")
+    rows = in_form(frame, "pandas").astype({name: kind for name, kind in kinds.items() if kind == "category"})
+    return rows if schema.names else rows.set_axis(schema.used, axis=1)
 
 
 def with_cells(X: Any, table: Table, changes: dict[int, tuple[np.ndarray, list[Any]]]) -> Any:

@@ -90,6 +90,7 @@ def infer_schema(
         for column in late.values():
             column.add(block)
     columns |= {number: column.binned() for number, column in (amounts | late).items()}
+    columns |= {n: replace(columns[n], type=kind) for n, kind in table.types.items() if columns[n] is not BIT}
     schema = Schema(tuple(columns[number] for number in range(table.width)), table.names, table.form, marks, rows)
     if not schema.modelled:
         raise InputError(f"{table.source} has no column to model: each is constant, an id or free text.\n{schema}")

@@ -24,6 +24,7 @@ log = logging.getLogger("thalweg")
 
 _LIBSVM_LINE = re.compile(r"[-+]?[\d.]+(e[-+]?\d+)?(\s+qid:\d+)?(\s+\d+:[-+\w.]+)*", re.IGNORECASE)
 _ITEM_HEADING = re.compile(r"(item|product)\W*(s\)?|\d+)|sep=.?", re.IGNORECASE)
+_EMPTY_BASKET, _NOTHING = re.compile('^""$', re.MULTILINE), "\0"  # no file holds the second
 
 
 def _count_headings(rows: list[Row], source: str) -> int:
@@ -44,12 +45,12 @@ def read_baskets(text: Text, separator: str) -> Table:
     numbers: dict[str, int] = {}
     sizes, items = list[int](), list[int]()
     for chunk in text.chunks():
-        rows = split_rows(chunk.decode().splitlines(keepends=True), separator)
+        rows = split_rows(_EMPTY_BASKET.sub(_NOTHING, chunk.decode()).splitlines(keepends=True), separator)
         for row in rows if sizes else rows[_count_headings(rows, text.source) :]:
-            sizes.append(len(filled := row.filled))
+            sizes.append(len(filled := row.filled if row.cells != [_NOTHING] else []))
             items += [numbers.setdefault(item, len(numbers)) for item in filled]
-    if not sizes:
-        raise InputError(f"{text.source} has no rows")
+    if not items:
+        raise InputError(f"{text.source} has no {'items' if sizes else 'rows'}")
     spellings = {folded(item): spelling(item) for item in reversed(numbers)}
     columns = {
         key: column

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from thalweg import densities, storage
 from thalweg.data.binary import BitRows
-from thalweg.data.frames import as_table, in_form, with_cells
+from thalweg.data.frames import as_table, in_form, like_training_rows, with_cells
 from thalweg.data.inference import infer_schema
 from thalweg.data.schema import Schema
 from thalweg.errors import InputError, check_count, check_range
@@ -99,8 +99,7 @@ class DensityEstimator(DensityMixin, Estimator):
         rows, form = BitRows.joined(list(model.samples(n_samples, given, rng, self._threads()))), self.schema_.form
         if self.schema_.is_plain and form not in ("pandas", "polars", "baskets"):
             return rows.dense()
-        frame = model.decoded(rows, given, rng)
-        return frame.to_numpy() if form == "array" else in_form(frame, form)
+        return like_training_rows(model.decoded(rows, given, rng), self.schema_)
 
     def impute(
         self, X: Any, *, draws: int | None = None, return_probabilities: bool = False, random_state: Any = None
