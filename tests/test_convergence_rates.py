@@ -44,3 +44,15 @@ def test_sqn_beats_sgd_at_a_condition_number_of_ten_thousand():
     best_sgd = min(tw.minimize(objective, method, max_passes=50).fun for method in rivals)
     assert np.linalg.cond(X.T @ X) == pytest.approx(1e4, rel=0.2)
     assert tw.minimize(objective, "sqn", max_passes=50).fun - best < (best_sgd - best) / 3
+
+
+@pytest.mark.parametrize("name", ["svrg", "sag", "saga"])
+@pytest.mark.parametrize("loss", ["logistic", "multinomial"])
+def test_a_few_long_rows_do_not_set_the_pace(name, loss):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3000, 10)) * np.exp(rng.normal(size=(3000, 1)))
+    y = X @ rng.normal(size=10) / 3 + rng.logistic(size=3000) > 0
+    objective = tw.objectives.Linear(X, y, loss, l2=1e-3, intercept=True, sample_weight=rng.random(3000))
+    best, result = tw.minimize(objective, "newton", tol=1e-10).fun, tw.minimize(objective, name, max_passes=90)
+    assert result.fun - best < 1e-6
+    assert result.trace[-2].value == pytest.approx(best, rel=0.1)

@@ -172,6 +172,9 @@ class IsLinear(Compiled, Protocol):
     outputs: int
     entries_per_row: float
 
+    def row_curvatures(self) -> np.ndarray:
+        """The largest that each row's loss can have, in the objective's metric."""
+
 
 @runtime_checkable
 class HasCurvature(Protocol):

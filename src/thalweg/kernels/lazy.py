@@ -29,6 +29,7 @@ class Lazy(NamedTuple):
     anchor: np.ndarray
     table: np.ndarray  # (rows, outputs): each row's last derivatives
     average: np.ndarray  # z, then the intercepts' average
+    rates: np.ndarray  # how often each row is drawn, if not equally; the model's weights are divided by it
     l1: float
     l2: float
     l1_period: int  # steps between applications of the L1 shrinkage
@@ -49,7 +50,7 @@ def lazy_sweep(model: Model, lazy: Lazy, plan: Plan, team: int, barrier: np.ndar
     """With a team, its members take turns at the steps and write to the weights without locks."""
     K, n, size = model.outputs, len(model.targets), model.features * model.outputs
     w, kind, errors, others = lazy.w, lazy.kind, model.scores, model.spare[BLOCK:]
-    pending, one_row = 0, 1 / n
+    pending, inverse_n = 0, 1 / n
     start, stop = share(size, rank, team, width(w))
     a, b, p, q, shrinkage, loss, since_fold, turn = 1.0, 0.0, 1.0, 0.0, 0.0, 0.0, 0, 0
     for t in range(len(plan.steps)):
@@ -72,6 +73,7 @@ def lazy_sweep(model: Model, lazy: Lazy, plan: Plan, team: int, barrier: np.ndar
                 if kind != SVRG:
                     lazy.table[row, k] = errors[k]
                 errors[k] -= old
+        one_row = (lazy.rates[row] if len(lazy.rates) else 1.0) * inverse_n
         along_drift = step * plan.constants[t, 0] if kind == SAG else step
         along_row = along_drift * one_row if kind == SAG else step
         keep = max(1e-6, 1 - step * lazy.l2)

@@ -86,14 +86,11 @@ def column_squares(model: Model, rows: np.ndarray, counts: np.ndarray, squares: 
 
 
 @kernel
-def row_lengths(model: Model, metric: np.ndarray) -> tuple[float, float]:
-    """The largest and the mean of the rows' weighted squared lengths."""
-    longest, mean, n = 0.0, 0.0, len(model.targets)
-    for row in range(n):
+def row_lengths(model: Model, metric: np.ndarray, out: np.ndarray) -> None:
+    """The rows' weighted squared lengths."""
+    for row in range(len(out)):
         length = metric[model.features] if model.intercept else 0.0
         for position in entries(model.X, row):
             j, value = entry(model.X, row, position)
             length += metric[np.uint64(j)] * value * value
-        length *= model.weights[row] if len(model.weights) else 1.0
-        longest, mean = max(longest, length), mean + length / n
-    return longest, mean
+        out[row] = length * (model.weights[row] if len(model.weights) else 1.0)

@@ -34,13 +34,17 @@ def runner_for(
     example: Plan,
     racers: int = 1,
     table: np.ndarray | None = None,
+    rates: np.ndarray | None = None,
 ) -> Runner:
-    """`racers` threads take turns at the steps of a one-row plan, without waiting for each other."""
+    """`racers` threads take turns at the steps of a one-row plan, without waiting for each other.
+
+    `rates` are for a rule that `runs_lazily`: how often each row comes up in an epoch, on average.
+    """
     objective = problem.objective
     if objective.accelerator:
         return _accelerated(objective, rule, buffers)
     if isinstance(objective, IsLinear) and runs_lazily(objective, rule, example.batch_size, len(buffers.metric) > 0):
-        return _lazy(objective, _LAZY_KINDS[rule], buffers, racers, table)
+        return _lazy(objective, _LAZY_KINDS[rule], buffers, racers, table, rates)
     if not isinstance(objective, Compiled):
         return _interpreted(problem, rule, buffers)
     w, batch_cost = buffers.w, objective.row_cost * example.batch_size
@@ -112,15 +116,30 @@ def _accelerated(objective: Objective, rule: rules.Rule, host: Buffers) -> Runne
     return Runner(run, _UPDATES_ON_A_DEVICE)
 
 
-def _lazy(objective: IsLinear, kind: int, buffers: Buffers, racers: int, table: np.ndarray | None) -> Runner:
+def _lazy(
+    objective: IsLinear, kind: int, buffers: Buffers, racers: int, table: np.ndarray | None, rates: np.ndarray | None
+) -> Runner:
     w, (_, _, l1, l2) = buffers.w, buffers.penalty[0]
     # Shrinking every weight at every step would cost the whole width. Plain SGD can put it off; the methods
     # that converge exactly cannot.
     period = max(1, round(objective.features / max(1, objective.entries_per_row))) if kind == lazy.PLAIN else 1
     drift = w[:0] if kind == lazy.PLAIN else buffers.slots[0]
     table = np.empty((0, 0), w.dtype) if table is None else table
-    arrays = lazy.Lazy(kind, w, drift, buffers.anchor, table, buffers.average, float(l1), float(l2), period)
+    arrays = lazy.Lazy(
+        kind,
+        w,
+        drift,
+        buffers.anchor,
+        table,
+        buffers.average,
+        w[:0] if rates is None else rates,
+        float(l1),
+        float(l2),
+        period,
+    )
     models = objective.contexts(racers)
+    if rates is not None:
+        models = [model._replace(weights=(model.weights if len(model.weights) else 1) / rates) for model in models]
 
     def run(plan: Plan) -> float:
         barrier = new_barrier()

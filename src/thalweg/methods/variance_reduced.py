@@ -18,6 +18,18 @@ from thalweg.problem import Problem
 from thalweg.protocols import IsLinear, Objective
 
 _EPOCHS_PER_TEST = 5  # the table's mean is stale, so a test of convergence needs a gradient of its own
+_UNEVEN = 8  # the steepest row over the mean
+
+
+@dataclass(kw_only=True)
+class _DrawingState(SweepState):
+    rates: np.ndarray | None = None  # how often each row comes up in an epoch, if not once
+
+    def drawn(self, rng: np.random.Generator) -> np.ndarray:
+        """An epoch's worth of rows, each as near to its rate as can be."""
+        assert self.rates is not None
+        ends = np.cumsum(self.rates, dtype=float)
+        return np.searchsorted(ends[:-1], (np.arange(len(ends)) + rng.random()) * (ends[-1] / len(ends)))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,13 +59,36 @@ class _VarianceReduced(Sweep):
     def default_step(self, problem: Problem, x: np.ndarray, batch_size: int) -> float:
         return super().default_step(problem, x, batch_size) / 2
 
+    def is_lazy(self, objective: Objective) -> bool:
+        has_metric = self.step is None and objective.metric() is not None
+        return runs_lazily(objective, self.rule, self.rows_per_batch(objective), has_metric)
+
+    def start(self, problem: Problem, x: np.ndarray) -> _DrawingState:
+        """Steep rows are drawn more often and weigh less, so they do not set the step (Xiao and Zhang 2014)."""
+        state, objective = _DrawingState(**vars(super().start(problem, x))), problem.objective
+        if (
+            self.step is None
+            and self.order == "reshuffle"
+            and isinstance(objective, IsLinear)
+            and self.is_lazy(objective)
+        ):
+            curvatures = objective.row_curvatures() + objective.penalty.largest_l2
+            if curvatures.max() > _UNEVEN * curvatures.mean():
+                state.rates = ((1 + curvatures / curvatures.mean()) / 2).astype(x.dtype)
+                state.step *= float(curvatures.max() / (curvatures / state.rates).max())
+        return state
+
+    def runner(self, problem: Problem, state: Any) -> Runner:
+        example, table = self.plan(state, np.zeros(1, np.int64)), getattr(state, "table", None)
+        return runner_for(problem, self.rule, self.buffers(problem, state), example, table=table, rates=state.rates)
+
     def advance(self, problem: Problem, state: SweepState) -> None:
         state.point = None
         super().advance(problem, state)
 
 
 @dataclass(kw_only=True)
-class _AnchoredState(SweepState):
+class _AnchoredState(_DrawingState):
     anchor: np.ndarray
 
 
@@ -70,10 +105,14 @@ class SVRG(_VarianceReduced):
     def rule(self) -> rules.Rule:
         return rules.anchored
 
-    def start(self, problem: Problem, x: np.ndarray) -> SweepState:
+    def start(self, problem: Problem, x: np.ndarray) -> _DrawingState:
         state = _AnchoredState(**vars(super().start(problem, x)), anchor=x.copy())
         self.end_epoch(problem, state, 0.0)
         return state
+
+    def row_order(self, problem: Problem, state: Any) -> np.ndarray:
+        order = super().row_order(problem, state)
+        return order if state.rates is None else state.drawn(problem.rng(state.iteration, 3))[order]
 
     def buffers(self, problem: Problem, state: Any) -> Buffers:
         return super().buffers(problem, state)._replace(anchor=state.anchor)
@@ -86,7 +125,7 @@ class SVRG(_VarianceReduced):
 
 
 @dataclass(kw_only=True)
-class _TableState(SweepState):
+class _TableState(_DrawingState):
     grouping: np.ndarray  # the rows, batch after batch
     batch_of: np.ndarray  # each row's batch
     table: np.ndarray | None  # of a linear model; other tables are the slots after the first
@@ -110,22 +149,18 @@ class SAGA(_VarianceReduced):
     def rule(self) -> rules.Rule:
         return rules.saga
 
-    def _stores_numbers(self, objective: Objective) -> bool:
-        has_metric = self.step is None and objective.metric() is not None
-        return runs_lazily(objective, self.rule, self.rows_per_batch(objective), has_metric)
-
     def check(self, objective: Objective) -> None:
         super().check(objective)
-        if not self._stores_numbers(objective):
+        if not self.is_lazy(objective):
             batches = -(-(objective.n_rows or 1) // self.rows_per_batch(objective))
             size = batches * objective.n_parameters * objective.dtype.itemsize
             what = f"A table of {batches:,} gradients of {objective.n_parameters:,} parameters"
             check_memory(what, size, self.max_bytes, "Use 'svrg', which needs none, or a larger batch_size.")
 
-    def start(self, problem: Problem, x: np.ndarray) -> SweepState:
+    def start(self, problem: Problem, x: np.ndarray) -> _DrawingState:
         objective, n, common = problem.objective, problem.n_rows, super().start(problem, x)
         grouping, table = problem.rng().permutation(n), None
-        if isinstance(objective, IsLinear) and self._stores_numbers(objective):
+        if isinstance(objective, IsLinear) and self.is_lazy(objective):
             table = np.zeros((n, objective.outputs), x.dtype)
         else:
             common.slots = aligned_zeros((1 + -(-n // common.batch_size), len(x)), x.dtype)
@@ -136,9 +171,9 @@ class SAGA(_VarianceReduced):
     def row_order(self, problem: Problem, state: Any) -> np.ndarray:
         """Whole batches drawn with replacement, which SAG needs to be stable; a short one comes once, last."""
         size, full = state.batch_size, problem.n_rows // state.batch_size
-        drawn = state.grouping[: full * size].reshape(full, size)[
-            problem.rng(state.iteration + 1).integers(full, size=full)
-        ]
+        rng = problem.rng(state.iteration + 1)
+        rows = state.grouping if state.rates is None else state.drawn(rng)
+        drawn = rows[: full * size].reshape(full, size)[rng.integers(full, size=full)]
         return np.concatenate([drawn.ravel(), state.grouping[full * size :]])
 
     def plan(self, state: Any, rows: np.ndarray) -> Plan:
@@ -151,10 +186,6 @@ class SAGA(_VarianceReduced):
         batches = -(-state.pass_rows // state.batch_size)
         filled = 1 - (1 - 1 / batches) ** counts  # the share of the table that is expected to be filled by now
         return [1 / filled, state.batch_size * batches / state.pass_rows, 1 / batches]
-
-    def runner(self, problem: Problem, state: Any) -> Runner:
-        example = self.plan(state, np.zeros(1, np.int64))
-        return runner_for(problem, self.rule, self.buffers(problem, state), example, table=state.table)
 
     def end_epoch(self, problem: Problem, state: SweepState, value: float) -> None:
         if (state.iteration + 1) % _EPOCHS_PER_TEST == 0:

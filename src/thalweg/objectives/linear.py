@@ -171,8 +171,15 @@ class Linear(Supervised):
         means[: self.features] += self.penalty.largest_l2 / _LARGEST_CURVATURE[self.loss_name]
         return 1 / means
 
+    def row_curvatures(self) -> np.ndarray:
+        metric, lengths = (
+            np.ones(self.n_parameters, self.dtype) if self._metric is None else self._metric,
+            np.empty(self.n_rows),
+        )
+        linear_curvature.row_lengths(self.contexts(1)[0], np.ascontiguousarray(metric[:: self.outputs]), lengths)
+        return _LARGEST_CURVATURE[self.loss_name] * lengths
+
     def smoothness(self, batch_size: int) -> float:
-        metric = np.ones(self.n_parameters, self.dtype) if self._metric is None else self._metric
-        longest, mean = linear_curvature.row_lengths(self.contexts(1)[0], np.ascontiguousarray(metric[:: self.outputs]))
-        loss = _LARGEST_CURVATURE[self.loss_name] * (mean + (longest - mean) / batch_size)
-        return float(loss + self.penalty.largest_l2 * metric[: self.features * self.outputs].max()) or 1.0
+        rows = self.row_curvatures()
+        stretch = 1 if self._metric is None else self._metric[: self.features * self.outputs].max()
+        return float(rows.mean() + (rows.max() - rows.mean()) / batch_size + self.penalty.largest_l2 * stretch) or 1.0
