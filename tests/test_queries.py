@@ -16,7 +16,7 @@ from thalweg.densities.autoregressive import Network
 from thalweg.kernels.nade.layout import Shape
 from thalweg.queries import completions, sampling
 from thalweg.queries.anomalies import expectations, surprises
-from thalweg.queries.cells import tops_of_runs
+from thalweg.queries.cells import Chosen, tops_of_runs
 from thalweg.queries.completions import marginals, posterior_draws
 from thalweg.queries.imputation import most_probable
 
@@ -222,7 +222,7 @@ def test_a_wide_row_has_its_oddest_cells_scored_and_the_others_guessed(monkeypat
     exact, *exact_fill = answers()
     np.testing.assert_array_equal(guessed.odds.argmax(axis=1), exact.odds.argmax(axis=1))
     np.testing.assert_allclose(guessed.odds.max(axis=1), exact.odds.max(axis=1), atol=1e-4)
-    assert 0 < np.abs(guessed.probabilities - exact.probabilities).mean() < 0.01
+    assert 0 < np.abs(guessed.probabilities - exact.probabilities).mean() < 0.02
     assert np.abs(guessed_fill[0] - exact_fill[0]).mean() < 0.05
     assert np.abs(guessed_fill[1] - exact_fill[1]).mean() < 0.01
 
@@ -234,3 +234,12 @@ def test_tops_of_runs_match_a_sort():
     for run, tops in zip(np.split(values, np.cumsum(counts)), tops_of_runs(values, counts, 4), strict=False):
         order = [place for place in np.argsort(-run, kind="stable") if run[place] > -np.inf]
         assert tops.tolist() == [*order, -1, -1, -1, -1][:4]
+
+
+def test_a_real_rise_is_found_behind_many_false_promises():
+    rows = Variables(np.ones(60, int)).rows(np.zeros((1, 60), int))
+    truth, guesses = np.where(np.arange(60) == 30, 5.0, -8.0), np.linspace(12, -1, 60)
+    cells = Chosen.where(rows.variables(), np.ones((1, 60), bool))
+    gains = cells.gains(rows, np.zeros(1), lambda variants, _: variants.dense() @ truth, lambda *_: guesses[None], 16)
+    assert np.flatnonzero(gains > 0).tolist() == [61]
+    assert gains[61] == 5

@@ -14,6 +14,7 @@ import pytest
 from helpers import clustered_bits
 
 import thalweg as tw
+from thalweg.data import streams
 
 
 def patients(rows=1500, seed=0):
@@ -273,25 +274,40 @@ def test_a_new_id_is_copied_and_a_model_of_plain_numbers_reads_a_file(command):
 @pytest.mark.parametrize("library", ["pandas", "polars"])
 def test_samples_have_the_types_of_the_training_frame(library, tmp_path):
     codes = np.random.default_rng(0).integers(3, size=60)
+    times = np.array(["2020-01-01T10:30:00.250000007", "2021-05-06", "1999-12-31T23:59:59"], "M8[ns]")[codes]
     frame = pl.DataFrame(
         {
-            "size": pl.Series(np.array(["S", "M", "L"])[codes], dtype=pl.Categorical),
-            "at": np.array(["2020-01-01T10:30:00.25", "2021-05-06", "1999-12-31T23:59:59"], "M8[us]")[codes],
-            "day": np.array(["2020-01-01", "2021-05-06", "1999-12-31"], "M8[D]")[codes],
+            "size": pl.Series(np.array(["S", "M", "L"])[codes], dtype=pl.Enum(["S", "M", "L", "XL"])),
+            "grade": pl.Series(np.array(["1", "2", "3"])[codes], dtype=pl.Categorical),
+            "fine": times,
+            "rough": times.astype("M8[ms]"),
+            "day": times.astype("M8[D]"),
             "word": np.array(["2020-01-01", "b", "c"])[codes],
         }
     )
-    frame = frame.to_pandas() if library == "pandas" else frame
+    if library == "pandas":
+        frame = frame.to_pandas().assign(bit=pd.Categorical(codes % 2), second=times.astype("M8[s]"))
     tw.IndependentBernoulli().fit(frame).save(tmp_path / "m")
     rows = tw.load(tmp_path / "m").sample(200, random_state=0)
     for name in frame.columns:
-        assert str(rows[name].dtype)[:8] == str(frame[name].dtype)[:8]
+        assert rows[name].dtype == frame[name].dtype
         assert set(rows[name]) == set(frame[name])
+    assert not tw.load(tmp_path / "m").score_table(rows)["unseen"].sum()
 
 
-def test_samples_keep_a_pandas_frames_numbered_columns():
-    frame = pd.DataFrame(np.random.default_rng(0).integers(3, size=(60, 3)))
-    assert tw.IndependentBernoulli().fit(frame).sample(5).columns.tolist() == [0, 1, 2]
+@pytest.mark.parametrize(("labels", "expected"), [([0, 1, 2], [0, 1, 2]), ([1, 2, 3], ["1", "2", "3"])])
+def test_samples_keep_a_pandas_frames_numbered_columns(labels, expected):
+    frame = pd.DataFrame(np.random.default_rng(0).integers(3, size=(60, 3)), columns=labels)
+    assert tw.IndependentBernoulli().fit(frame).sample(5).columns.tolist() == expected
+
+
+def test_codes_are_known_by_name_or_by_leading_zeros_anywhere(tmp_path, monkeypatch):
+    monkeypatch.setattr(streams, "_CHUNK", 1)
+    numbers = np.random.default_rng(0).integers(10_000, 10_300, 6000)
+    late = [f"{number - 9000:05}" if row > 5900 else str(number) for row, number in enumerate(numbers)]
+    pl.DataFrame({"amount": numbers, "place": late, "Zip Code": numbers}).write_csv(tmp_path / "data.csv")
+    schema = tw.IndependentBernoulli().fit(tmp_path / "data.csv").schema_
+    assert [column.kind for column in schema.columns] == ["numeric", "categorical", "categorical"]
 
 
 def test_empty_baskets_survive_being_written_and_read(command):

@@ -12,6 +12,7 @@ class Bars:
 
     def __init__(self) -> None:
         self._display: Any = None
+        self._stages: dict[str, tuple[Any, int]] = {}  # a stage that comes round again keeps its bar
 
     @contextmanager
     def shown(self, show: bool) -> Iterator["Bars"]:
@@ -29,14 +30,16 @@ class Bars:
         ]
         with Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as self._display:
             yield self
-        self._display = None
+        self._display, self._stages = None, {}
 
     @contextmanager
     def stage(self, name: str, jobs: int) -> Iterator[Callable[[], None]]:
         if self._display is None:
             yield lambda: None
             return
-        task = self._display.add_task(name, total=jobs, note=f"{jobs} run{'s' * (jobs != 1)}")
+        task, before = self._stages.get(name) or (self._display.add_task(name, note=""), 0)
+        self._stages[name] = task, (total := before + jobs)
+        self._display.update(task, total=total, note=f"{total} run{'s' * (total != 1)}")
         yield lambda: self._display.advance(task)
 
     @contextmanager

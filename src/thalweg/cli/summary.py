@@ -17,6 +17,8 @@ def summarise(report: dict[str, Any], output: Path) -> str:
         lines.append(
             f"Main network: l1 {main['l1']:.2g}, direct l1 {main['direct_l1']:.2g}, {main['passes']:.0f} passes."
         )
+        if any(network.get("memorises") for network in networks):
+            lines.append("New rows often repeat old ones, so one network has learned rows by heart; samples copy some.")
     if "message" in report:
         lines.append(f"Trained by {report['method']}. {report['message']}")
     if "components" in report:
@@ -24,4 +26,5 @@ def summarise(report: dict[str, Any], output: Path) -> str:
     if "validation_log_prob" in report:
         then = ", before they were trained on too" if report.get("trained_on_validation_rows") else ""
         lines.append(f"Mean log-probability of the validation rows: {report['validation_log_prob']:.4f}{then}.")
-    return "\n".join([*lines, f"Saved {output} ({report['status'].replace('_', ' ')})."])
+    why = "" if report["status"] in ("early_stopped", "converged") else f" ({report['status'].replace('_', ' ')})"
+    return "\n".join([*lines, f"Saved {output}{why}."])

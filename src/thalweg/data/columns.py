@@ -23,7 +23,8 @@ class Column:
     highs: tuple[float, ...] = ()
     decimals: int = 0
     missing: int = 0  # how many cells were, in training
-    type: str = ""  # in a data frame, if its values do not show it: "category", "date" or "datetime"
+    type: str = ""  # in a data frame: "category", "ordered", "date", or the unit of a time
+    categories: tuple[Any, ...] = ()  # as that frame declared them
 
     @cached_property
     def _numbers(self) -> dict[str, int]:
@@ -77,14 +78,15 @@ def column_from(stored: dict[str, Any] | None) -> Column:
     if stored is None:
         return BIT
     lows, highs = (tuple(map(float, stored[name])) for name in ("lows", "highs"))
+    in_a_frame = str(stored.get("type", "")), tuple(stored.get("categories", ()))
     counts = int(stored["decimals"]), int(stored["missing"])
-    column = Column(stored["kind"], tuple(stored["levels"]), lows, highs, *counts, str(stored.get("type", "")))
+    column = Column(stored["kind"], tuple(stored["levels"]), lows, highs, *counts, *in_a_frame)
     bins = len(column.levels) * (column.kind == "numeric")
     is_sound = column.kind in KINDS and bins == len(lows) == len(highs) and np.isfinite(lows + highs).all()
     if (
         not is_sound
         or not 0 <= column.decimals <= 300
-        or not all(isinstance(v, str | int | float) for v in column.levels)
+        or not all(isinstance(v, str | int | float) for v in column.levels + column.categories)
     ):
         raise ValueError("a column of the schema is not sound")
     return column

@@ -1,7 +1,6 @@
 """Arrays, sparse matrices and data frames as tables, and results in the kind of object that came in."""
 
 import os
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
@@ -10,17 +9,13 @@ import numpy as np
 
 from thalweg.data.binary import BitRows, as_bit_rows, blocks
 from thalweg.data.cells import YES, folded
+from thalweg.data.frame_types import type_of, with_its_type
 from thalweg.data.schema import Schema
 from thalweg.data.table import Block, Cells, Table, as_text, block_of_frame, cells_of_numbers, series_of, with_numbers
 from thalweg.errors import InputError
 
 if TYPE_CHECKING:
     import polars as pl
-
-_TYPES = re.compile(  # as pandas and Polars print them
-    r"(?P<category>category|Categorical.*|Enum.*)|(?P<date>Date)|(?P<datetime>datetime64\[\w+\]|Datetime.*time_zone=None\))",
-    re.DOTALL,
-)
 
 
 def _library(X: Any) -> str:
@@ -38,7 +33,7 @@ def as_table(X: Any, source: str = "X", expected: Sequence[str] | None = None, f
     if isinstance(X, BitRows) or hasattr(X, "tocsr"):
         return Table.of_bits(as_bit_rows(X, source), source, "array")
     if _library(X) == "pandas":
-        names = tuple(map(str, X.columns)) if any(isinstance(label, str) for label in X.columns) else None
+        names = None if list(X.columns) == list(range(X.shape[1])) else tuple(map(str, X.columns))
         _check_shape(X.shape, source)
         return Table(
             lambda: [Block(len(X), [_of_pandas(c) for _, c in X.items()])],
@@ -61,9 +56,8 @@ def as_table(X: Any, source: str = "X", expected: Sequence[str] | None = None, f
     return table_of_array(X, source, "array")
 
 
-def _types(frame: Any) -> dict[int, str]:
-    found = (_TYPES.fullmatch(str(dtype)) for dtype in frame.dtypes)
-    return {place: match.lastgroup for place, match in enumerate(found) if match and match.lastgroup}
+def _types(frame: Any) -> dict[int, dict[str, Any]]:
+    return {place: fields for place, dtype in enumerate(frame.dtypes) if (fields := type_of(dtype))}
 
 
 def table_of_array(X: Any, source: str, form: str) -> Table:
@@ -139,20 +133,15 @@ def in_form(frame: "pl.DataFrame", form: str) -> Any:
 
 def like_training_rows(frame: "pl.DataFrame", schema: Schema) -> Any:
     """Decoded rows in the kind of object that the schema was inferred from, with its types and labels."""
-    import polars as pl
-
     if schema.form == "array":
         return frame.to_numpy()
-    kinds = {schema.labels[n]: schema.columns[n].type for n in schema.used if not schema.columns[n].lows}
-    texts = {name: kind for name, kind in kinds.items() if frame[name].dtype == pl.String}
-    frame = frame.with_columns(
-        frame[name].str.to_date() if kind == "date" else frame[name].str.to_datetime("%Y-%m-%d %H:%M:%S%.f")
-        for name, kind in texts.items()
-        if kind in ("date", "datetime")
-    )
+    columns = {schema.labels[number]: schema.columns[number] for number in schema.used}
+    typed = {name: with_its_type(frame[name], column, schema.form) for name, column in columns.items() if column.type}
     if schema.form != "pandas":
-        return frame.with_columns(frame[name].cast(pl.Categorical) for name in texts if texts[name] == "category")
-    rows = in_form(frame, "pandas").astype({name: kind for name, kind in kinds.items() if kind == "category"})
+        return frame.with_columns(values.alias(name) for name, values in typed.items())
+    rows = in_form(frame, "pandas")
+    for name, values in typed.items():
+        rows[name] = values
     return rows if schema.names else rows.set_axis(schema.used, axis=1)
 
 

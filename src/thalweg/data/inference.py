@@ -23,6 +23,7 @@ _USUAL_MOST_CATEGORIES = 500
 _MOST_NUMBERS_AS_CATEGORIES = 16
 _CELLS_TO_GLANCE_AT = 120
 _CODE = re.compile(r"0\d+|\+\d{7,}")  # such as a postcode or a telephone number
+_NAME_OF_A_CODE = re.compile(r"(^|[\W_])(zip|zipcode|postcode|(zip|post|postal|area)[\W_]code|phone)$", re.IGNORECASE)
 
 
 @dataclass
@@ -60,22 +61,29 @@ def infer_schema(
     marks = MISSING if missing is None else (missing,) if isinstance(missing, str) else tuple(map(str, missing))
     surveys, rows, has_bits = defaultdict[int, _Survey](_Survey), 0, False
     counts, values = np.zeros((table.width, 0), np.int64), list[str | None]()  # of the grids
-    blank, amounts = Schema((), missing=marks), dict[int, Amounts]()
+    blank, amounts, doubted = Schema((), missing=marks), dict[int, Amounts](), list[int]()
     for block in table.blocks():
         if not rows:
             plain = (n for n in _columns_of_series(block) if _is_plainly_numeric(block, wishes.get(n), table, n, blank))
             amounts = {number: Amounts(table, number, blank) for number in plain}
         rows += block.rows
-        for column in amounts.values():
-            column.add(block)
+        for number in list(amounts):
+            if number in wishes or not _has_codes(block, table, number, blank):
+                amounts[number].add(block)
+            else:
+                del amounts[number]
+                doubted.append(number)
         if isinstance(block.content, BitRows):
             has_bits = True
             continue
         if isinstance(grid := block.content, Grid):
             counts, values = grid.counts + np.pad(counts, [(0, 0), (0, len(grid.values) - len(values))]), grid.values
         for number in grid.others if isinstance(grid, Grid) else range(table.width):
-            if number not in amounts:
+            if number not in amounts and number not in doubted:
                 surveys[number].add(block[number])
+    for block in table.blocks() if doubted else ():
+        for number in doubted:
+            surveys[number].add(block[number])
     for number, code, times in np.column_stack([*np.nonzero(counts), counts[counts > 0]]).tolist():
         seen = surveys[number].counts
         seen[values[code]] = seen.get(values[code], 0) + times
@@ -90,7 +98,9 @@ def infer_schema(
         for column in late.values():
             column.add(block)
     columns |= {number: column.binned() for number, column in (amounts | late).items()}
-    columns |= {n: replace(columns[n], type=kind) for n, kind in table.types.items() if columns[n] is not BIT}
+    columns |= {
+        n: replace(c, **table.types[n]) for n, c in columns.items() if n in table.types and c.levels and not c.lows
+    }
     schema = Schema(tuple(columns[number] for number in range(table.width)), table.names, table.form, marks, rows)
     if not schema.modelled:
         raise InputError(f"{table.source} has no column to model: each is constant, an id or free text.\n{schema}")
@@ -113,14 +123,19 @@ def _is_plainly_numeric(block: Block, wish: str | None, table: Table, number: in
     firsts = set(series.head(_CELLS_TO_GLANCE_AT).to_list()) - {None}
     if wish not in (None, "numeric") or len(firsts) <= 2.5 * _MOST_NUMBERS_AS_CATEGORIES:
         return False
-    if not series.dtype.is_numeric() and (
-        sum(map(is_number, firsts)) < 0.9 * len(firsts)
-        or series.head(2 * MOST_CATEGORIES).str.contains(rf"^\s*({_CODE.pattern})\s*$").any()
-    ):
+    if not series.dtype.is_numeric() and sum(map(is_number, firsts)) < 0.9 * len(firsts):
         return False
     numbers, absent = blank.numbers(block, table, number)
-    may_be_an_id = NAME_OF_AN_ID.search(table.labels[number]) or not (number or (numbers[~absent] % 1).any())
-    return not may_be_an_id and np.isnan(numbers[~absent]).mean() < 0.1
+    is_named_otherwise = any(name.search(table.labels[number]) for name in (NAME_OF_AN_ID, _NAME_OF_A_CODE))
+    may_count_rows = not (number or np.modf(numbers[~absent])[0].any())
+    return not (is_named_otherwise or may_count_rows) and np.isnan(numbers[~absent]).mean() < 0.1
+
+
+def _has_codes(block: Block, table: Table, number: int, blank: Schema) -> bool:
+    if (np.modf(blank.numbers(block, table, number)[0][:_CELLS_TO_GLANCE_AT])[0] > 0).any():
+        return False
+    series = block[number].series()
+    return not series.dtype.is_numeric() and series.cast(str).str.contains(rf"^\s*({_CODE.pattern})\s*$").any()
 
 
 def _add_bits(table: Table, surveys: dict[int, _Survey]) -> None:
@@ -149,7 +164,8 @@ def _column(survey: _Survey, wish: str | None, table: Table, number: int, blank:
     if wish is None and _is_id(table.labels[number], counts, not number and (counting_ids or table.labels[0] == "x0")):
         return Column("id")
     is_many = len(counts) > _MOST_NUMBERS_AS_CATEGORIES
-    if wish == "numeric" or (wish is None and is_many and not any(_CODE.fullmatch(str(label)) for label in counts)):
+    is_amount_like = wish is None and is_many and not _NAME_OF_A_CODE.search(table.labels[number])
+    if wish == "numeric" or (is_amount_like and not any(_CODE.fullmatch(str(label)) for label in counts)):
         cells = Cells(list(counts), np.arange(len(counts)))
         is_amount = ~np.isnan(blank.numbers_in(cells, table, number)[0])
         if wish or np.average(is_amount, weights=list(counts.values())) >= 0.8:

@@ -175,7 +175,9 @@ class Schema:
                 )
         kinds = ", ".join(f"{shown[kind]:,} {kind}" for kind in (*KINDS, "target") if shown[kind])
         more = [f"  and {len(self.columns) - len(lines):,} more"] * (len(lines) < len(self.columns))
-        return "\n".join([f"{self.rows:,} rows. Columns: {kinds}.", *lines, *more])
+        hint = ["Empty columns, and text that seldom repeats, are ignored unless --column or columns= gives a kind."]
+        hint *= bool(shown["ignored"])
+        return "\n".join([f"{self.rows:,} rows. Columns: {kinds}.", *lines, *more, *hint])
 
     def stored(self) -> dict[str, Any]:
         columns = [None if column is BIT else asdict(column) for column in self.columns]

@@ -100,7 +100,7 @@ class Table:
     examples: tuple[Any, np.ndarray] | None = field(default=None, repr=False)  # (X, y), if the format marks labels
     bits: BitRows | None = field(default=None, repr=False)  # all of it, if it came packed
     whole: Callable[[], "pl.DataFrame"] | None = field(default=None, repr=False)  # if the file has types of its own
-    types: dict[int, str] = field(default_factory=dict, repr=False)  # by place; see `Column.type`
+    types: dict[int, dict[str, Any]] = field(default_factory=dict, repr=False)  # by place; see `frame_types`
     _kept: list[Block] | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:

@@ -142,7 +142,8 @@ class NADE(_AutoregressiveEstimator):
     method : str or Method
         "auto" is Adam with averaged weights and a searched step.
     effort : {"quick", "default", "thorough"}
-        "quick" trains one network, with no search. The others search, and mix several networks.
+        "quick" trains one network, with no search. The others search, and mix several networks. Where new rows
+        often repeat old ones, "thorough" also learns rows by heart.
     networks : int, optional
         How many networks to mix.
     direct : bool or int

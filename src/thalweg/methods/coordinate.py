@@ -87,7 +87,8 @@ class _Coordinates(Method):
             state.x, state.estimate, state.point = state.x.copy(), state.point.value, None
         l1, l2 = problem.objective.penalty.strengths(len(state.x))
         noise = float(8 * np.finfo(state.x.dtype).eps * abs(state.estimate or 0.0))
-        is_newton = not state.iteration and isinstance(problem.objective, HasCoordinates)  # a free first guess
+        knows_curvature = isinstance(problem.objective, HasCoordinates) and not problem.objective.has_kinks
+        is_newton = knows_curvature and not state.iteration  # a first guess at the steps, for free
         descent = self.rule(Descent(state.x, state.steps, l1, l2, 0.0, is_newton, _DAMPING, False, noise))
         to_skip = state.position
         for cached in self._cached(problem, state, descent):

@@ -10,6 +10,7 @@ from thalweg.data.binary import BitRows, Variables, blocks
 from thalweg.kernels.bits import set_levels, tally_levels
 from thalweg.kernels.runs import find_tops
 
+_TOLERABLE_ERROR = 1.0  # nats
 Score = Callable[[BitRows, np.ndarray], np.ndarray]  # of variants of some rows, given the row that each is of
 
 
@@ -40,6 +41,22 @@ def normalised_runs(logs: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, n
     weights = np.exp(logs - np.repeat(tops, counts))
     totals = np.add.reduceat(weights, firsts_of(counts))
     return weights / np.repeat(totals, counts), tops + np.log(totals)
+
+
+def _checked(
+    guesses: np.ndarray, counts: np.ndarray, tries: int, exact: Callable[[np.ndarray], np.ndarray]
+) -> np.ndarray:
+    """Each run's `tries` best guesses made exact, and the others less those ones' median error.
+
+    Guesses err upwards. Where they prove far out, every one that promises a rise is made exact too.
+    """
+    best = firsts_of(counts)[:, None] + tops_of_runs(guesses, counts, tries)
+    found = exact(best.ravel()).reshape(best.shape)
+    errors = np.repeat(np.median(guesses[best] - found, axis=1), counts)
+    gains, is_doubtful = guesses - errors, (errors > _TOLERABLE_ERROR) & (guesses > 0)
+    gains[best], is_doubtful[best] = found, False
+    gains[is_doubtful] = exact(np.flatnonzero(is_doubtful))
+    return gains
 
 
 @dataclass(frozen=True)
@@ -93,8 +110,7 @@ class Chosen:
     ) -> np.ndarray:
         """For each slot, how much its row's log-probability would rise if that one cell took that level.
 
-        With `guess` (see `Screen.guesses`), only a row's `tries` most promising changes are scored. The others keep
-        their guesses, less the median error of those.
+        With `guess` (see `Screen.guesses`), a row that has more changes than `tries` gets only the best of them scored.
         """
         own, cells = self.levels(rows.bits), np.repeat(np.arange(len(self)), self.sizes)
         changes = np.bincount(self.rows, self.sizes - 1).astype(np.int64)
@@ -106,10 +122,13 @@ class Chosen:
             levels = slots - self.first_slots[changed := cells[slots]]
             bits = self.layout.starts[self.variables][changed] + np.where(levels, levels, own[changed]) - 1
             guesses = guess(rows[many], many)[np.repeat(np.arange(len(many)), changes[many]), bits]
-            best = firsts_of(changes[many])[:, None] + tops_of_runs(guesses, changes[many], tries)
-            exact = self._scored(slots[best.ravel()], cells, rows, log_probs, score).reshape(best.shape)
-            gains[slots] = guesses - np.repeat(np.median(guesses[best] - exact, axis=1), changes[many])
-            gains[slots[best]], is_open[slots] = exact, False
+            gains[slots] = _checked(
+                guesses.astype(float),
+                changes[many],
+                tries,
+                lambda some: self._scored(slots[some], cells, rows, log_probs, score),
+            )
+            is_open[slots] = False
         gains[is_open] = self._scored(np.flatnonzero(is_open), cells, rows, log_probs, score)
         return gains
 
