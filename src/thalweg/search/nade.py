@@ -41,7 +41,6 @@ _MOST_PILOT_ROWS, _MOST_ROWS_VISITED = 2e6, 2e7  # of a very long table, a part 
 _MOST_DIRECT_WEIGHTS = 2_000_000  # a wider table gets them from nearby columns only
 _CLEAR_GAIN = 3e-4  # relative; less is taken for noise
 _GAIN_WORTH_MORE_UNITS = 4e-3
-_UNITS_BEFORE_NUMBERS = 512  # past this size, more networks gain more than larger ones
 
 
 @dataclass(frozen=True)
@@ -180,13 +179,6 @@ class _Search:
         full = replace(pilot, hidden=hidden, passes=self.full.passes)
         ranked = self.rank_orders([recipe for recipe in orders if recipe in self.done] or [pilot])
         count = wishes.networks or self.affordable(full, self.done[pilot].passes)
-        if (
-            not (wishes.networks or wishes.hidden)
-            and hidden > _UNITS_BEFORE_NUMBERS
-            and count < self.effort.networks / 2
-        ):
-            full = replace(full, hidden=_UNITS_BEFORE_NUMBERS)
-            count = self.affordable(full, self.done[pilot].passes)
         return [replace(full, order=order, number=len(KINDS) + i) for i, order in enumerate(islice(ranked, count))]
 
     def memoriser(self, others: list[Trained], hashes: np.ndarray) -> list[Trained]:
