@@ -17,6 +17,8 @@ MISSING = ("?", "NA", "N/A", "#N/A", "NaN", "null", "<NA>")  # and an empty cell
 YES, NO = ("1", "yes", "y", "true", "t"), ("0", "no", "n", "false", "f")
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")  # a spreadsheet would run a cell that starts so
 NAME_OF_AN_ID = re.compile(r"(?i:(^|[\W_])(id|uuid|key)$|^id[\W_]|^(index|row|no\.?|nr\.?|#|unnamed: 0)$)|[a-z]I[dD]$")
+NAME_OF_A_CODE = re.compile(r"(?i)(^|[\W_])(zip|(zip|post|postal|area)[\W_]?code)$|^(tele)?phone$")
+CODE = re.compile(r"0\d+|\+\d{7,}")  # such as a postcode or a telephone number
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
 _SIGNS = r"[\s'$€£%]"
 _MAYBE_THOUSANDS = r"^[-+]?[1-9]\d{0,2},\d{3}$"
