@@ -168,3 +168,11 @@ if os.fork() == 0:
 print(os.wait()[1])
 """
     assert python(script).strip() == "0"
+
+
+def test_the_default_model_file_is_replaced_only_by_the_fit_that_it_came_from(command):
+    np.save("rows.npy", clustered_bits(100, 8))
+    arguments = "fit", "rows.npy", "--effort", "quick", "--max-passes", "1"
+    assert [command(*arguments)[0] for _ in range(2)] == [0, 2]
+    Path("rows.safetensors.checkpoint").mkdir()
+    assert command(*arguments)[0] == 0

@@ -21,6 +21,7 @@ from thalweg.data.frames import as_table
 from thalweg.data.inference import infer_schema
 from thalweg.methods import sweep
 from thalweg.objectives import MLP, NADE, Linear, on_cluster
+from thalweg.search import session
 
 X = clustered_bits(3000, 30)
 
@@ -162,3 +163,13 @@ def test_a_long_column_is_binned_by_an_even_sample_and_its_extremes():
     column = infer_schema(as_table(numbers)).columns[0]
     assert (column.lows[0], column.highs[-1]) == (numbers.min(), numbers.max())
     np.testing.assert_allclose(np.bincount(column.bins_of(numbers[:, 0]))[:16] / len(numbers), 1 / 16, rtol=0.01)
+
+
+def test_a_halted_run_that_no_worker_has_taken_up_is_withdrawn(monkeypatch):
+    distributed = pytest.importorskip("distributed")
+    monkeypatch.setattr(session, "_SECONDS_TO_HALT", 0.1)
+    with distributed.Client(n_workers=0, processes=False, dashboard_address=None) as client:
+        halted = session.Session(1)
+        halted.client = client
+        halted.halt.set()
+        assert halted.delegate(lambda own: own.client is not None)  # a worker's session has none

@@ -106,3 +106,19 @@ def test_a_perceptron_scales_sparse_features_too():
     X, _ = labelled()
     raw = sparse.csr_array(1000 * X)
     assert tw.MLPRegressor(random_state=0).fit(raw, X[:, 0]).score(raw, X[:, 0]) > 0.95
+
+
+def test_ctrl_c_stops_all_of_a_classifiers_problems(monkeypatch):
+    rng, calls = np.random.default_rng(0), []
+    X, evaluate = rng.normal(size=(90, 4)), tw.objectives.Linear.loss_and_grad
+
+    def interrupted_once(*arguments):
+        calls.append(1)
+        if len(calls) == 4:
+            raise KeyboardInterrupt
+        return evaluate(*arguments)
+
+    monkeypatch.setattr(tw.objectives.Linear, "loss_and_grad", interrupted_once)
+    model = tw.LinearClassifier(loss="squared_hinge", method="lbfgs").fit(X, X[:, :3].argmax(axis=1))
+    assert model.report_["status"] == "interrupted"
+    assert model.coef_.any(axis=1).tolist() == [True, False, False]
