@@ -1,3 +1,4 @@
+import itertools
 import pickle
 import threading
 
@@ -16,7 +17,9 @@ from sklearn.preprocessing import Binarizer
 import thalweg as tw
 from thalweg.data.binary import as_bit_rows
 from thalweg.densities import Boltzmann, Mixture
-from thalweg.search import checkpoints, missing, networks
+from thalweg.densities.autoregressive import Network
+from thalweg.kernels.nade.layout import Shape
+from thalweg.search import checkpoints, missing, nade, networks
 from thalweg.search.mixture import MixtureLikelihood
 from thalweg.search.nade import EFFORTS
 
@@ -326,3 +329,23 @@ def test_ctrl_c_while_missing_cells_are_drawn_still_gives_a_model(monkeypatch):
     model = tw.NADE(random_state=0).fit(holed)
     assert model.report_["status"] == "interrupted"
     assert model.score(TEST) > tw.IndependentBernoulli().fit(TRAIN).score(TEST) - 0.5
+
+
+def test_averaged_twins_are_one_network_with_the_mean_of_their_logits():
+    rng, shape = np.random.default_rng(0), Shape(6, 3, 2)
+    twins = [Network(shape, rng.normal(size=shape.size), np.arange(6), np.zeros(6, bool)) for _ in range(3)]
+    every = as_bit_rows(np.array(list(itertools.product([0, 1], repeat=6))))
+
+    def last_logits(network):
+        return np.diff(network.log_prob(every, 1).reshape(-1, 2))
+
+    np.testing.assert_allclose(last_logits(Network.averaging(twins)), np.mean([*map(last_logits, twins)], 0), atol=1e-9)
+
+
+def test_a_thorough_fit_averages_twins_unless_the_size_is_given(monkeypatch):
+    monkeypatch.setitem(EFFORTS, "thorough", EFFORTS["thorough"]._replace(networks=6, rounds=1, most_hidden=64))
+    monkeypatch.setattr(nade, "pruned", lambda networks, most: networks)
+    for hidden, sizes in [(None, {0, 64, 128}), (64, {64})]:
+        model = tw.NADE(effort="thorough", hidden=hidden, max_passes=5, random_state=0).fit(TRAIN)
+        assert {network.shape.hidden for network in model.density_.networks} == sizes
+        assert model.score(TEST) > tw.IndependentBernoulli().fit(TRAIN).score(TEST) + 1

@@ -1,6 +1,6 @@
 """A weighted mixture of NADE networks, each with its own column order."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -95,6 +95,17 @@ class Network:
         """`unknown` is one row with every cell missing."""
         seeds = rng.integers(2**64, size=count, dtype=np.uint64)
         return self.draw(unknown, np.zeros(count, np.int64), seeds, 1, threads)[0]
+
+    @classmethod
+    def averaging(cls, twins: Sequence["Network"]) -> "Network":
+        """The one wider network whose logits are the mean of theirs. They have the same shape and order."""
+        first, count = twins[0], len(twins)
+        shape = first.shape._replace(hidden=count * first.shape.hidden)
+        parts = shape.split(w := np.empty(shape.size, first.w.dtype))
+        for name, whole in parts.items():
+            own = [first.shape.split(twin.w)[name] for twin in twins]
+            whole[:] = np.mean(own, axis=0) if name in "Ub" else np.hstack(own) / (count if name == "V" else 1)
+        return cls(shape, w, first.order, first.flips)
 
     def on(self, device: str) -> "Network":
         return _OnGPU(self.shape, self.w, self.order, self.flips) if uses_gpu(device) else self

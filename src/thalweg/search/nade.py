@@ -4,6 +4,7 @@ Small pilot networks find the step and the penalties, and then show which column
 networks follow, and the model is the mixture of them all that suits the validation rows best.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import chain, cycle, islice
@@ -11,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from thalweg.densities.autoregressive import Autoregressive
+from thalweg.densities.autoregressive import Autoregressive, Network
 from thalweg.search.judges import train_judges
 from thalweg.search.networks import Recipe, Trained, Trainer
 from thalweg.search.orders import KINDS, MOST_COLUMNS_TO_LEARN, VARIATIONS
@@ -24,13 +25,14 @@ class Effort(NamedTuple):
     most_hidden: int
     most_rows: float  # that one network visits
     most_cost: float  # of the full networks together, in rough processor cycles
+    twins: int = 1  # networks in one column order that may be averaged
     memorises: bool = False  # whether a network may learn rows by heart, where new rows repeat old ones
 
 
 EFFORTS = {
     "quick": Effort(rounds=0, networks=1, most_hidden=256, most_rows=2e6, most_cost=0),
     "default": Effort(rounds=3, networks=8, most_hidden=512, most_rows=1.2e6, most_cost=2e11),
-    "thorough": Effort(rounds=5, networks=24, most_hidden=1024, most_rows=2e6, most_cost=6e12, memorises=True),
+    "thorough": Effort(rounds=5, networks=24, most_hidden=1024, most_rows=2e6, most_cost=6e12, twins=3, memorises=True),
 }
 FIRST_GUESS: dict[str, Any] = {"step": 0.02, "l1": 0.2, "direct_l1": 4.0}
 _STRIDES = {"step": 3.0, "l1": 5.0, "direct_l1": 2.5}
@@ -74,7 +76,8 @@ def fit_nade(trainer: Trainer, wishes: Wishes, hashes: np.ndarray) -> Fitted:
     """`hashes` are of the training and then the validation rows, as they came."""
     search = _Search(trainer, wishes)
     recipes = search.plan()
-    networks = search.train("Training", recipes)
+    is_open = not (wishes.networks or wishes.hidden) and search.effort.twins > 1 and recipes[0].hidden > 0
+    networks = search.train_with_twins(recipes) if is_open else search.train("Training", recipes)
     # Pilots may join the mixture only if the user left its make-up open.
     candidates = networks if networks and (wishes.networks or wishes.effort == "quick") else search.allowed()
     if not wishes.networks:
@@ -86,8 +89,7 @@ def fit_nade(trainer: Trainer, wishes: Wishes, hashes: np.ndarray) -> Fitted:
     density = before = Autoregressive(tuple(trained.network for trained in candidates), shares, trainer.train.linked)
     refitted = wishes.refit and not trainer.session.halt.is_set()
     if refitted:
-        finished = trainer.session.each("Adding the validation rows", candidates, trainer.refit)
-        density = replace(before, networks=(*finished, *before.networks[len(finished) :]))
+        density = replace(before, networks=_refitted(trainer, candidates))
     if search.effort.rounds and not trainer.session.halt.is_set():
         pilots = [t for t in search.done.values() if t.recipe.hidden <= PILOT_HIDDEN] or candidates
         with trainer.session.hearing_ctrl_c():
@@ -99,6 +101,14 @@ def fit_nade(trainer: Trainer, wishes: Wishes, hashes: np.ndarray) -> Fitted:
         "trained_on_validation_rows": refitted,
     }
     return Fitted(density, before, best, chosen)
+
+
+def _refitted(trainer: Trainer, candidates: list[Trained]) -> tuple[Network, ...]:
+    groups = [trained.twins or (trained,) for trained in candidates]
+    singles = [trained for group in groups for trained in group]
+    finished = trainer.session.each("Adding the validation rows", singles, trainer.refit)
+    networks = chain(finished, (trained.network for trained in singles[len(finished) :]))
+    return tuple(Network.averaging(list(islice(networks, len(group)))) for group in groups)
 
 
 def _describe(trained: Trained, share: float, n_rows: int) -> dict[str, Any]:
@@ -142,9 +152,25 @@ class _Search:
             self.done |= {t.recipe: t for t in self.trainer.session.each(stage, new, self.trainer.fit)}
         return [self.done[recipe] for recipe in recipes if recipe in self.done]
 
+    def train_with_twins(self, recipes: list[Recipe]) -> list[Trained]:
+        """Start with a few orders. If a twin gains more than doubling their number did, spend the rest on twins."""
+        firsts = self.train("Training", recipes[: max(4, len(recipes) // self.effort.twins)])
+        twins = [replace(first.recipe, twin=twin) for twin in range(1, self.effort.twins) for first in firsts]
+        twins, others = twins[: len(recipes) - len(firsts)], recipes[len(firsts) : -2]
+        if tried := self.train("Training", twins[:2]):
+            pairs = zip(firsts, tried, strict=False)
+            by_twin = np.mean([first.loss - self.trainer.averaged([first, twin]).loss for first, twin in pairs])
+            whole, half = (mixed([first.log_probs for first in firsts[::step]]).mean() for step in (1, 2))
+            self.train("Training", twins if by_twin > whole - half else others)
+        return firsts
+
     def allowed(self) -> list[Trained]:
-        fitting = [t for t in self.done.values() if self.wishes.hidden in (None, t.recipe.hidden)]
-        return fitting or list(self.done.values())  # halted before any network of the size asked for
+        groups = defaultdict[Recipe, list[Trained]](list)
+        for recipe, trained in self.done.items():
+            groups[replace(recipe, twin=0)].append(trained)
+        every = [group[0] if len(group) == 1 else self.trainer.averaged(group) for group in groups.values()]
+        fitting = [trained for trained in every if self.wishes.hidden in (None, trained.recipe.hidden)]
+        return fitting or every  # halted before any network of the size asked for
 
     def loss(self, recipe: Recipe) -> float:
         return self.done[recipe].loss if recipe in self.done else np.inf

@@ -34,6 +34,7 @@ class Recipe:
     order: str | tuple[int, ...]
     passes: float
     number: int = 0  # tells apart networks that differ only in their random choices
+    twin: int = 0  # and those that have the same order of columns too
     memorises: bool = False  # runs all its passes, whatever the validation loss does
 
 
@@ -45,6 +46,7 @@ class Trained:
     passes: float  # to the best weights
     status: Status
     trace: list[Record]
+    twins: tuple["Trained", ...] = ()  # if it is the average of several
 
     @property
     def loss(self) -> float:
@@ -93,17 +95,23 @@ class Trainer:
         )
 
     def _seed(self, recipe: Recipe) -> int:
-        return int(np.random.SeedSequence([self.seed, recipe.number]).generate_state(1)[0])
+        return int(np.random.SeedSequence([self.seed, recipe.number, recipe.twin]).generate_state(1)[0])
 
     def fit(self, recipe: Recipe, threads: int) -> Trained:
         """Train until the validation loss stops improving."""
-        order = column_order(recipe.order, self.train, np.random.default_rng(self._seed(recipe)))
+        order = column_order(recipe.order, self.train, np.random.default_rng(self._seed(replace(recipe, twin=0))))
         objective, flips = self._objective(recipe, self.train, order, threads), self._flips[order]
         redraws = self._redraws(order, slice(len(self.train)))
         valid = None if recipe.memorises else self.valid.recoded(order, flips)
         w, passes, status, trace = self._run(recipe, objective, None, valid, redraws)
         network = Network(objective.shape, w, order, flips)
         return Trained(recipe, network, network.on(self.device).log_prob(self.valid, threads), passes, status, trace)
+
+    def averaged(self, twins: list[Trained]) -> Trained:
+        network = Network.averaging([twin.network for twin in twins])
+        log_probs = network.on(self.device).log_prob(self.valid, self.session.threads)
+        recipe = replace(twins[0].recipe, hidden=network.shape.hidden)
+        return replace(twins[0], recipe=recipe, network=network, log_probs=log_probs, twins=tuple(twins))
 
     def refit(self, trained: Trained, threads: int) -> Network:
         """Go on from a network's best weights for a while, with the validation rows among the training rows."""
