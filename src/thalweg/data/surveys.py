@@ -78,7 +78,14 @@ class Survey:
             self._grid_counts, self._grid_values = grid.counts + grown, grid.values
         for number in grid.others if isinstance(grid, Grid) else range(self._table.width):
             if number not in self.amounts and number not in self._doubted:
-                self.tallies[number].add(block[number])
+                self.tallies[number].add(self._enough_of(block[number], number))
+
+    def _enough_of(self, cells: Cells, number: int) -> Cells:
+        """A column that is named like an id is one as soon as it has many values."""
+        if cells.codes is None and number not in self._wishes and NAME_OF_AN_ID.search(self._table.labels[number]):
+            head = cells.values.head(_CELLS_TO_GLANCE_AT)
+            return Cells(head) if head.n_unique() > _PLAINLY_MANY else cells
+        return cells
 
     def _add_the_rest(self, block: Block) -> None:
         if isinstance(block.content, BitRows):

@@ -46,7 +46,7 @@ def expectations(density: Density, rows: BitRows, threads: int) -> Expectations:
     shape = (len(rows), len(density.variables))
     result = Expectations(np.zeros(shape, np.int16), np.zeros(shape, np.float32), np.zeros(shape, np.float32))
     for numbers, judge in density.impartial(rows):
-        for block in blocks(len(numbers), 8 * rows.columns):
+        for block in _blocks(rows, len(numbers)):
             for whole, part in zip(result, _expectations(judge, rows[numbers[block]], threads), strict=True):
                 whole[numbers[block]] = part
     return result
@@ -67,11 +67,15 @@ def log_odds_of_a_fault(density: Density, rows: BitRows, found: Expectations | N
     odds[whole] = of_complete(chances)
     for numbers, judge in density.impartial(rows):
         for batch in completions(judge, rows[numbers], threads, thrift=3):
-            filled = _expectations(judge, judge.rows(batch.bits[batch.spread(FILLINGS_TO_EXAMINE)]), threads)
-            odds[numbers[batch.numbers]] = (
-                of_complete(filled.probabilities).reshape(-1, FILLINGS_TO_EXAMINE).mean(axis=1)
-            )
+            fillings = judge.rows(batch.bits[batch.spread(FILLINGS_TO_EXAMINE)])
+            parts = (_expectations(judge, fillings[block], threads) for block in _blocks(fillings, len(fillings)))
+            each = np.concatenate([of_complete(part.probabilities) for part in parts])
+            odds[numbers[batch.numbers]] = each.reshape(-1, FILLINGS_TO_EXAMINE).mean(axis=1)
     return odds
+
+
+def _blocks(rows: BitRows, count: int) -> list[slice]:
+    return blocks(count, 8 * rows.columns)  # a cell's changes take a hundred bytes while they are weighed
 
 
 def _expectations(density: Density, rows: BitRows, threads: int) -> Expectations:

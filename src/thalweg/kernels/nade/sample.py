@@ -122,6 +122,7 @@ def draw(work: Workspace, w: np.ndarray, filters: Filters, unknown: np.ndarray, 
             while ones:
                 r, ones = pop_lowest(ones)
                 filters.out[first + r, d >> 6] |= ONE << np.uint64(d & 63)
-            add_direct(work.shape, w, d, mask, work.by_row)
+            if work.shape.reach:
+                add_direct(work.shape, w, d, mask, work.by_row)
         for r in range(count if size > 1 else 0):
             filters.log_weights[first + r] += math.log(weights[r])
