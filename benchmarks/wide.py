@@ -98,7 +98,7 @@ def peak_megabytes():
 
 
 def measure(rows, columns):
-    for _, call in calls(1200, 8):  # loads the kernels
+    for _, call in calls(1200, 30):  # loads the kernels
         call()
     figures = {}
     for name, call in calls(rows, columns):
