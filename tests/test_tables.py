@@ -286,7 +286,9 @@ def test_samples_have_the_types_of_the_training_frame(library, tmp_path):
         }
     )
     if library == "pandas":
-        frame = frame.to_pandas().assign(bit=pd.Categorical(codes % 2), second=times.astype("M8[s]"))
+        frame = pd.DataFrame({series.name: series.to_numpy() for series in frame})
+        frame = frame.astype({"size": pd.CategoricalDtype(["S", "M", "L", "XL"], ordered=True), "grade": "category"})
+        frame = frame.assign(bit=pd.Categorical(codes % 2), second=times.astype("M8[s]"))
     tw.IndependentBernoulli().fit(frame).save(tmp_path / "m")
     rows = tw.load(tmp_path / "m").sample(200, random_state=0)
     for name in frame.columns:
