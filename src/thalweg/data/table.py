@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 FEW = 250  # distinct values, up to which a column is held as codes
-_MOST_BYTES_TO_KEEP = 250_000_000  # of blocks; past that a file is read again for each pass
+_MOST_BYTES_TO_KEEP = 200_000_000  # of blocks; past that a file is read again for each pass
 _BYTES_FOR_A_CELL = 30  # as text and as a number
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from thalweg.kernels.jit import kernel
+from thalweg.kernels.sweep import shrunk
 from thalweg.kernels.views import padded_size
 
 _MOST_HALVINGS = 30
@@ -87,7 +88,7 @@ def _propose(descent: Descent, own: slice, terms: Terms) -> bool:
     x, l1, moves = descent.x[own], descent.l1[own], False
     for i in range(len(x)):
         target, before = x[i] - terms.steps[i] * terms.slopes[i], terms.values[i]
-        terms.values[i] = math.copysign(max(0.0, abs(target) - terms.steps[i] * l1[i]), target)
+        terms.values[i] = shrunk(target, terms.steps[i] * l1[i])
         terms.changes[i] = terms.values[i] - before
         moves |= terms.changes[i] != 0
     return moves

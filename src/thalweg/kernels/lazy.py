@@ -12,9 +12,8 @@ import numpy as np
 
 from thalweg.kernels.jit import kernel, routine
 from thalweg.kernels.linear import BLOCK, Model, add_weights, differentiate, fetch_row, row_derivative, row_scores
-from thalweg.kernels.sweep import Plan
+from thalweg.kernels.sweep import Plan, shrunk
 from thalweg.kernels.threads import meet, share
-from thalweg.kernels.vector import if_less
 from thalweg.kernels.views import span, width
 
 PLAIN, SVRG, SAG, SAGA = range(4)
@@ -42,7 +41,7 @@ def _fold(lazy: Lazy, start: int, stop: int, a: float, b: float, p: float, q: fl
         if len(lazy.average):
             z[i] = p * z[i] + q * u[i]
         x = a * u[i] + b * span(lazy.drift, start, stop - start)[i] if lazy.kind != PLAIN else a * u[i]
-        u[i] = x - if_less(abs(x), shrinkage, x, if_less(x, 0.0, -shrinkage, shrinkage))
+        u[i] = shrunk(x, shrinkage)
 
 
 @kernel

@@ -97,7 +97,7 @@ class SVRG(_VarianceReduced):
     """w -= step (g_i(w) - g_i(u) + g(u)), where the anchor u is renewed after each epoch (Johnson and Zhang 2013).
 
     An iteration costs three passes. By default a batch is one row of a linear model, or up to 32 of any other.
-    Rows of very uneven lengths are then drawn in proportion to their curvature, here and in `SAG` and `SAGA`.
+    If a linear model's rows are of very uneven lengths, long ones are drawn more often, as in `SAG` and `SAGA`.
     """
 
     gradients_per_row: ClassVar[int] = 2
