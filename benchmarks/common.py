@@ -47,7 +47,7 @@ def number(value):
 def machine():
     import numba
 
-    from thalweg.kernels.vector import REGISTER_BYTES
+    from thalweg.kernels.runtime.vector import REGISTER_BYTES
 
     name = numba.core.registry.cpu_target.target_context.codegen().magic_tuple()[1]
     versions = f"Python {platform.python_version()}, Numba {numba.__version__}"

@@ -4,8 +4,8 @@ import numpy as np
 from common import REAL_SETS, header, row, timed
 
 import thalweg as tw
-from thalweg.data.binary import as_bit_rows
 from thalweg.estimators import autoregressive
+from thalweg.rows.packed import as_bit_rows
 
 SETS = (*REAL_SETS[:-1], "nltcs", "plants", "jester", "binarized_mnist")
 

@@ -8,8 +8,8 @@ from common import best_time, header, row
 
 import thalweg as tw
 from thalweg import methods
-from thalweg.data.binary import as_bit_rows
-from thalweg.search.mixture import MixtureLikelihood
+from thalweg.fitting.mixture import MixtureLikelihood
+from thalweg.rows.packed import as_bit_rows
 
 BATCH = {name: name for name in ("gd", "gd-heavyball", "gd-bolddriver", "rprop", "dibgd")} | {
     "minibatch": methods.SGD(batch_size=128),

@@ -15,7 +15,7 @@ from common import REAL_SETS, geometric_mean, header, number, row, timed
 from paper import PUBLISHED
 
 import thalweg as tw
-from thalweg.search import networks
+from thalweg.fitting import networks
 
 _PATIENCE = 5
 _ENOUGH = 12  # times our time to the target

@@ -8,7 +8,8 @@ import polars as pl
 from common import header, row, timed
 
 import thalweg as tw
-from thalweg.data.inference import infer_schema
+from thalweg.schema.encoding import encode
+from thalweg.schema.inference import infer_schema
 
 CELLS = {
     "0 and 1": ["0", "1"],
@@ -21,7 +22,7 @@ CELLS = {
 
 def ours(path):
     table = tw.read_table(path)
-    return infer_schema(table).encode(table)
+    return encode(infer_schema(table), table)
 
 
 def run():

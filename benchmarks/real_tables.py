@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 
 import thalweg as tw
-from thalweg.data.inference import infer_schema
+from thalweg.schema.encoding import encode
+from thalweg.schema.inference import infer_schema
 
 FILES = {
     "house-votes": "house-votes-84.data",
@@ -24,7 +25,7 @@ def levels_of(name):
         return tw.datasets.load(name)[0].astype(np.int16)
     table = tw.read_table(Path(os.environ["THALWEG_DATA"]) / "tables" / FILES[name])
     schema = infer_schema(table)
-    return schema.variables.levels(schema.encode(table).rows)
+    return schema.variables.levels(encode(schema, table).rows)
 
 
 def with_nans(levels):

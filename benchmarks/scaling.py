@@ -9,7 +9,7 @@ import numpy as np
 from common import best_time, header, row
 
 import thalweg as tw
-from thalweg.data.writing import csv_bits
+from thalweg.tables.writing import csv_bits
 
 ROWS, COLUMNS, CAP = 10_000_000, 200, 1_000_000_000
 # The cap is on all of the process's own writable memory, touched or not. Mapped files do not count.
@@ -17,7 +17,7 @@ SCRIPT = f"""
 import resource, sys, time
 if sys.argv[2] == "capped":
     resource.setrlimit(resource.RLIMIT_DATA, ({CAP}, {CAP}))
-import numpy as np, thalweg as tw, thalweg.data.spill as spill
+import numpy as np, thalweg as tw, thalweg.rows.spill as spill
 X = sys.argv[1]
 if sys.argv[2] != "capped":
     X, spill.LARGEST_IN_MEMORY = np.load(X), np.inf

@@ -15,8 +15,9 @@ import polars as pl
 from common import header, number, row, timed
 
 import thalweg as tw
-from thalweg.data.inference import infer_schema
 from thalweg.methods import CATALOGUE
+from thalweg.schema.encoding import encode
+from thalweg.schema.inference import infer_schema
 
 SIZES = {"small": (300, 8), "usual": (3000, 30), "10x rows": (30_000, 30), "10x columns": (3000, 300)}
 
@@ -39,7 +40,7 @@ def calls(rows, columns):
     frame.write_csv("table.csv")
     frame.write_parquet("table.parquet")
     for ending in ("csv", "parquet"):
-        yield f"read {ending}", lambda: infer_schema(table := tw.read_table(f"table.{ending}")).encode(table)
+        yield f"read {ending}", lambda: encode(infer_schema(table := tw.read_table(f"table.{ending}")), table)
     model = tw.NADE(hidden=64, effort="quick", networks=2, max_passes=3, random_state=0)
     yield "fit NADE, 2 networks, 3 passes", lambda: model.fit(frame)
     for kind, options in {tw.FVSBN: {"effort": "quick"}, tw.BernoulliMixture: {"components": 16}}.items():
@@ -68,7 +69,7 @@ def calls(rows, columns):
     study = tw.compare(bits, "adam,lbfgs", n_jobs=1, folder="study", **options)
     yield "report", lambda: study.report("report.html")
     yield "yardstick: polars.read_csv", lambda: pl.read_csv("table.csv")
-    encoded = model.schema_.encode(tw.read_table("table.csv")).rows
+    encoded = encode(model.schema_, tw.read_table("table.csv")).rows
     nade = tw.objectives.NADE(encoded.with_bits(encoded.bits), 64, direct=encoded.columns)
     w = nade.initial_point()
     yield "yardstick: a NADE gradient", lambda: nade.value_and_grad(w)

@@ -8,9 +8,9 @@ from helpers import clustered_bits, relative_error
 from scipy.stats import chisquare
 
 import thalweg as tw
-from thalweg.data.binary import Variables
 from thalweg.densities.autoregressive import Autoregressive, Network
 from thalweg.kernels.nade.layout import Shape
+from thalweg.rows.packed import Variables
 
 
 @pytest.mark.parametrize(
@@ -43,8 +43,8 @@ def test_samples_follow_the_scores():
         (Network(shape, rng.normal(0, 0.6, shape.size).astype("f"), order, order == 0),), np.ones(1), layout.linked
     )
     every = layout.rows(np.array(list(itertools.product(*map(range, layout.widths + 1)))))
-    np.testing.assert_allclose(density.on("cuda").log_prob(every, 1), density.log_prob(every, 1), atol=1e-5)
-    drawn = layout.levels(density.on("cuda").sample(5000, rng, 1))
+    np.testing.assert_allclose(density.to_device("cuda").log_prob(every, 1), density.log_prob(every, 1), atol=1e-5)
+    drawn = layout.levels(density.to_device("cuda").sample(5000, rng, 1))
     counts, chances = (
         np.bincount(np.ravel_multi_index(drawn.T, layout.widths + 1), minlength=36),
         np.exp(density.log_prob(every, 1)),

@@ -42,7 +42,7 @@ def as_function(objective, calls=None):
 
 def slow_nade_losses(objective, w, X):
     parts = {name: part.astype(float) for name, part in objective.split(w).items()}
-    D, reach, weights = X.shape[1], objective.shape.reach, iter(parts["U"])
+    D, reach, weights = X.shape[1], objective.shape.direct, iter(parts["U"])
     direct = np.zeros((D, D))
     for j in range(D):
         for d in range(j + 1, min(D, j + 1 + reach)):

@@ -12,7 +12,7 @@ import pytest
 from helpers import clustered_bits
 
 import thalweg as tw
-from thalweg import storage
+from thalweg.core import storage
 from thalweg.methods import CATALOGUE
 
 X = clustered_bits(300, 4)
@@ -125,9 +125,9 @@ def test_ctrl_c_saves_the_best_model_and_a_killed_fit_resumes(command, how):
     np.save("big.npy", rows)
     arguments = ["fit", "big.npy", "-o", "m", "--effort", "quick", "--method", "sgd", "--no-refit", "--max-passes", "3"]
     script = """
-import signal, thalweg.cli, thalweg.search.checkpoints
+import signal, thalweg.cli, thalweg.fitting.checkpoints
 signal.signal(signal.SIGINT, signal.default_int_handler)
-thalweg.search.checkpoints.SECONDS_BETWEEN_SAVES = 0
+thalweg.fitting.checkpoints.SECONDS_BETWEEN_SAVES = 0
 thalweg.cli.main()
 """
     process = subprocess.Popen([sys.executable, "-c", script, *arguments], stderr=subprocess.PIPE, text=True)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import thalweg as tw
-from thalweg.data.sources import SOURCES
+from thalweg.datasets.sources import SOURCES
 
 # Nikolaou (2012), Table 5.2: D ln 2, independent bits, and the percentage of ones, on the test rows.
 TABLE_5_2 = {

@@ -15,13 +15,13 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import Binarizer
 
 import thalweg as tw
-from thalweg.data.binary import as_bit_rows
 from thalweg.densities import Boltzmann, Mixture
 from thalweg.densities.autoregressive import Network
+from thalweg.fitting import checkpoints, missing, nade, networks
+from thalweg.fitting.mixture import MixtureLikelihood
+from thalweg.fitting.nade import EFFORTS
 from thalweg.kernels.nade.layout import Shape
-from thalweg.search import checkpoints, missing, nade, networks
-from thalweg.search.mixture import MixtureLikelihood
-from thalweg.search.nade import EFFORTS
+from thalweg.rows.packed import as_bit_rows
 
 NAMES = [f"item {i}" for i in range(10)]
 TRAIN, TEST = pd.DataFrame(clustered_bits(600, 10), columns=NAMES), clustered_bits(2000, 10, seed=1)
@@ -222,7 +222,7 @@ def test_a_wide_table_has_few_direct_weights_and_does_not_overfit():
     rng = np.random.default_rng(0)
     train, test = np.split(rng.random((500, 5000)) < rng.random(5000) / 4, [200])
     model = tw.NADE(effort="quick", random_state=0).fit(train)
-    assert model.density_.networks[0].shape.reach * 5000 <= 2_000_000
+    assert model.density_.networks[0].shape.direct * 5000 <= 2_000_000
     assert model.score(test) > 1.002 * tw.IndependentBernoulli().fit(train).score(test)
 
 
@@ -294,7 +294,7 @@ def test_the_rbm_partition_function_over_hidden_states_equals_that_over_rows(hid
 
 
 def test_a_refit_that_does_harm_is_undone(monkeypatch):
-    monkeypatch.setattr("thalweg.search.networks._REFIT_STEP", 1e4)
+    monkeypatch.setattr("thalweg.fitting.networks._REFIT_STEP", 1e4)
     assert quick().fit(TRAIN).score(TEST) == quick(refit=False).fit(TRAIN).score(TEST)
 
 
@@ -331,18 +331,20 @@ def test_ctrl_c_while_missing_cells_are_drawn_still_gives_a_model(monkeypatch):
     assert model.score(TEST) > tw.IndependentBernoulli().fit(TRAIN).score(TEST) - 0.5
 
 
-def test_averaged_twins_are_one_network_with_the_mean_of_their_logits():
+def test_averaged_replicas_are_one_network_with_the_mean_of_their_logits():
     rng, shape = np.random.default_rng(0), Shape(6, 3, 2)
-    twins = [Network(shape, rng.normal(size=shape.size), np.arange(6), np.zeros(6, bool)) for _ in range(3)]
+    replicas = [Network(shape, rng.normal(size=shape.size), np.arange(6), np.zeros(6, bool)) for _ in range(3)]
     every = as_bit_rows(np.array(list(itertools.product([0, 1], repeat=6))))
 
     def last_logits(network):
         return np.diff(network.log_prob(every, 1).reshape(-1, 2))
 
-    np.testing.assert_allclose(last_logits(Network.averaging(twins)), np.mean([*map(last_logits, twins)], 0), atol=1e-9)
+    np.testing.assert_allclose(
+        last_logits(Network.averaging(replicas)), np.mean([*map(last_logits, replicas)], 0), atol=1e-9
+    )
 
 
-def test_a_thorough_fit_averages_twins_unless_the_size_is_given(monkeypatch):
+def test_a_thorough_fit_averages_replicas_unless_the_size_is_given(monkeypatch):
     monkeypatch.setitem(EFFORTS, "thorough", EFFORTS["thorough"]._replace(networks=6, rounds=1, most_hidden=64))
     monkeypatch.setattr(nade, "pruned", lambda networks, most: networks)
     for hidden, sizes in [(None, {0, 64, 128}), (64, {64})]:

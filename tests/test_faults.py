@@ -18,8 +18,9 @@ import xlsxwriter
 from scipy import sparse
 
 import thalweg as tw
-from thalweg import storage
-from thalweg.data.inference import infer_schema
+from thalweg.core import storage
+from thalweg.schema.encoding import encode
+from thalweg.schema.inference import infer_schema
 
 TRIALS = int(os.environ.get("THALWEG_FUZZ", 60))
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -83,7 +84,7 @@ def test_a_mangled_file_is_read_or_refused(tmp_path, name):
         (tmp_path / name).write_bytes(content)
         with suppress(tw.InputError):
             schema = infer_schema(table := tw.read_table(tmp_path / name))
-            assert len(schema.encode(table).rows) == schema.rows == len(table.to_polars()), content
+            assert len(encode(schema, table).rows) == schema.rows == len(table.to_polars()), content
 
 
 def mangled(content, rng):
@@ -146,7 +147,8 @@ def test_a_write_that_is_cut_short_loses_nothing(command, kind, fault):
     for name in ("old", "old.xlsx", "study/report.html"):
         Path(name).write_text("precious")
     before = {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
-    script = f"import thalweg.cli as c, thalweg.kernels.jit as j; j._DiskCache.save_overload = print; {FAULTS[fault]}"
+    script = "import thalweg.cli as c, thalweg.kernels.runtime.jit as j; j._DiskCache.save_overload = print; "
+    script += FAULTS[fault]
     done = subprocess.run(
         [sys.executable, "-c", f"{script}; c.main()", *WRITES[kind].split()], capture_output=True, text=True
     )

@@ -10,8 +10,8 @@ from sklearn.linear_model import LogisticRegression
 
 import thalweg as tw
 from thalweg import methods
+from thalweg.core.problem import Meter, Problem
 from thalweg.methods import schedules
-from thalweg.problem import Meter, Problem
 
 
 def iterates(objective, method, count, x0=None):

@@ -8,8 +8,8 @@ import safetensors.numpy
 from helpers import clustered_bits
 
 import thalweg as tw
-from thalweg import storage
-from thalweg.atomic import atomic_writer
+from thalweg.core import storage
+from thalweg.disk.atomic import atomic_writer
 
 
 @pytest.fixture
@@ -92,8 +92,7 @@ def test_models_of_every_format_version_still_open(path):
     outputs = next(
         getattr(model, name) for name in ("score_samples", "decision_function", "predict") if hasattr(model, name)
     )
-    X = np.eye(4) if path.stem.startswith("format1") else path.parent / "table.csv"
-    np.testing.assert_allclose(outputs(X), expected, atol=1e-5)
+    np.testing.assert_allclose(outputs(path.parent / "table.csv"), expected, atol=1e-5)
 
 
 def test_a_stored_model_still_gives_each_row_the_same_judge():

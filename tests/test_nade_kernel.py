@@ -6,8 +6,8 @@ import pytest
 from helpers import all_rows, assert_frequencies_match, central_differences, relative_error, slow_nade_losses
 
 import thalweg as tw
-from thalweg.data.binary import as_bit_rows
 from thalweg.densities.autoregressive import Autoregressive, Network
+from thalweg.rows.packed import as_bit_rows
 
 
 def random_model(rows, columns, hidden, direct=0, dtype="float64", scale=0.5, seed=0, **options):
@@ -140,7 +140,7 @@ def test_the_vector_widths_of_arm_and_avx512(python, register_bytes):
     script = """
 import sys; sys.path.insert(0, "tests")
 from test_nade_kernel import *
-from thalweg.kernels.vector import REGISTER_BYTES
+from thalweg.kernels.runtime.vector import REGISTER_BYTES
 X, objective, w = random_model(70, 67, 70, direct=5, dtype="float32", scale=0.1)
 value, gradient = objective.value_and_grad(w)
 assert abs(value / slow_nade_losses(objective, w, X).mean() - 1) < 1e-6

@@ -10,15 +10,15 @@ from scipy.special import logsumexp
 from scipy.stats import chisquare
 
 import thalweg as tw
-from thalweg.data.binary import Variables, as_bit_rows
 from thalweg.densities import Autoregressive, Boltzmann, Mixture, autoregressive
 from thalweg.densities.autoregressive import Network
 from thalweg.kernels.nade.layout import Shape
 from thalweg.queries import completions, sampling
 from thalweg.queries.anomalies import expectations, surprises
-from thalweg.queries.cells import Chosen, tops_of_runs
 from thalweg.queries.completions import marginals, posterior_draws
 from thalweg.queries.imputation import most_probable
+from thalweg.queries.selection import Selection, tops_of_runs
+from thalweg.rows.packed import Variables, as_bit_rows
 
 WIDTHS = np.array([1, 3, 1, 2, 1, 4, 1])
 
@@ -239,7 +239,7 @@ def test_tops_of_runs_match_a_sort():
 def test_a_real_rise_is_found_behind_many_false_promises():
     rows = Variables(np.ones(60, int)).rows(np.zeros((1, 60), int))
     truth, guesses = np.where(np.arange(60) == 30, 5.0, -8.0), np.linspace(12, -1, 60)
-    cells = Chosen.where(rows.variables(), np.ones((1, 60), bool))
+    cells = Selection.where(rows.variables(), np.ones((1, 60), bool))
     gains = cells.gains(rows, np.zeros(1), lambda variants, _: variants.dense() @ truth, lambda *_: guesses[None], 16)
     assert np.flatnonzero(gains > 0).tolist() == [61]
     assert gains[61] == 5

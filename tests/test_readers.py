@@ -12,10 +12,11 @@ import xlsxwriter
 from scipy import sparse
 
 import thalweg as tw
-from thalweg.data import streams
-from thalweg.data.frames import as_table
-from thalweg.data.grids import Grid
-from thalweg.data.inference import infer_schema
+from thalweg.schema.encoding import encode
+from thalweg.schema.inference import infer_schema
+from thalweg.tables import streams
+from thalweg.tables.grids import Grid
+from thalweg.tables.opening import as_table
 
 ROWS, NAMES = [[0, 1, 1], [1, 0, 0], [1, 1, 0]], ("a", "b", "c")
 
@@ -31,7 +32,7 @@ def read(tmp_path):
 
 def levels(table, schema=None):
     schema = schema or infer_schema(table)
-    return schema.variables.levels(schema.encode(table).rows).tolist()
+    return schema.variables.levels(encode(schema, table).rows).tolist()
 
 
 @pytest.mark.parametrize(

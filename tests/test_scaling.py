@@ -14,14 +14,15 @@ from sklearn.base import clone
 from sklearn.datasets import dump_svmlight_file
 
 import thalweg as tw
-from thalweg.data import spill, streams, table
-from thalweg.data.binary import as_bit_rows
-from thalweg.data.design import Design
-from thalweg.data.frames import as_table
-from thalweg.data.inference import infer_schema
+from thalweg.fitting import session
 from thalweg.methods import sweep
 from thalweg.objectives import MLP, NADE, Linear, on_cluster
-from thalweg.search import session
+from thalweg.rows import spill
+from thalweg.rows.packed import as_bit_rows
+from thalweg.schema.design import Design
+from thalweg.schema.inference import infer_schema
+from thalweg.tables import streams, table
+from thalweg.tables.opening import as_table
 
 X = clustered_bits(3000, 30)
 

@@ -78,7 +78,7 @@ def test_finished_runs_are_reused_and_changed_ones_are_not(tmp_path, done, monke
     assert [count({"falling": method}) for method in falling] == [2, 0, 2]
     np.save(tmp_path / "data.npy", X[::-1])
     assert count("lbfgs") == 2
-    monkeypatch.setattr(tw, "__version__", "99")
+    monkeypatch.setattr("thalweg.study.plan.VERSION", "99")
     assert count("lbfgs") == 2
 
 
@@ -125,7 +125,7 @@ def test_compiling_is_off_the_clock():
     """With a clock that ticks only when a kernel is compiled."""
     import numba
 
-    from thalweg.kernels.jit import without_compiling
+    from thalweg.kernels.runtime.jit import without_compiling
 
     now = [0.0]
 

@@ -14,7 +14,7 @@ import pytest
 from helpers import clustered_bits
 
 import thalweg as tw
-from thalweg.data import streams
+from thalweg.tables import streams
 
 
 def patients(rows=1500, seed=0):

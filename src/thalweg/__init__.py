@@ -3,7 +3,9 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+from thalweg.core.version import VERSION
+
+__version__ = VERSION
 
 # Names load on first use, so that `thalweg --help` imports neither Numba nor scikit-learn.
 _MODULES = ("datasets", "methods", "objectives", "stopping")
@@ -11,35 +13,35 @@ _HOMES = {
     "BernoulliMixture": "estimators",
     "FVSBN": "estimators",
     "IndependentBernoulli": "estimators",
-    "InputError": "errors",
+    "InputError": "core.errors",
     "LinearClassifier": "estimators",
     "LinearRegressor": "estimators",
     "MLPClassifier": "estimators",
     "MLPRegressor": "estimators",
     "NADE": "estimators",
-    "Objective": "protocols",
+    "Objective": "core.protocols",
     "RBM": "estimators",
-    "Result": "result",
-    "Status": "result",
+    "Result": "core.result",
+    "Status": "core.result",
     "Study": "study",
     "Task": "study",
-    "check_gradient": "checks",
-    "check_synthetic": "synthetic",
+    "check_gradient": "objectives.checks",
+    "check_synthetic": "synthetic.check",
     "compare": "study",
     "load": "estimators",
     "minimize": "driver",
-    "multistart": "search.multistart",
-    "read_table": "data.files",
-    "tune": "search.tuning",
+    "multistart": "tuning.multistart",
+    "read_table": "tables.files",
+    "tune": "tuning.pilots",
 }
 __all__ = [*_MODULES, *_HOMES]
 
 if TYPE_CHECKING:
     from thalweg import datasets, methods, objectives, stopping
-    from thalweg.checks import check_gradient
-    from thalweg.data.files import read_table
+    from thalweg.core.errors import InputError
+    from thalweg.core.protocols import Objective
+    from thalweg.core.result import Result, Status
     from thalweg.driver import minimize
-    from thalweg.errors import InputError
     from thalweg.estimators import (
         FVSBN,
         NADE,
@@ -52,12 +54,12 @@ if TYPE_CHECKING:
         MLPRegressor,
         load,
     )
-    from thalweg.protocols import Objective
-    from thalweg.result import Result, Status
-    from thalweg.search.multistart import multistart
-    from thalweg.search.tuning import tune
+    from thalweg.objectives.checks import check_gradient
     from thalweg.study import Study, Task, compare
-    from thalweg.synthetic import check_synthetic
+    from thalweg.synthetic.check import check_synthetic
+    from thalweg.tables.files import read_table
+    from thalweg.tuning.multistart import multistart
+    from thalweg.tuning.pilots import tune
 
 
 def __getattr__(name: str) -> Any:

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from thalweg.errors import InputError
-from thalweg.result import Iterate
+from thalweg.core.errors import InputError
+from thalweg.core.result import Iterate
 
 Rule = Callable[[Iterate, Iterate], str | None]
 

@@ -7,7 +7,7 @@ import os
 import sys
 
 from thalweg.cli.app import app
-from thalweg.errors import InputError
+from thalweg.core.errors import InputError
 
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 _BAD_PATH = (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError)

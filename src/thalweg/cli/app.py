@@ -7,7 +7,6 @@ import typer
 import thalweg
 from thalweg.cli import fitting, questions, studies
 from thalweg.cli.streams import SPLITS, print_table
-from thalweg.data.sources import SOURCES
 
 app = typer.Typer(
     add_completion=False,
@@ -42,6 +41,8 @@ def methods() -> None:
 
 def datasets() -> None:
     """List the named data sets."""
+    from thalweg.datasets.sources import SOURCES
+
     rows = [(name, source.columns, *source.rows, source.about) for name, source in SOURCES.items()]
     print_table(["name", "columns", *SPLITS, "about"], rows)
 

@@ -10,10 +10,10 @@ from typer import Option
 import thalweg
 from thalweg.cli import options as o
 from thalweg.cli.streams import SPLITS, check_output, pairs, print_table, read_data
-from thalweg.errors import InputError
+from thalweg.core.errors import InputError
 
 if TYPE_CHECKING:
-    from thalweg.data.table import Table
+    from thalweg.tables.table import Table
 
 log = logging.getLogger("thalweg")
 
@@ -151,7 +151,7 @@ def _estimator(classes: dict[str, str], model: str, asked: dict[str, Any], impli
 def _fit_predictor(
     model: str, splits: dict[str, "Table"], target: str | None, asked: dict[str, Any], implied: dict[str, Any]
 ) -> Any:
-    from thalweg.data.design import Design, is_amount, marked_examples
+    from thalweg.schema.design import Design, is_amount, marked_examples
 
     design = None if target is None else Design.of(splits["train"], target, implied["columns"], implied["missing"])
     if design is not None:
@@ -175,7 +175,7 @@ def schema(
     decimal: o.Decimal = None,
 ) -> None:
     """Print what `fit` would take each column of a file to be."""
-    from thalweg.data.inference import infer_schema
+    from thalweg.schema.inference import infer_schema
 
     table = read_data(data, "train", format=format, header=header, separator=separator, decimal=decimal)
     found = infer_schema(table, pairs("--column", column), missing)
@@ -205,9 +205,10 @@ def check(
     """
     import numpy as np
 
-    from thalweg.data.inference import infer_schema
     from thalweg.estimators.base import held_out_rows
-    from thalweg.synthetic import check_rows
+    from thalweg.schema.encoding import encode
+    from thalweg.schema.inference import infer_schema
+    from thalweg.synthetic.check import check_rows
 
     check_output(output, data, synthetic, held_out)
     if synthetic is not None and held_out is None:
@@ -216,9 +217,9 @@ def check(
         data, synthetic, held_out, {"format": format, "header": header, "separator": separator, "decimal": decimal}
     )
     found = infer_schema(tables["train"], pairs("--column", column), missing)
-    train = found.encode(tables["train"]).rows
+    train = encode(found, tables["train"]).rows
     if "test" in tables:
-        real = found.encode(tables["test"]).rows
+        real = encode(found, tables["test"]).rows
     elif len(train) < 10:
         raise InputError(f"{data} has too few rows to hold any out")
     else:
@@ -227,7 +228,7 @@ def check(
         model = thalweg.NADE(effort=effort, random_state=seed, verbose=not quiet).fit_rows(train, None, found)
         made = model.density_.sample(min(len(train), 50_000), np.random.default_rng(seed), 1)
     else:
-        made = found.encode(tables["valid"]).rows
+        made = encode(found, tables["valid"]).rows
     outcome = check_rows({"synthetic": made, "training": train, "held-out": real}, found)
     outcome.report(output)
     print_table(

@@ -10,7 +10,7 @@ from typer import Option
 
 from thalweg.cli import options as o
 from thalweg.cli.streams import check_table_output, is_csv, open_question, pairs, read_data, read_model, results, write
-from thalweg.errors import InputError
+from thalweg.core.errors import InputError
 
 if TYPE_CHECKING:
     import polars as pl
@@ -37,8 +37,8 @@ def score(
     scheduler: o.Scheduler = None,
 ) -> None:
     """Print the log-probability of each row's known cells, in nats."""
-    from thalweg.data.binary import blocks
-    from thalweg.kernels.threads import thread_count
+    from thalweg.core.workers import thread_count
+    from thalweg.rows.packed import blocks
 
     fitted, table = open_question(
         model, data, output, split, device, format=format, header=header, separator=separator, decimal=decimal
@@ -79,8 +79,8 @@ def sample(
     """Print rows drawn from a model."""
     import numpy as np
 
-    from thalweg.data.writing import csv_bits, csv_lines
-    from thalweg.kernels.threads import thread_count
+    from thalweg.core.workers import thread_count
+    from thalweg.tables.writing import csv_bits, csv_lines
 
     check_table_output(output, model)
     fitted, rng, fixed = read_model(model, device), np.random.default_rng(seed), pairs("--given", given)
@@ -122,8 +122,8 @@ def impute(
     import numpy as np
     import polars as pl
 
-    from thalweg.data.frames import with_cells
-    from thalweg.kernels.threads import thread_count
+    from thalweg.core.workers import thread_count
+    from thalweg.tables.frames import with_cells
 
     if draws and probabilities:
         raise InputError("--probabilities are of the most probable values, and do not go with --draws")
@@ -169,7 +169,7 @@ def anomalies(
     """Print the rows from the most anomalous down, each with the cells that make it odd."""
     import polars as pl
 
-    from thalweg.kernels.threads import thread_count
+    from thalweg.core.workers import thread_count
     from thalweg.queries.ranking import ranked_anomalies
 
     fitted, table = open_question(
@@ -195,7 +195,7 @@ def predict(
     import polars as pl
 
     import thalweg
-    from thalweg.data.schema import Schema
+    from thalweg.schema.schema import Schema
 
     check_table_output(output, model, data)
     fitted: Any = thalweg.load(model)

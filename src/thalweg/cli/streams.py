@@ -8,15 +8,15 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
-from thalweg.atomic import atomic_writer
-from thalweg.errors import InputError
+from thalweg.core.errors import InputError
+from thalweg.disk.atomic import atomic_writer
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from thalweg.data.schema import Schema
-    from thalweg.data.table import Table
     from thalweg.queries.model import TableDensity
+    from thalweg.schema.schema import Schema
+    from thalweg.tables.table import Table
 
 SPLITS = ("train", "valid", "test")
 _NOT_WRITTEN = {".tsv", ".json", ".jsonl", ".npy", ".npz", ".arff", ".xls", ".ods", ".zip", ".bz2", ".xz", ".pq"}
@@ -34,13 +34,13 @@ def read_data(data: str, split: str, schema: "Schema | None" = None, **reading: 
 
 
 def read_model(path: Path, device: str | None) -> "TableDensity":
-    from thalweg import storage
+    from thalweg.core import storage
     from thalweg.queries.model import TableDensity
 
     stored = storage.read(path)
     with storage.refusing_damage(path):
         model = TableDensity.from_stored(stored)
-    return TableDensity(model.density.on(device or "cpu"), model.schema)
+    return TableDensity(model.density.to_device(device or "cpu"), model.schema)
 
 
 def open_question(
@@ -98,14 +98,14 @@ def is_csv(output: Path | None) -> bool:
 
 
 def write(frames: Iterable["pl.DataFrame"], output: Path | None) -> None:
-    from thalweg.data.writing import write_frames
+    from thalweg.tables.writing import write_frames
 
     with results(output) as file:
         write_frames(frames, file, output.suffix.lower() if output else "")
 
 
 def print_table(header: Iterable[str], rows: Iterable[Iterable[Any]]) -> None:
-    from thalweg.data.writing import csv_lines
+    from thalweg.tables.writing import csv_lines
 
     with results(None) as file:
         file.write(csv_lines(list(map(str, row)) for row in [header, *rows]))

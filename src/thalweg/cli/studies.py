@@ -10,7 +10,7 @@ from typer import Argument, Option
 import thalweg
 from thalweg.cli import options as o
 from thalweg.cli.streams import pairs, write
-from thalweg.errors import InputError
+from thalweg.core.errors import InputError
 
 if TYPE_CHECKING:
     from thalweg.study import Study
@@ -90,7 +90,7 @@ def report(folder: Annotated[Path, Argument(metavar="DIR", help="A folder from `
 def _publish(study: "Study", folder: Path) -> None:
     import polars as pl
 
-    from thalweg.report import ENDINGS
+    from thalweg.study.reports import ENDINGS
 
     for ending in ENDINGS:
         study.report(folder / f"report{ending}")

@@ -7,12 +7,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from thalweg.data.binary import BitRows, blocks
 from thalweg.densities.base import (
     PARTICLES,
     Density,
+    Neighbourhood,
     Proposal,
-    Screen,
     log_sum,
     require,
     require_floats,
@@ -23,7 +22,8 @@ from thalweg.kernels.nade.evaluate import row_losses
 from thalweg.kernels.nade.guesses import guess_gains
 from thalweg.kernels.nade.layout import Shape, Workspace, new_workspace
 from thalweg.kernels.nade.sample import Filters, draw
-from thalweg.kernels.threads import run_in_rounds, team_size
+from thalweg.kernels.runtime.threads import run_in_rounds, team_size
+from thalweg.rows.packed import BitRows, blocks
 
 _NATS_TO_MATTER = 2.0
 _FEWEST_CHANGES_TO_TRY, _CYCLES_TO_TRY_CHANGES = 16, 5e4
@@ -59,8 +59,8 @@ class Network:
         return np.negative(losses, out=losses)
 
     def guesses(self, rows: BitRows, threads: int) -> tuple[np.ndarray, np.ndarray]:
-        """The rows' log-probabilities, and their gains as `Screen.guesses` says."""
-        losses, out = np.empty(len(rows)), np.empty((len(rows), rows.columns), np.float32)
+        """The rows' log-probabilities, and their gains as `Neighbourhood.guesses` says."""
+        losses, out = np.empty(len(rows)), np.empty((len(rows), rows.n_bits), np.float32)
         spaces = self._workspaces(rows.recoded(self.order, self.flips), 3 * len(rows) * self.cost, threads)
 
         def part(rank: int, start: int, stop: int) -> None:
@@ -97,17 +97,17 @@ class Network:
         return self.draw(unknown, np.zeros(count, np.int64), seeds, 1, threads)[0]
 
     @classmethod
-    def averaging(cls, twins: Sequence["Network"]) -> "Network":
+    def averaging(cls, replicas: Sequence["Network"]) -> "Network":
         """The one wider network whose logits are the mean of theirs. They have the same shape and order."""
-        first, count = twins[0], len(twins)
+        first, count = replicas[0], len(replicas)
         shape = first.shape._replace(hidden=count * first.shape.hidden)
         parts = shape.split(w := np.empty(shape.size, first.w.dtype))
         for name, whole in parts.items():
-            own = [first.shape.split(twin.w)[name] for twin in twins]
+            own = [first.shape.split(replica.w)[name] for replica in replicas]
             whole[:] = np.mean(own, axis=0) if name in "Ub" else np.hstack(own) / (count if name == "V" else 1)
         return cls(shape, w, first.order, first.flips)
 
-    def on(self, device: str) -> "Network":
+    def to_device(self, device: str) -> "Network":
         return _OnGPU(self.shape, self.w, self.order, self.flips) if uses_gpu(device) else self
 
     def tensors(self, prefix: str) -> dict[str, np.ndarray]:
@@ -118,7 +118,7 @@ class Network:
     def from_tensors(cls, tensors: dict[str, np.ndarray], prefix: str, linked: np.ndarray | None) -> Self:
         shape = Shape(*map(int, tensors[f"{prefix}.shape"]))
         order, flips = tensors[f"{prefix}.order"].astype(np.int64), tensors[f"{prefix}.flips"].astype(bool)
-        require(shape.hidden >= 0 and 0 <= shape.reach < shape.columns, "a network's shape is impossible")
+        require(shape.hidden >= 0 and 0 <= shape.direct < shape.columns, "a network's shape is impossible")
         require(order.shape == flips.shape == (shape.columns,), "a column order has the wrong length")
         require(np.array_equal(np.sort(order), np.arange(shape.columns)), "a column order is not a permutation")
         if linked is not None:
@@ -150,17 +150,17 @@ class _OnGPU(Network):
 
 @dataclass(frozen=True)
 class Autoregressive(Density):
-    """A row's hash picks one of the `judges`: a small network whose training left one copy of that row out."""
+    """A row's hash picks one of the `fold_networks`: a small network whose training left one copy of that row out."""
 
     networks: tuple[Network, ...]
     shares: np.ndarray
     linked: np.ndarray | None = None
-    judges: tuple[Network, ...] = ()
+    fold_networks: tuple[Network, ...] = ()
 
     kind = "autoregressive"
 
     @property
-    def columns(self) -> int:
+    def n_bits(self) -> int:
         return self.networks[0].shape.columns
 
     @property
@@ -173,7 +173,7 @@ class Autoregressive(Density):
 
     @property
     def changes_to_try(self) -> int:
-        return int(min(self.columns, max(_FEWEST_CHANGES_TO_TRY, _CYCLES_TO_TRY_CHANGES // self.cost)))
+        return int(min(self.n_bits, max(_FEWEST_CHANGES_TO_TRY, _CYCLES_TO_TRY_CHANGES // self.cost)))
 
     def log_prob(self, rows: BitRows, threads: int) -> np.ndarray:
         result = np.empty(len(rows))
@@ -203,7 +203,7 @@ class Autoregressive(Density):
             log_weights[:, number] = weights.reshape(-1, filters, PARTICLES) + np.log(share / (filters * PARTICLES))
         return Proposal(bits, log_weights)
 
-    def screen(self, rows: BitRows, threads: int) -> Screen:
+    def neighbourhood(self, rows: BitRows, threads: int) -> Neighbourhood:
         return _MainNetworks(self, rows, threads)
 
     def thinned(self, share: float) -> Self:
@@ -211,20 +211,20 @@ class Autoregressive(Density):
         networks = tuple(self.networks[number] for number in kept)
         return replace(self, networks=networks, shares=self.shares[kept] / self.shares[kept].sum())
 
-    def on(self, device: str) -> Self:
-        return replace(self, networks=tuple(network.on(device) for network in self.networks))
+    def to_device(self, device: str) -> Self:
+        return replace(self, networks=tuple(network.to_device(device) for network in self.networks))
 
-    def impartial(self, rows: BitRows) -> Iterator[tuple[np.ndarray, Density]]:
-        if not self.judges:
-            yield from super().impartial(rows)
+    def out_of_fold(self, rows: BitRows) -> Iterator[tuple[np.ndarray, Density]]:
+        if not self.fold_networks:
+            yield from super().out_of_fold(rows)
             return
-        folds = rows.hashes() % len(self.judges)
-        for fold, judge in enumerate(self.judges):
-            yield np.flatnonzero(folds == fold), Autoregressive((judge,), np.ones(1), self.linked)
+        folds = rows.hashes() % len(self.fold_networks)
+        for fold, fold_density in enumerate(self.fold_networks):
+            yield np.flatnonzero(folds == fold), Autoregressive((fold_density,), np.ones(1), self.linked)
 
     def tensors(self) -> dict[str, np.ndarray]:
         tensors = {"shares": self.shares}
-        for prefix, networks in {"": self.networks, "judge": self.judges}.items():
+        for prefix, networks in {"": self.networks, "judge": self.fold_networks}.items():
             for number, network in enumerate(networks):
                 tensors |= network.tensors(f"{prefix}{number}")
         return tensors
@@ -236,15 +236,17 @@ class Autoregressive(Density):
             "": len(shares),
             "judge": sum(name.startswith("judge") and name.endswith(".shape") for name in tensors),
         }
-        networks, judges = (
+        networks, fold_networks = (
             tuple(Network.from_tensors(tensors, f"{prefix}{number}", linked) for number in range(count))
             for prefix, count in counts.items()
         )
-        require(len({network.shape.columns for network in networks + judges}) == 1, "the networks differ in width")
-        return cls(networks, shares, linked, judges)
+        require(
+            len({network.shape.columns for network in networks + fold_networks}) == 1, "the networks differ in width"
+        )
+        return cls(networks, shares, linked, fold_networks)
 
 
-class _MainNetworks(Screen):
+class _MainNetworks(Neighbourhood):
     """Leaves out the networks that have little part in a row. In a wide table that is most of them."""
 
     def __init__(self, density: Autoregressive, rows: BitRows, threads: int) -> None:
@@ -266,7 +268,7 @@ class _MainNetworks(Screen):
         return total + self._left_out[owners]
 
     def guesses(self, variants: BitRows, owners: np.ndarray) -> np.ndarray:
-        total, mean = np.zeros(len(variants)) - np.inf, np.zeros((len(variants), variants.columns), np.float32)
+        total, mean = np.zeros(len(variants)) - np.inf, np.zeros((len(variants), variants.n_bits), np.float32)
         for network, share, wanted in self._shares_of_work(owners):
             log_probs, gains = network.guesses(variants[wanted], self.threads)
             total[wanted] = np.logaddexp(total[wanted], log_probs + share)

@@ -7,8 +7,8 @@ from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from thalweg.data.binary import BitRows, Variables
-from thalweg.errors import InputError
+from thalweg.core.errors import InputError
+from thalweg.rows.packed import BitRows, Variables
 
 PARTICLES = 16  # in one filter
 
@@ -27,7 +27,7 @@ class Density(ABC):
 
     @property
     @abstractmethod
-    def columns(self) -> int: ...
+    def n_bits(self) -> int: ...
 
     @property
     @abstractmethod
@@ -40,15 +40,15 @@ class Density(ABC):
 
     @property
     def changes_to_try(self) -> int:
-        """How many one-cell changes of a row are worth scoring. If not all, its screen can guess at the others."""
-        return self.columns
+        """How many one-cell changes of a row are worth scoring. A `Neighbourhood` guesses at the others."""
+        return self.n_bits
 
     @cached_property
     def variables(self) -> Variables:
-        return Variables.of(self.columns, self.linked)
+        return Variables.of(self.n_bits, self.linked)
 
     def rows(self, bits: np.ndarray) -> BitRows:
-        return BitRows(bits, self.columns, None, self.linked)
+        return BitRows(bits, self.n_bits, None, self.linked)
 
     @abstractmethod
     def log_prob(self, rows: BitRows, threads: int) -> np.ndarray:
@@ -61,20 +61,20 @@ class Density(ABC):
     def propose(self, rows: BitRows, filters: int, seeds: np.ndarray, threads: int) -> Proposal:
         """A row's guesses depend on that row and its seed alone."""
 
-    def screen(self, rows: BitRows, threads: int) -> "Screen":
-        return Screen(self, rows, threads)
+    def neighbourhood(self, rows: BitRows, threads: int) -> "Neighbourhood":
+        return Neighbourhood(self, rows, threads)
 
     def thinned(self, share: float) -> Self:
         """A rougher density at about this share of the cost, if there is one."""
         return self
 
-    def on(self, device: str) -> Self:
+    def to_device(self, device: str) -> Self:
         """The same density, to be scored and sampled there."""
         if device != "cpu":
             raise InputError(f"only NADE and FVSBN take a device, and this model is a {self.kind}")
         return self
 
-    def impartial(self, rows: BitRows) -> Iterator[tuple[np.ndarray, "Density"]]:
+    def out_of_fold(self, rows: BitRows) -> Iterator[tuple[np.ndarray, "Density"]]:
         """The rows in groups, each with a density that was not trained on them, where there is one."""
         yield np.arange(len(rows)), self
 
@@ -88,7 +88,7 @@ class Density(ABC):
         """Raises ValueError or KeyError unless they fit together: kernels trust their shapes."""
 
 
-class Screen:
+class Neighbourhood:
     """Quick, perhaps rough, answers about slight variants of some rows. `owners` gives the row that each is of."""
 
     def __init__(self, density: Density, rows: BitRows, threads: int) -> None:

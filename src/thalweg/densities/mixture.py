@@ -7,12 +7,12 @@ from typing import Self
 import numpy as np
 from numpy.typing import DTypeLike
 
-from thalweg.data.binary import BitRows, blocks
 from thalweg.densities.base import PARTICLES, Density, Proposal, log_sum, require, require_floats, require_shares
 from thalweg.kernels.bits import pack_rows, words_for
 from thalweg.kernels.mixture import expectation
-from thalweg.kernels.threads import run_in_rounds, team_size
-from thalweg.kernels.views import aligned_zeros, padded_size
+from thalweg.kernels.runtime.threads import run_in_rounds, team_size
+from thalweg.kernels.runtime.views import aligned_zeros, padded_size
+from thalweg.rows.packed import BitRows, blocks
 
 
 @dataclass(frozen=True)
@@ -25,12 +25,12 @@ class Mixture(Density):
     sums_out_exactly = True
 
     @property
-    def columns(self) -> int:
+    def n_bits(self) -> int:
         return len(self.means)
 
     @property
     def cost(self) -> float:
-        return padded_size(len(self.shares), np.float64) * (3 + self.columns / 6)
+        return padded_size(len(self.shares), np.float64) * (3 + self.n_bits / 6)
 
     @cached_property
     def _log_terms(self) -> tuple[np.ndarray, np.ndarray]:
@@ -76,10 +76,10 @@ class Mixture(Density):
 
     def sample(self, count: int, rng: np.random.Generator, threads: int) -> BitRows:
         out, chosen = (
-            np.empty((count, words_for(self.columns)), np.uint64),
+            np.empty((count, words_for(self.n_bits)), np.uint64),
             rng.choice(len(self.shares), count, p=self.shares),
         )
-        for block in blocks(count, self.columns):
+        for block in blocks(count, self.n_bits):
             out[block] = self._drawn(chosen[block], rng)
         return self.rows(out)
 

@@ -6,12 +6,12 @@ from typing import Self
 
 import numpy as np
 
-from thalweg.data.binary import BitRows, blocks
 from thalweg.densities.base import PARTICLES, Density, Proposal, require, require_floats
 from thalweg.kernels.bits import pack_rows
 from thalweg.kernels.rbm import products
-from thalweg.kernels.threads import run_in_rounds, team_size
-from thalweg.kernels.views import padded_size
+from thalweg.kernels.runtime.threads import run_in_rounds, team_size
+from thalweg.kernels.runtime.views import padded_size
+from thalweg.rows.packed import BitRows, blocks
 
 MOST_HIDDEN = 23
 _LOW_UNITS = 10
@@ -34,12 +34,12 @@ class Boltzmann(Density):
     linked = None
 
     @property
-    def columns(self) -> int:
+    def n_bits(self) -> int:
         return len(self.b)
 
     @property
     def cost(self) -> float:
-        return self.columns * (5 + len(self.c) / 4) + 100 * len(self.c)
+        return self.n_bits * (5 + len(self.c) / 4) + 100 * len(self.c)
 
     def _hidden_weights(self, threads: int) -> np.ndarray:
         """The log of each hidden state's unnormalised probability: c.h + the sum over d of softplus(b_d + W_d.h).
@@ -53,7 +53,7 @@ class Boltzmann(Density):
         low_logits = np.ascontiguousarray((low @ self.W[:split]).T)
         spreads = np.abs(self.b) + np.abs(self.W).sum(axis=0)
         ceilings = np.logaddexp(0, self.b + np.maximum(self.W, 0).sum(axis=0))
-        runs = np.split(np.arange(self.columns), 1 + np.flatnonzero(np.diff(np.cumsum(ceilings) // (_LARGEST_LOG / 2))))
+        runs = np.split(np.arange(self.n_bits), 1 + np.flatnonzero(np.diff(np.cumsum(ceilings) // (_LARGEST_LOG / 2))))
         factors, weights = np.exp(low_logits.clip(max=_LARGEST_LOG)), np.empty((2 ** (units - split), size))
 
         def part(rank: int, start: int, stop: int) -> None:
@@ -69,7 +69,7 @@ class Boltzmann(Density):
                     for d in run:
                         weights[start:stop] += np.logaddexp(0, high_logits[:, d, None] + low_logits[d, :size])
 
-        cost = size * (10 + self.columns / 2)
+        cost = size * (10 + self.n_bits / 2)
         run_in_rounds(part, len(weights), cost, team_size(threads, len(weights) * cost))
         return weights.ravel()
 
@@ -87,7 +87,7 @@ class Boltzmann(Density):
 
     def log_prob(self, rows: BitRows, threads: int) -> np.ndarray:
         result = np.empty(len(rows))
-        for block in blocks(len(rows), self.columns):
+        for block in blocks(len(rows), self.n_bits):
             X = rows[block].dense().astype(np.float64)
             result[block] = X @ self.b + np.logaddexp(0, X @ self.W.T + self.c).sum(axis=1)
         return result - self.log_partition(threads)
@@ -95,8 +95,8 @@ class Boltzmann(Density):
     def sample(self, count: int, rng: np.random.Generator, threads: int) -> BitRows:
         """Exact: a hidden state from its marginal distribution, then the row given that."""
         cumulative = np.cumsum(np.exp(self._hidden_weights(threads) - self.log_partition(threads)))
-        out = np.empty((count, self.columns), np.uint8)
-        for block in blocks(count, self.columns):
+        out = np.empty((count, self.n_bits), np.uint8)
+        for block in blocks(count, self.n_bits):
             chosen = np.searchsorted(cumulative, rng.random(len(out[block])) * cumulative[-1])
             out[block] = rng.logistic(size=out[block].shape) < self.b + _states(chosen, len(self.c)) @ self.W
         return self.rows(pack_rows(out))
@@ -110,7 +110,7 @@ class Boltzmann(Density):
             means = np.where(absent, 0.5 + 0.35 * np.tanh((hidden @ self.W + self.b) / 2), known)
         bits, log_weights, count = [], [], filters * PARTICLES
         for chances, rng in zip(means, map(np.random.default_rng, seeds), strict=True):
-            guesses = rng.random((count, self.columns)) < chances
+            guesses = rng.random((count, self.n_bits)) < chances
             bits.append(pack_rows(guesses))
             log_weights.append(-np.log(np.where(guesses, chances, 1 - chances)).sum(axis=1) - np.log(count))
         shape, particles = (len(rows), 1, filters, PARTICLES), np.concatenate(bits)

@@ -12,14 +12,14 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import ArrayLike
 
+from thalweg.core.errors import InputError, check_count, check_range
+from thalweg.core.problem import Meter, Point, Problem
+from thalweg.core.protocols import Objective
+from thalweg.core.result import Iterate, Result, Status, Stop
 from thalweg.driver.monitor import History, Monitor
-from thalweg.errors import InputError, check_count, check_range
 from thalweg.methods.base import Method, State
 from thalweg.methods.catalogue import name_of, resolve
 from thalweg.objectives.function import as_objective
-from thalweg.problem import Meter, Point, Problem
-from thalweg.protocols import Objective
-from thalweg.result import Iterate, Result, Status, Stop
 from thalweg.stopping import Rule
 
 _SECONDS_AFTER_INTERRUPT = 1.0  # a pass of gradients that costs less leaves time to evaluate the last point

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from thalweg.core.problem import Meter
+from thalweg.core.protocols import Objective
+from thalweg.core.result import Iterate, Record, Status, Stop
 from thalweg.kernels.algebra import dot, largest
 from thalweg.methods.base import State
-from thalweg.problem import Meter
-from thalweg.protocols import Objective
-from thalweg.result import Iterate, Record, Status, Stop
 
 _DEFAULT_TOLERANCE = {np.dtype(np.float64): 1e-7, np.dtype(np.float32): 1e-5}
 _ROWS_FOR_A_GLANCE = 128

@@ -2,8 +2,8 @@
 
 import os
 
-from thalweg import storage
-from thalweg.errors import InputError
+from thalweg.core import storage
+from thalweg.core.errors import InputError
 from thalweg.estimators.autoregressive import FVSBN, NADE
 from thalweg.estimators.base import Estimator
 from thalweg.estimators.baselines import RBM, BernoulliMixture, IndependentBernoulli

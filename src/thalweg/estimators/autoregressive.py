@@ -8,25 +8,27 @@ from typing import Any, Self
 
 import numpy as np
 
-from thalweg import objectives, storage
-from thalweg.data.binary import BitRows
+from thalweg import objectives
+from thalweg.core import storage
+from thalweg.core.errors import InputError, check_count, check_range
+from thalweg.core.protocols import float_type
 from thalweg.densities.autoregressive import Autoregressive, Network
-from thalweg.errors import InputError, check_count, check_range
 from thalweg.estimators.base import one_more_pass, seed_from
 from thalweg.estimators.density import Fit, ValidatedEstimator
+from thalweg.fitting.checkpoints import Checkpoints
+from thalweg.fitting.missing import Splits, filled_independently
+from thalweg.fitting.nade import EFFORTS, FixedSettings, default_direct, fit_nade
+from thalweg.fitting.networks import Trainer
+from thalweg.fitting.orders import KINDS, column_order
+from thalweg.fitting.session import Session
 from thalweg.gpu import uses_gpu
 from thalweg.kernels.nade.layout import Shape
 from thalweg.methods import Adam, Auto, Method
 from thalweg.methods.catalogue import name_of, resolve
 from thalweg.objectives.compiled import check_size
-from thalweg.protocols import float_type
 from thalweg.queries.completions import posterior_draws
-from thalweg.search.checkpoints import Checkpoints
-from thalweg.search.missing import Splits, filled_independently
-from thalweg.search.nade import EFFORTS, Wishes, direct_reach, fit_nade
-from thalweg.search.networks import Trainer
-from thalweg.search.orders import KINDS, column_order
-from thalweg.search.session import Session
+from thalweg.rows.packed import BitRows
+from thalweg.schema.encoding import encode
 
 _ONLINE_HIDDEN = 128
 
@@ -45,10 +47,10 @@ class _AutoregressiveEstimator(ValidatedEstimator):
 
     @abstractmethod
     def _structure(self, columns: int) -> dict[str, Any]:
-        """`hidden`, `reach` and `networks`, as `Wishes` takes them."""
+        """`hidden`, `reach` and `networks`, as `FixedSettings` takes them."""
 
-    def _wishes(self, rows: BitRows) -> Wishes:
-        columns, variables = rows.columns, len(rows.variables())
+    def _fixed_settings(self, rows: BitRows) -> FixedSettings:
+        columns, variables = rows.n_bits, len(rows.variables())
         if self.effort not in EFFORTS:
             raise InputError(f"effort must be one of {', '.join(EFFORTS)}, not {self.effort!r}")
         check_range("l1", self.l1 or 0, 0, ends="[)")
@@ -62,10 +64,10 @@ class _AutoregressiveEstimator(ValidatedEstimator):
             )
         common = {"l1": self.l1, "l2": self.l2, "max_passes": self.max_passes, "refit": self.refit}
         common["timed"] = self.max_seconds is not None
-        wishes = Wishes(self.effort, order=order, **common, **self._structure(columns))  # type: ignore[arg-type]
-        shape = Shape(columns, wishes.hidden or 0, wishes.reach)
+        fixed = FixedSettings(self.effort, order=order, **common, **self._structure(columns))  # type: ignore[arg-type]
+        shape = Shape(columns, fixed.hidden or 0, fixed.direct)
         check_size(f"{columns:,} columns with these settings", shape.size, shape.hidden)
-        return wishes
+        return fixed
 
     def _chosen_method(self) -> Method | None:
         method = resolve(self.method)
@@ -77,7 +79,7 @@ class _AutoregressiveEstimator(ValidatedEstimator):
         return super()._seed(rows)
 
     def _check(self, rows: BitRows) -> None:
-        self._wishes(rows)
+        self._fixed_settings(rows)
         self._chosen_method()
         uses_gpu(self.device)
 
@@ -89,7 +91,7 @@ class _AutoregressiveEstimator(ValidatedEstimator):
         trainer = Trainer(
             data.train, data.valid, session, seed, dtype, method, self.patience, data.redraws, self.device
         )
-        fitted = fit_nade(trainer, self._wishes(data.train), data.hashes)
+        fitted = fit_nade(trainer, self._fixed_settings(data.train), data.hashes)
         self.__dict__.pop("_online", None)
         report = {"method": name_of(method) if method else "adam", **fitted.chosen}
         return fitted.density, fitted.best.status, fitted.best.trace, report
@@ -101,13 +103,13 @@ class _AutoregressiveEstimator(ValidatedEstimator):
         """
         known: Any = getattr(self, "density_", None)
         rows, schema = (
-            (self.schema_.encode(self._model().table(X)).rows, self.schema_) if known else self._training_rows(X)
+            (encode(self.schema_, self._model().table(X)).rows, self.schema_) if known else self._training_rows(X)
         )
-        wishes, seed = self._wishes(rows), seed_from(self.random_state)
+        fixed, seed = self._fixed_settings(rows), seed_from(self.random_state)
         if rows.missing is not None:
             rng = np.random.default_rng(seed)
             rows = posterior_draws(known, rows, 1, rng, self._threads()) if known else filled_independently(rows, rng)
-        density = known or self._blank(rows, wishes, seed)
+        density = known or self._blank(rows, fixed, seed)
         method, results = self._chosen_method() or Adam(step=0.003), []
         for network, last in zip(
             density.networks, vars(self).get("_online") or [None] * len(density.networks), strict=True
@@ -120,12 +122,12 @@ class _AutoregressiveEstimator(ValidatedEstimator):
             replace(network, w=result.x) for network, result in zip(density.networks, results, strict=True)
         )
         self._online, report = results, {"status": str(results[0].status), "method": results[0].method}
-        return self._adopt(replace(density, networks=networks, judges=()), schema, report)
+        return self._adopt(replace(density, networks=networks, fold_networks=()), schema, report)
 
-    def _blank(self, rows: BitRows, wishes: Wishes, seed: int) -> Autoregressive:
-        order = column_order(wishes.order or "file", rows, np.random.default_rng(seed))
-        shape = Shape(rows.columns, _ONLINE_HIDDEN if wishes.hidden is None else wishes.hidden, wishes.reach)
-        network = Network(shape, np.empty(0, float_type(self.dtype)), order, np.zeros(rows.columns, bool))
+    def _blank(self, rows: BitRows, fixed: FixedSettings, seed: int) -> Autoregressive:
+        order = column_order(fixed.order or "file", rows, np.random.default_rng(seed))
+        shape = Shape(rows.n_bits, _ONLINE_HIDDEN if fixed.hidden is None else fixed.hidden, fixed.direct)
+        network = Network(shape, np.empty(0, float_type(self.dtype)), order, np.zeros(rows.n_bits, bool))
         return Autoregressive((network,), np.ones(1), rows.linked)
 
 
@@ -211,11 +213,11 @@ class NADE(_AutoregressiveEstimator):
         if not isinstance(self.direct, bool | np.bool_):
             check_count("direct", self.direct, 0)
         reach = (
-            direct_reach(columns)
+            default_direct(columns)
             if self.direct is True or self.direct is np.True_
             else min(int(self.direct), columns - 1)
         )
-        return {"hidden": self.hidden and int(self.hidden), "reach": reach, "networks": self.networks}
+        return {"hidden": self.hidden and int(self.hidden), "direct": reach, "networks": self.networks}
 
 
 @dataclass(eq=False, repr=False)
@@ -246,4 +248,4 @@ class FVSBN(_AutoregressiveEstimator):
     scheduler: Any = None
 
     def _structure(self, columns: int) -> dict[str, Any]:
-        return {"hidden": 0, "reach": columns - 1, "networks": 1}
+        return {"hidden": 0, "direct": columns - 1, "networks": 1}

@@ -12,15 +12,15 @@ import numpy as np
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_is_fitted
 
-import thalweg
-from thalweg import storage
+from thalweg.core import storage
+from thalweg.core.errors import InputError, check_range
+from thalweg.core.problem import Meter, Problem
+from thalweg.core.protocols import Objective
+from thalweg.core.result import Result, Status
+from thalweg.core.version import VERSION
 from thalweg.driver import minimize
-from thalweg.errors import InputError, check_range
 from thalweg.estimators.settings import decode_all, encode_all
 from thalweg.methods import Method
-from thalweg.problem import Meter, Problem
-from thalweg.protocols import Objective
-from thalweg.result import Result, Status
 
 log = logging.getLogger("thalweg")
 
@@ -78,7 +78,7 @@ class Estimator(BaseEstimator, ABC):
         learned, tensors = self._stored()
         kind = next(base for base in type(self).__mro__ if base.__module__.startswith("thalweg."))
         settings = {name: getattr(self, name) for name in kind._get_param_names() if name not in _OF_THE_MACHINE}  # type: ignore[attr-defined]
-        about = {"model": kind.__name__, "settings": encode_all(settings), "version": thalweg.__version__}
+        about = {"model": kind.__name__, "settings": encode_all(settings), "version": VERSION}
         storage.write(path, storage.Stored(about | learned, tensors))
 
     @classmethod

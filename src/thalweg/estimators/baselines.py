@@ -4,16 +4,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from thalweg.data.binary import BitRows
+from thalweg.core.errors import InputError, check_count, check_range
+from thalweg.core.result import Status
 from thalweg.densities.rbm import MOST_HIDDEN
-from thalweg.errors import InputError, check_count, check_range
 from thalweg.estimators.density import DensityEstimator, Fit, ValidatedEstimator
+from thalweg.fitting.missing import Splits
+from thalweg.fitting.mixture import fit_mixture, independent_columns
+from thalweg.fitting.rbm import fit_rbm
+from thalweg.fitting.session import Session
 from thalweg.objectives.compiled import check_size
-from thalweg.result import Status
-from thalweg.search.missing import Splits
-from thalweg.search.mixture import fit_mixture, independent_columns
-from thalweg.search.rbm import fit_rbm
-from thalweg.search.session import Session
+from thalweg.rows.packed import BitRows
 
 
 @dataclass(eq=False, repr=False)
@@ -61,7 +61,7 @@ class BernoulliMixture(ValidatedEstimator):
     def _check(self, rows: BitRows) -> None:
         if self.components is not None:
             check_count("components", self.components)
-            check_size(f"{self.components:,} components", self.components * (rows.columns + 1))
+            check_size(f"{self.components:,} components", self.components * (rows.n_bits + 1))
         if self.prior is not None:
             check_range("prior", self.prior, 0)
 

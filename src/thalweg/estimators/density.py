@@ -9,19 +9,22 @@ import numpy as np
 from sklearn.base import DensityMixin
 from sklearn.utils.validation import check_is_fitted
 
-from thalweg import densities, storage
-from thalweg.data.binary import BitRows
-from thalweg.data.frames import as_table, in_form, like_training_rows, with_cells
-from thalweg.data.inference import infer_schema
-from thalweg.data.schema import Schema
-from thalweg.errors import InputError, check_count, check_range
+from thalweg import densities
+from thalweg.core import storage
+from thalweg.core.errors import InputError, check_count, check_range
+from thalweg.core.result import Record, Status
+from thalweg.core.workers import connected, thread_count
 from thalweg.estimators.base import Estimator, held_out_rows, log, seed_from
-from thalweg.kernels.threads import thread_count
+from thalweg.fitting.missing import Splits, completed
+from thalweg.fitting.session import Session
 from thalweg.queries.model import TableDensity
-from thalweg.result import Record, Status
-from thalweg.search.missing import Splits, completed
-from thalweg.search.session import Session
-from thalweg.workers import connected
+from thalweg.rows.packed import BitRows
+from thalweg.schema.encoding import encode
+from thalweg.schema.frame_types import like_training_rows
+from thalweg.schema.inference import infer_schema
+from thalweg.schema.schema import Schema
+from thalweg.tables.frames import in_form, with_cells
+from thalweg.tables.opening import as_table
 
 Fit = tuple[densities.Density, Status, list[Record], dict[str, Any]]
 
@@ -52,11 +55,11 @@ class DensityEstimator(DensityMixin, Estimator):
         schema = infer_schema(table, self.columns, self.missing)
         if getattr(self, "verbose", False):
             print(f"{table.source}: {schema}", file=sys.stderr)
-        return schema.encode(table).rows, schema
+        return encode(schema, table).rows, schema
 
     def _model(self) -> TableDensity:
         check_is_fitted(self)
-        return TableDensity(self.density_.on(getattr(self, "device", "cpu")), self.schema_)
+        return TableDensity(self.density_.to_device(getattr(self, "device", "cpu")), self.schema_)
 
     def _threads(self) -> int:
         return thread_count(self.n_jobs)
@@ -187,7 +190,7 @@ class ValidatedEstimator(DensityEstimator):
         After Ctrl-C the model is the best so far, and `report_["status"]` says "interrupted".
         """
         rows, schema = self._training_rows(X)
-        valid = None if X_val is None else schema.encode(as_table(X_val, "X_val", schema.names, schema.form)).rows
+        valid = None if X_val is None else encode(schema, as_table(X_val, "X_val", schema.names, schema.form)).rows
         return self.fit_rows(rows, valid, schema)
 
     def fit_rows(self, train: BitRows, valid: BitRows | None, schema: Schema) -> Self:

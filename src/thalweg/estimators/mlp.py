@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from thalweg import objectives
+from thalweg.core.result import Iterate, Result
 from thalweg.driver import minimize
 from thalweg.estimators.supervised import SupervisedEstimator, spread_of
 from thalweg.estimators.tasks import Classifier, Regressor
 from thalweg.methods import Method
 from thalweg.objectives.supervised import Supervised
-from thalweg.result import Iterate, Result
 
 _EPOCHS_WITHOUT_GAIN = 10
 _LEAST_GAIN = 1e-4

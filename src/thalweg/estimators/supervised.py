@@ -13,21 +13,21 @@ from sklearn.preprocessing import MaxAbsScaler, StandardScaler
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from thalweg import storage
-from thalweg.data.design import Design, marked_examples, numbers_of
-from thalweg.data.features import as_row_weights
-from thalweg.data.frames import as_table
-from thalweg.data.table import Table
+from thalweg.core import storage
+from thalweg.core.errors import InputError
+from thalweg.core.result import Result, Status
 from thalweg.densities.base import require, require_floats
 from thalweg.driver import minimize
-from thalweg.errors import InputError
 from thalweg.estimators.base import Estimator, log, one_more_pass, seed_from
 from thalweg.estimators.settings import encode
 from thalweg.methods import Adam, Auto, Method
 from thalweg.methods.auto import FEWEST_ROWS_FOR_ADAM
 from thalweg.methods.catalogue import resolve
 from thalweg.objectives.supervised import Supervised
-from thalweg.result import Result, Status
+from thalweg.rows.features import as_row_weights
+from thalweg.schema.design import Design, marked_examples, numbers_of
+from thalweg.tables.opening import as_table
+from thalweg.tables.table import Table
 
 _ARRAYS: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
 _MOST_CELLS_TO_MERGE = 100_000

@@ -8,9 +8,9 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 
-from thalweg.data.features import class_numbers
-from thalweg.errors import InputError
+from thalweg.core.errors import InputError
 from thalweg.estimators.supervised import SupervisedEstimator
+from thalweg.rows.features import class_numbers
 
 
 class Classifier(ClassifierMixin, SupervisedEstimator):

@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from thalweg.errors import InputError, require_extra
+from thalweg.core.errors import InputError, require_extra
 
 
 def uses_gpu(device: Any) -> bool:

@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from triton import cdiv, next_power_of_2
 
-from thalweg.data.binary import BitRows, blocks
-from thalweg.errors import InputError
+from thalweg.core.errors import InputError
+from thalweg.core.protocols import Rows
 from thalweg.gpu import kernels, torch_device
 from thalweg.kernels.bits import pack_rows
 from thalweg.kernels.nade.layout import Shape, b_start
-from thalweg.protocols import Rows
+from thalweg.rows.packed import BitRows, blocks
 
 TILE = {"ROWS": 32, "UNITS": 64}
 BLOCK = {"ROWS": 64, "COLUMNS": 32}
@@ -31,7 +31,7 @@ def _empty(*shape: int) -> Any:
 def _closed(rows: BitRows) -> np.ndarray:
     """The bits that come after the 1 of their variable."""
     closed, variables = np.zeros_like(rows.bits), rows.variables()
-    for block in blocks(len(rows), rows.columns) if rows.linked is not None else ():
+    for block in blocks(len(rows), rows.n_bits) if rows.linked is not None else ():
         before = np.cumsum(dense := rows[block].dense(), axis=1, dtype=np.int32) - dense
         closed[block] = pack_rows(before > before[:, variables.starts[variables.owners]])
     return closed

@@ -5,10 +5,10 @@ These stand in for BLAS, whose idle threads spin and take cores from the kernels
 
 import numpy as np
 
-from thalweg.kernels.jit import inline, kernel, routine
-from thalweg.kernels.threads import meet, share
-from thalweg.kernels.vector import if_less, total
-from thalweg.kernels.views import span, width, zero
+from thalweg.kernels.runtime.jit import inline, kernel, routine
+from thalweg.kernels.runtime.threads import meet, share
+from thalweg.kernels.runtime.vector import if_less, total
+from thalweg.kernels.runtime.views import span, width, zero
 
 _BLOCK = 1 << 15
 _VECTORS_PER_SUM = 64  # partial sums move to float64 this often, so float32 loses nothing to long vectors

@@ -3,7 +3,7 @@
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from thalweg.kernels.jit import inline, kernel, routine
+from thalweg.kernels.runtime.jit import inline, kernel, routine
 
 ONE = np.uint64(1)
 _ROWS_AT_ONCE = 8192  # bounds the temporary copy

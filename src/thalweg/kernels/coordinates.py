@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from thalweg.kernels.jit import kernel
+from thalweg.kernels.runtime.jit import kernel
+from thalweg.kernels.runtime.views import padded_size
 from thalweg.kernels.sweep import shrunk
-from thalweg.kernels.views import padded_size
 
 _MOST_HALVINGS = 30
 FINISHED, SPENT, DIVERGED = range(3)

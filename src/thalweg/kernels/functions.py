@@ -6,8 +6,8 @@ from typing import Any
 from numba import types
 from numba.extending import overload
 
-from thalweg.kernels.jit import OPTIONS, inline
-from thalweg.kernels.vector import Vector, filled, if_less, is_single, low_bits_as_exponent
+from thalweg.kernels.runtime.jit import OPTIONS, inline
+from thalweg.kernels.runtime.vector import Vector, filled, if_less, is_single, low_bits_as_exponent
 
 _LOG2_E = 1 / math.log(2)
 _LN2_HIGH = 0.693359375  # few bits, so its product with a whole number is exact

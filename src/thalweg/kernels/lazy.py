@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from thalweg.kernels.jit import kernel, routine
 from thalweg.kernels.linear import BLOCK, Model, add_weights, differentiate, fetch_row, row_derivative, row_scores
+from thalweg.kernels.runtime.jit import kernel, routine
+from thalweg.kernels.runtime.threads import meet, share
+from thalweg.kernels.runtime.views import span, width
 from thalweg.kernels.sweep import Plan, shrunk
-from thalweg.kernels.threads import meet, share
-from thalweg.kernels.views import span, width
 
 PLAIN, SVRG, SAG, SAGA = range(4)
 _SMALLEST_SCALE = 1e-2  # below it, the folded form would lose digits

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from thalweg.kernels.functions import exp, softplus_and_sigmoid
-from thalweg.kernels.jit import inline, kernel, routine
-from thalweg.kernels.machine import prefetch
 from thalweg.kernels.matrix import add_row, entries, entry, fetch, row_dot
-from thalweg.kernels.vector import Vector, if_less, total
-from thalweg.kernels.views import padded, span, width, zero
+from thalweg.kernels.runtime.jit import inline, kernel, routine
+from thalweg.kernels.runtime.machine import prefetch
+from thalweg.kernels.runtime.vector import Vector, if_less, total
+from thalweg.kernels.runtime.views import padded, span, width, zero
 
 LOSSES = ("square", "hinge", "squared_hinge", "logistic", "multinomial")
 SQUARE, HINGE, SQUARED_HINGE, LOGISTIC, MULTINOMIAL = range(5)

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from thalweg.kernels.coordinates import Terms
-from thalweg.kernels.jit import kernel, routine
 from thalweg.kernels.linear import BLOCK, MULTINOMIAL, Model, differentiate
+from thalweg.kernels.runtime.jit import kernel, routine
 
 
 class Cache(NamedTuple):

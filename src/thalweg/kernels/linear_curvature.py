@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from thalweg.kernels.jit import inline, kernel
 from thalweg.kernels.linear import BLOCK, MULTINOMIAL, Model, add_rows, differentiate, predict
 from thalweg.kernels.matrix import add_tail, entries, entry
+from thalweg.kernels.runtime.jit import inline, kernel
 
 
 @kernel

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.extending import overload
 
-from thalweg.kernels.jit import OPTIONS
-from thalweg.kernels.machine import prefetch
-from thalweg.kernels.vector import total
-from thalweg.kernels.views import span, zero
+from thalweg.kernels.runtime.jit import OPTIONS
+from thalweg.kernels.runtime.machine import prefetch
+from thalweg.kernels.runtime.vector import total
+from thalweg.kernels.runtime.views import span, zero
 
 
 class SparseRows(NamedTuple):

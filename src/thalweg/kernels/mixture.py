@@ -6,9 +6,9 @@ import numpy as np
 
 from thalweg.kernels.bits import pop_lowest
 from thalweg.kernels.functions import exp
-from thalweg.kernels.jit import kernel
-from thalweg.kernels.vector import if_less, total
-from thalweg.kernels.views import padded, width, zero
+from thalweg.kernels.runtime.jit import kernel
+from thalweg.kernels.runtime.vector import if_less, total
+from thalweg.kernels.runtime.views import padded, width, zero
 
 
 @kernel

@@ -5,14 +5,14 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
-from thalweg.kernels.blas import multiply
 from thalweg.kernels.functions import sigmoid
-from thalweg.kernels.jit import inline, kernel, routine
 from thalweg.kernels.linear import Model, differentiate
 from thalweg.kernels.linear_curvature import bend_scores
 from thalweg.kernels.matrix import add_row
-from thalweg.kernels.vector import Vector, filled, if_less
-from thalweg.kernels.views import padded, span, width, zero
+from thalweg.kernels.runtime.blas import multiply
+from thalweg.kernels.runtime.jit import inline, kernel, routine
+from thalweg.kernels.runtime.vector import Vector, filled, if_less
+from thalweg.kernels.runtime.views import padded, span, width, zero
 
 ACTIVATIONS = ("relu", "tanh", "sigmoid")
 RELU, TANH, SIGMOID = range(3)

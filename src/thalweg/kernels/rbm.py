@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from thalweg.kernels.jit import kernel
-from thalweg.kernels.views import padded, width, zero
+from thalweg.kernels.runtime.jit import kernel
+from thalweg.kernels.runtime.views import padded, width, zero
 
 
 @kernel

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from thalweg.kernels.jit import inline
-from thalweg.kernels.vector import Vector, sqrt
+from thalweg.kernels.runtime.jit import inline
+from thalweg.kernels.runtime.vector import Vector, sqrt
 
 Outcome = tuple[Vector, Vector, Vector, Vector]
 

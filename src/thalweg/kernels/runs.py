@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from thalweg.kernels.jit import kernel
+from thalweg.kernels.runtime.jit import kernel
 
 
 @kernel

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from thalweg.kernels.jit import kernel
-from thalweg.kernels.vector import if_less, total
-from thalweg.kernels.views import span
+from thalweg.kernels.runtime.jit import kernel
+from thalweg.kernels.runtime.vector import if_less, total
+from thalweg.kernels.runtime.views import span
 
 
 @kernel

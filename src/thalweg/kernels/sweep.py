@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from thalweg.kernels.jit import inline, kernel
 from thalweg.kernels.rules import Rule
-from thalweg.kernels.threads import meet, share
-from thalweg.kernels.vector import Vector, filled, if_less
-from thalweg.kernels.views import DOTS, span, width
+from thalweg.kernels.runtime.jit import inline, kernel
+from thalweg.kernels.runtime.threads import meet, share
+from thalweg.kernels.runtime.vector import Vector, filled, if_less
+from thalweg.kernels.runtime.views import DOTS, span, width
 
 
 class Buffers(NamedTuple):

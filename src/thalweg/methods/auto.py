@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
+from thalweg.core.protocols import IsLinear, Objective
 from thalweg.methods.base import Choice, Method
 from thalweg.methods.newton import Newton
 from thalweg.methods.quasi_newton import LBFGS
 from thalweg.methods.stochastic import Adam
 from thalweg.methods.whitening import WhitenedLBFGS, whitening_pays
-from thalweg.protocols import IsLinear, Objective
 
 FEWEST_ROWS_FOR_ADAM = 1000
 

@@ -7,11 +7,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from thalweg.errors import InputError, check_count, check_range
+from thalweg.core.errors import InputError, check_count, check_range
+from thalweg.core.problem import Point, Problem
+from thalweg.core.protocols import Objective
+from thalweg.core.result import Stop
 from thalweg.methods.spaces import Space
-from thalweg.problem import Point, Problem
-from thalweg.protocols import Objective
-from thalweg.result import Stop
 
 
 @dataclass(kw_only=True)

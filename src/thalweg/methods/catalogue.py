@@ -3,7 +3,7 @@
 import difflib
 from typing import NamedTuple
 
-from thalweg.errors import InputError
+from thalweg.core.errors import InputError
 from thalweg.methods.auto import Auto
 from thalweg.methods.base import Method
 from thalweg.methods.coordinate import BlockCoordinateDescent, CoordinateDescent, CoordinateNewton

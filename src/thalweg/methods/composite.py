@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from thalweg.errors import check_range
+from thalweg.core.errors import check_range
+from thalweg.core.problem import Problem
+from thalweg.core.protocols import Objective
 from thalweg.methods.base import Method, State
-from thalweg.problem import Problem
-from thalweg.protocols import Objective
 
 
 @dataclass(kw_only=True)

@@ -7,17 +7,17 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from thalweg.errors import check_count, check_range
+from thalweg.core.errors import check_count, check_range
+from thalweg.core.problem import Problem
+from thalweg.core.protocols import HasCoordinates, Objective
+from thalweg.core.result import Status, Stop
 from thalweg.kernels.algebra import largest
 from thalweg.kernels.coordinates import DIVERGED, FINISHED, Cached, Descent, Groups, Terms, descend, new_terms
-from thalweg.kernels.jit import pointer_to
-from thalweg.kernels.threads import COST_BETWEEN_INTERRUPTS
+from thalweg.kernels.runtime.jit import pointer_to
+from thalweg.kernels.runtime.threads import COST_BETWEEN_INTERRUPTS
 from thalweg.methods.base import Method, State, check_step
 from thalweg.methods.descent import Progress
 from thalweg.methods.spaces import STEPS, Space
-from thalweg.problem import Problem
-from thalweg.protocols import HasCoordinates, Objective
-from thalweg.result import Status, Stop
 
 _DAMPING = 1e-4
 _DEARER_THAN_A_GRADIENT = 100  # cell for cell, with its moves

@@ -7,9 +7,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from thalweg.core.problem import Point, Problem
 from thalweg.kernels.algebra import dot, largest
 from thalweg.methods.base import Method, State
-from thalweg.problem import Point, Problem
 
 
 @dataclass

@@ -7,7 +7,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from thalweg.errors import check_count, check_range
+from thalweg.core.errors import check_count, check_range
+from thalweg.core.problem import Point, Problem
 from thalweg.kernels.algebra import dot, moved
 from thalweg.kernels.signs import rprop
 from thalweg.methods.base import check_step
@@ -15,7 +16,6 @@ from thalweg.methods.descent import Descent, steepest
 from thalweg.methods.line_search import backtrack, improves, step_along, strong_wolfe
 from thalweg.methods.schedules import Constant, Schedule
 from thalweg.methods.spaces import BOLD_DRIVER, MOMENTA, STEPS, Space
-from thalweg.problem import Point, Problem
 
 
 @dataclass(frozen=True, kw_only=True)

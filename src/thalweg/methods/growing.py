@@ -8,7 +8,9 @@ from typing import Literal
 
 import numpy as np
 
-from thalweg.errors import InputError, check_count, check_range
+from thalweg.core.errors import InputError, check_count, check_range
+from thalweg.core.problem import Point, Problem
+from thalweg.core.result import Status, Stop
 from thalweg.kernels.algebra import dot
 from thalweg.kernels.signs import keep_significant
 from thalweg.methods.base import check_rows, check_step, rows_from
@@ -17,8 +19,6 @@ from thalweg.methods.line_search import backtrack, step_along
 from thalweg.methods.quasi_newton import LBFGS
 from thalweg.methods.sampled import Sampled, SampledState
 from thalweg.methods.spaces import STEPS, Space
-from thalweg.problem import Point, Problem
-from thalweg.result import Status, Stop
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,7 +57,7 @@ class DIBGD(Sampled):
         memory, size = state.memory, state.memory.size
         whole = size == problem.n_rows
         tested = self.statistical_stop or not whole
-        batch = problem.on(None if whole else memory.order[:size], with_variance=tested)
+        batch = problem.restricted_to(None if whole else memory.order[:size], with_variance=tested)
         point = memory.point = memory.point or batch.evaluate(state.x)
         direction, first_step = (-point.slope, self.step) if self.step else steepest(problem, point)
         passing = live = 1.0
@@ -117,7 +117,7 @@ class DynamicSampling(Sampled):
         memory, size = state.memory, min(problem.n_rows, math.ceil(state.memory.size))
         whole = size == problem.n_rows
         batch = problem.sample(size, problem.rng(state.steps))
-        testing = batch.on(batch.rows, with_variance=self.test == "norm" and not whole)
+        testing = batch.restricted_to(batch.rows, with_variance=self.test == "norm" and not whole)
         point = memory.point = memory.point or testing.evaluate(state.x)
         if not point.is_finite:
             raise Stop(Status.DIVERGED)

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from thalweg.core.problem import Point, Problem
+from thalweg.core.result import Status, Stop
 from thalweg.kernels.algebra import dot, moved
-from thalweg.problem import Point, Problem
-from thalweg.result import Status, Stop
 
 SUFFICIENT = 1e-4  # share of the predicted decrease that a step must bring
 _MOST_TRIALS = 50

@@ -10,15 +10,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from thalweg.errors import check_count, check_range
+from thalweg.core.errors import check_count, check_range
+from thalweg.core.problem import Point, Problem
+from thalweg.core.protocols import HasMoments, Objective, Product
 from thalweg.kernels.algebra import dot, moved
 from thalweg.methods.base import check_memory, check_rows, check_step, rows_from
 from thalweg.methods.descent import Descent, steepest
 from thalweg.methods.line_search import backtrack, rounding_noise, step_along
 from thalweg.methods.spaces import Space
 from thalweg.methods.whitening import Cholesky, inverse_roots
-from thalweg.problem import Point, Problem
-from thalweg.protocols import HasMoments, Objective, Product
 
 
 class Approximation(NamedTuple):
@@ -196,7 +196,7 @@ class HessianFree(Descent):
         metric = problem.precondition(np.ones_like(point.x))
         scaling, damping = metric, memory.damping / metric
         if isinstance(problem.objective, HasMoments):
-            spread = batch.on(batch.rows, with_variance=True).evaluate(point.x)
+            spread = batch.restricted_to(batch.rows, with_variance=True).evaluate(point.x)
             scaling = metric * (metric * (spread.variance + spread.gradient**2) + memory.damping) ** -0.75
         guess = None if memory.guess is None or free is not None else 0.95 * memory.guess
         product = _restricted(lambda v: undamped(v) + damping * v, free)

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from thalweg.errors import check_count
+from thalweg.core.errors import check_count
+from thalweg.core.problem import Point, Problem
 from thalweg.kernels.algebra import dot, store_pair, two_loop
-from thalweg.kernels.threads import new_barrier, run_team, team_size
+from thalweg.kernels.runtime.threads import new_barrier, run_team, team_size
 from thalweg.methods.descent import Descent, steepest
 from thalweg.methods.line_search import strong_wolfe
-from thalweg.problem import Point, Problem
 
 
 class CurvaturePairs:

@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from thalweg.core.problem import Problem
+from thalweg.core.protocols import Compiled, IsLinear, Objective
 from thalweg.kernels import lazy, rules
-from thalweg.kernels.jit import pointer_to
+from thalweg.kernels.runtime.jit import pointer_to
+from thalweg.kernels.runtime.threads import COST_BETWEEN_INTERRUPTS, new_barrier, run_team, team_size
+from thalweg.kernels.runtime.views import DOTS, aligned_zeros
 from thalweg.kernels.sweep import Buffers, Plan, fused_sweep, shrunk, sweep, update_for
-from thalweg.kernels.threads import COST_BETWEEN_INTERRUPTS, new_barrier, run_team, team_size
-from thalweg.kernels.views import DOTS, aligned_zeros
-from thalweg.problem import Problem
-from thalweg.protocols import Compiled, IsLinear, Objective
 
 _COST_WORTH_A_MEMBER = 20_000  # per batch; a spinning barrier is far cheaper than waking a thread
 _MOST_UPDATES, _UPDATES_ON_A_DEVICE = 1 << 16, 500

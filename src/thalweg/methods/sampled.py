@@ -7,10 +7,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from thalweg.core.problem import Point, Problem
+from thalweg.core.protocols import Objective
+from thalweg.core.result import Status, Stop
 from thalweg.methods.base import Method, State, require_rows
-from thalweg.problem import Point, Problem
-from thalweg.protocols import Objective
-from thalweg.result import Status, Stop
 
 
 @dataclass(kw_only=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from thalweg.errors import check_range
+from thalweg.core.errors import check_range
 
 Schedule = Callable[[np.ndarray], np.ndarray]
 

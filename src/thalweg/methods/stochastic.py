@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from thalweg.errors import InputError, check_range
+from thalweg.core.errors import InputError, check_range
+from thalweg.core.problem import Problem
+from thalweg.core.protocols import Objective
 from thalweg.kernels import rules
 from thalweg.methods.base import require_rows
 from thalweg.methods.runners import Runner, runner_for
 from thalweg.methods.schedules import Constant, InverseTime, Schedule
 from thalweg.methods.spaces import BATCH_SHARES, HOLDS, MOMENTA, STEPS, Space
 from thalweg.methods.sweep import Sweep, SweepState
-from thalweg.problem import Problem
-from thalweg.protocols import Objective
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,7 +6,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from thalweg.errors import check_count, check_range
+from thalweg.core.errors import check_count, check_range
+from thalweg.core.problem import Point, Problem
+from thalweg.core.protocols import Objective
 from thalweg.kernels.algebra import dot
 from thalweg.methods.base import batch_rows, check_rows, check_step, rows_from
 from thalweg.methods.descent import steepest
@@ -14,8 +16,6 @@ from thalweg.methods.line_search import step_along
 from thalweg.methods.quasi_newton import CurvaturePairs
 from thalweg.methods.sampled import Sampled, SampledState
 from thalweg.methods.spaces import STEPS, UNIT_STEPS, Space
-from thalweg.problem import Point, Problem
-from thalweg.protocols import Objective
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,7 +36,7 @@ class _Batched(Sampled):
     def batch(self, problem: Problem, state: SampledState) -> Problem:
         """The next rows of a stream of shuffled epochs."""
         size = self.rows_per_batch(problem)
-        return problem.on(problem.stream(state.steps * size, size))
+        return problem.restricted_to(problem.stream(state.steps * size, size))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -127,7 +127,7 @@ class MultiBatchLBFGS(_Batched):
         memory, size = state.memory, self.rows_per_batch(problem)
         shared = max(1, int(self.overlap * size))
         rows = problem.stream(state.steps * (size - shared), size)
-        first, middle, last = (problem.on(part) for part in np.split(rows, [shared, size - shared]))
+        first, middle, last = (problem.restricted_to(part) for part in np.split(rows, [shared, size - shared]))
         head, body, tail = (memory.head or first.evaluate(state.x), middle.evaluate(state.x), last.evaluate(state.x))
         gradient = body.gradient + shared / size * (head.gradient + tail.gradient - 2 * body.gradient)
         value = body.value + shared / size * (head.value + tail.value - 2 * body.value)

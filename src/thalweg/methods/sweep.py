@@ -7,17 +7,17 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
-from thalweg.errors import InputError
+from thalweg.core.errors import InputError
+from thalweg.core.problem import Problem
+from thalweg.core.protocols import Objective
+from thalweg.core.result import Status, Stop
 from thalweg.kernels import rules
+from thalweg.kernels.runtime.views import aligned_zeros
 from thalweg.kernels.sweep import Buffers, Plan
-from thalweg.kernels.views import aligned_zeros
 from thalweg.methods.base import Method, State, batch_rows, check_rows, check_step
 from thalweg.methods.runners import Runner, runner_for
 from thalweg.methods.schedules import Constant, HoldThenDecay, Schedule
 from thalweg.methods.spaces import BATCH_SHARES, HOLDS, STEPS, Space
-from thalweg.problem import Problem
-from thalweg.protocols import Objective
-from thalweg.result import Status, Stop
 
 _ORDERS = ("reshuffle", "shuffle-once", "replacement", "given")
 _ROWS_IN_A_WINDOW, _ROWS_IN_A_RUN = 1 << 20, 1 << 9

@@ -5,17 +5,17 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from thalweg.errors import check_count
+from thalweg.core.errors import check_count
+from thalweg.core.problem import Problem
+from thalweg.core.protocols import IsLinear, Objective
 from thalweg.kernels import rules
+from thalweg.kernels.runtime.views import aligned_zeros
 from thalweg.kernels.sweep import Buffers, Plan
-from thalweg.kernels.views import aligned_zeros
 from thalweg.methods.base import batch_rows, check_memory, require_rows
 from thalweg.methods.runners import Runner, runner_for, runs_lazily
 from thalweg.methods.schedules import Constant, Schedule
 from thalweg.methods.spaces import STEPS, Space
 from thalweg.methods.sweep import Sweep, SweepState
-from thalweg.problem import Problem
-from thalweg.protocols import IsLinear, Objective
 
 _EPOCHS_PER_TEST = 5  # the table's mean is stale, so a test of convergence needs a gradient of its own
 _UNEVEN = 8  # the steepest row over the mean

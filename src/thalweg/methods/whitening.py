@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from thalweg.core.problem import Point, Problem
+from thalweg.core.protocols import IsLinear, Objective
 from thalweg.kernels.algebra import moved
-from thalweg.kernels.threads import single_threaded_blas
+from thalweg.kernels.runtime.threads import single_threaded_blas
 from thalweg.methods.descent import Descent, steepest
 from thalweg.methods.line_search import strong_wolfe
 from thalweg.methods.quasi_newton import CurvaturePairs
-from thalweg.problem import Point, Problem
-from thalweg.protocols import IsLinear, Objective
 
 _MEMORY = 20
 _FALL_WORTH_RENEWAL = 0.15  # of the objective

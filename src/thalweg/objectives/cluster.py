@@ -9,16 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from thalweg.data.binary import BitRows, as_bit_rows
-from thalweg.data.design import marked_examples
-from thalweg.data.files import read_table
-from thalweg.data.inference import infer_schema
-from thalweg.data.schema import Schema
-from thalweg.data.sparse import with_width
-from thalweg.errors import InputError
+from thalweg.core.errors import InputError
+from thalweg.core.protocols import CurvatureKind, HasHessian, Objective, Product, Rows
+from thalweg.core.workers import client_for
 from thalweg.objectives.supervised import Supervised
-from thalweg.protocols import CurvatureKind, HasHessian, Objective, Product, Rows
-from thalweg.workers import client_for
+from thalweg.rows.packed import BitRows, as_bit_rows
+from thalweg.schema.design import marked_examples
+from thalweg.schema.encoding import encode
+from thalweg.schema.inference import infer_schema
+from thalweg.schema.schema import Schema
+from thalweg.tables.files import read_table
+from thalweg.tables.sparse import with_width
 
 _TRAITS = ("n_parameters", "dtype", "penalty", "is_network", "has_kinks", "weight_scale")
 
@@ -103,7 +104,7 @@ def _schema_of(path: Any) -> Schema:
 def _read(path: Any, schema: Schema | None) -> Any:
     if schema is None:
         return marked_examples(read_table(path))
-    rows = schema.encode(read_table(path, expected=schema.names)).rows
+    rows = encode(schema, read_table(path, expected=schema.names)).rows
     if rows.missing is not None:
         raise InputError(
             f"{path}, row {rows.incomplete()[0] + 1}: a cell is empty, or has a value that the first file lacks"

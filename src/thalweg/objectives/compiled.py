@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from thalweg.errors import InputError
+from thalweg.core.errors import InputError
+from thalweg.core.protocols import Objective, Rows
 from thalweg.kernels.algebra import add_scaled
-from thalweg.kernels.threads import run_in_rounds, team_size
-from thalweg.protocols import Objective, Rows
+from thalweg.kernels.runtime.threads import run_in_rounds, team_size
 
 MOST_PARAMETERS, MOST_HIDDEN = 500_000_000, 100_000
 

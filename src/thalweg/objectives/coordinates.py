@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from thalweg.data.binary import BitRows
 from thalweg.kernels import linear, linear_coordinates
 from thalweg.kernels.coordinates import Cached, Groups, new_terms
 from thalweg.kernels.nade import coordinates as nade
 from thalweg.kernels.nade.layout import CLOSED, Shape, b_start, c_start, u_size, u_start, v_start, w_start
-from thalweg.kernels.views import padded_size
+from thalweg.kernels.runtime.views import padded_size
+from thalweg.rows.packed import BitRows
 
 Order = Callable[[int], np.ndarray]
 

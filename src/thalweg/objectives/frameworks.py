@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from thalweg.errors import InputError
-from thalweg.penalty import Block, Penalty
-from thalweg.protocols import CurvatureKind, Objective, Product, Rows
+from thalweg.core.errors import InputError
+from thalweg.core.penalty import Penalty, Term
+from thalweg.core.protocols import CurvatureKind, Objective, Product, Rows
 
 _ROWS_AT_ONCE = 16_384  # bounds the activations that automatic differentiation keeps
 
@@ -41,7 +41,7 @@ class TorchObjective(Objective):
         self._sizes = [parameter.numel() for parameter in self._parameters]
         self.dtype = np.dtype(np.float64 if like.dtype == torch.float64 else np.float32)
         self.n_rows, self.n_parameters = _count_rows(self._data), sum(self._sizes)
-        self.penalty = Penalty.of(Block(0, self.n_parameters, l1, l2))
+        self.penalty = Penalty.of(Term(0, self.n_parameters, l1, l2))
         self.weight_scale = _usual_size(self.initial_point())
 
     def _flat(self, tensors: Any) -> np.ndarray:
@@ -161,7 +161,7 @@ class JaxObjective(Objective):
         self.dtype = np.dtype(np.float64 if flat.dtype == np.float64 else np.float32)
         self._start, self._data = np.array(flat, self.dtype), jax.device_put(data)
         self.n_rows, self.n_parameters = _count_rows(data), flat.size
-        self.penalty = Penalty.of(Block(0, self.n_parameters, l1, l2))
+        self.penalty = Penalty.of(Term(0, self.n_parameters, l1, l2))
         self.weight_scale = _usual_size(self.initial_point())
 
         def mean_loss(w: Any, data: Any, rows: Any) -> Any:

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from thalweg.errors import InputError, check_count
-from thalweg.penalty import Block, Penalty
-from thalweg.protocols import Objective, Rows
+from thalweg.core.errors import InputError, check_count
+from thalweg.core.penalty import Penalty, Term
+from thalweg.core.protocols import Objective, Rows
 
 
 class Function(Objective):
@@ -21,7 +21,7 @@ class Function(Objective):
         self.dtype = np.dtype(np.float32 if start.dtype == np.float32 else np.float64)
         self._fun, self._x0 = fun, np.array(start, self.dtype, ndmin=1)
         self.n_parameters, self.n_rows = start.size, n_rows
-        self.penalty = Penalty.of(Block(0, start.size, l1, l2))
+        self.penalty = Penalty.of(Term(0, start.size, l1, l2))
 
     def initial_point(self, seed: int | None = 0) -> np.ndarray:
         return self._x0.copy()

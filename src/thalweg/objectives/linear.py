@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from thalweg.core.penalty import Penalty, Term
+from thalweg.core.protocols import CurvatureKind, Product, Rows
 from thalweg.kernels import linear, linear_curvature
 from thalweg.kernels.coordinates import Cached
-from thalweg.kernels.threads import run_in_rounds, single_threaded_blas, team_size
+from thalweg.kernels.runtime.threads import run_in_rounds, single_threaded_blas, team_size
 from thalweg.objectives.compiled import check_size
 from thalweg.objectives.coordinates import linear_groups
 from thalweg.objectives.supervised import Supervised
-from thalweg.penalty import Block, Penalty
-from thalweg.protocols import CurvatureKind, Product, Rows
 
 _LARGEST_CURVATURE = {"square": 1.0, "hinge": 1.0, "squared_hinge": 2.0, "logistic": 0.25, "multinomial": 0.5}
 _UNEVEN = 20  # a ratio between the sizes of features
@@ -64,7 +64,7 @@ class Linear(Supervised):
         self.intercept, self.has_kinks = bool(intercept), loss == "hinge"
         self.n_parameters = (self.features + self.intercept) * self.outputs
         check_size(f"{self.features:,} features and {self.outputs:,} outputs", self.n_parameters)
-        self.penalty = Penalty.of(Block(0, self.features * self.outputs, l1, l2))
+        self.penalty = Penalty.of(Term(0, self.features * self.outputs, l1, l2))
         self._take(self.X, y, sample_weight)
 
     def _take(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None) -> None:

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from thalweg.errors import InputError, check_count
+from thalweg.core.errors import InputError, check_count
+from thalweg.core.penalty import Penalty, Term
+from thalweg.core.protocols import CurvatureKind, Product, Rows
 from thalweg.kernels import mlp
-from thalweg.kernels.blas import gemm_address
-from thalweg.kernels.threads import single_threaded_blas
-from thalweg.kernels.views import aligned_zeros, padded_size
+from thalweg.kernels.runtime.blas import gemm_address
+from thalweg.kernels.runtime.threads import single_threaded_blas
+from thalweg.kernels.runtime.views import aligned_zeros, padded_size
 from thalweg.objectives.compiled import check_size
 from thalweg.objectives.supervised import Supervised
-from thalweg.penalty import Block, Penalty
-from thalweg.protocols import CurvatureKind, Product, Rows
 
 
 class MLP(Supervised):
@@ -66,7 +66,7 @@ class MLP(Supervised):
         self.n_parameters = int(self._bias_starts[-1])
         self.row_cost = 100 + self.n_parameters / 4
         self.weight_scale = min(0.5, float(self.sizes[:-1].max()) ** -0.5)
-        self.penalty = Penalty.of(Block(0, int(self._weight_starts[-1]), l1, l2))
+        self.penalty = Penalty.of(Term(0, int(self._weight_starts[-1]), l1, l2))
         self._take(self.X, y, sample_weight)
 
     def split(self, w: ArrayLike) -> list[tuple[np.ndarray, np.ndarray]]:

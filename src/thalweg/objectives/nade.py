@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from thalweg.data.binary import BitRows, as_bit_rows
-from thalweg.errors import InputError, check_count
+from thalweg.core.errors import InputError, check_count
+from thalweg.core.penalty import Penalty, Term
+from thalweg.core.protocols import CurvatureKind, Product, Rows, float_type
+from thalweg.core.workers import thread_count
 from thalweg.gpu import uses_gpu
 from thalweg.kernels.coordinates import Cached
 from thalweg.kernels.nade import evaluate
 from thalweg.kernels.nade.curvature import add_products
 from thalweg.kernels.nade.layout import Shape, Workspace, b_start, new_workspace, u_start
-from thalweg.kernels.threads import thread_count
 from thalweg.objectives.compiled import KernelObjective, check_size
 from thalweg.objectives.coordinates import nade_groups
-from thalweg.penalty import Block, Penalty
-from thalweg.protocols import CurvatureKind, Product, Rows, float_type
+from thalweg.rows.packed import BitRows, as_bit_rows
 
 _ROWS_IN_A_RUN, _GOLDEN_RATIO = 256, (1 + 5**0.5) / 2
 
@@ -63,12 +63,12 @@ class NADE(KernelObjective):
         check_count("hidden", hidden, 0)
         check_count("direct", direct, 0)
         data = as_bit_rows(X)
-        self.shape = shape = Shape(data.columns, int(hidden), min(int(direct), data.columns - 1))
-        check_size(f"{shape.columns:,} columns with hidden={hidden:,} and direct={shape.reach:,}", shape.size, hidden)
+        self.shape = shape = Shape(data.n_bits, int(hidden), min(int(direct), data.n_bits - 1))
+        check_size(f"{shape.columns:,} columns with hidden={hidden:,} and direct={shape.direct:,}", shape.size, hidden)
         self.n_parameters, self.dtype, self.threads = shape.size, float_type(dtype), thread_count(n_jobs)
         self.penalty = Penalty.of(
-            Block(0, u_start(shape, 0), l1, l2),
-            Block(u_start(shape, 0), b_start(shape), l1 if direct_l1 is None else direct_l1, l2),
+            Term(0, u_start(shape, 0), l1, l2),
+            Term(u_start(shape, 0), b_start(shape), l1 if direct_l1 is None else direct_l1, l2),
         )
         self._uses_gpu = uses_gpu(device)
         if self._uses_gpu and self.dtype != np.float32:
@@ -97,7 +97,7 @@ class NADE(KernelObjective):
 
     def on(self, *data: Any) -> "NADE":
         other = copy.copy(self)
-        other._take(as_bit_rows(data[0], "validation").matched(self.data.columns, self.data.names, "validation"))
+        other._take(as_bit_rows(data[0], "validation").matched(self.data.n_bits, self.data.names, "validation"))
         return other
 
     def subset(self, rows: np.ndarray) -> "NADE":
@@ -167,8 +167,8 @@ class NADE(KernelObjective):
         # A logit's curvature is at most a quarter of its inputs' squared length. Hidden values are near 1/2
         # and shared by all rows; the ones that feed the direct weights differ from row to row.
         shape = self.shape
-        shared = (1 + shape.hidden / 4 + shape.reach * self.density**2) / 4
-        noise = 16 + shape.hidden / 4 + shape.reach * self.density
+        shared = (1 + shape.hidden / 4 + shape.direct * self.density**2) / 4
+        noise = 16 + shape.hidden / 4 + shape.direct * self.density
         return max(shared / 2, noise / batch_size**0.75) + self.penalty.largest_l2
 
 
@@ -186,4 +186,4 @@ class FVSBN(NADE):
         device: str = "cpu",
     ) -> None:
         data = as_bit_rows(X)
-        super().__init__(data, 0, dtype, l1=l1, l2=l2, direct=data.columns, n_jobs=n_jobs, device=device)
+        super().__init__(data, 0, dtype, l1=l1, l2=l2, direct=data.n_bits, n_jobs=n_jobs, device=device)

@@ -7,14 +7,15 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from thalweg.data.features import as_column, as_features, as_row_weights, class_numbers
-from thalweg.errors import InputError
+from thalweg.core.errors import InputError
+from thalweg.core.protocols import Rows, float_type
+from thalweg.core.workers import thread_count
 from thalweg.kernels import linear
 from thalweg.kernels.matrix import SparseRows
-from thalweg.kernels.threads import run_in_rounds, team_size, thread_count
-from thalweg.kernels.views import aligned_zeros, padded_size
+from thalweg.kernels.runtime.threads import run_in_rounds, team_size
+from thalweg.kernels.runtime.views import aligned_zeros, padded_size
 from thalweg.objectives.compiled import KernelObjective
-from thalweg.protocols import Rows, float_type
+from thalweg.rows.features import as_column, as_features, as_row_weights, class_numbers
 
 
 class Supervised(KernelObjective):

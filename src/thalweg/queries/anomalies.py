@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from thalweg.data.binary import BitRows, blocks
 from thalweg.densities.base import Density
-from thalweg.queries.cells import Chosen, best_of_runs, firsts_of, normalised_runs
 from thalweg.queries.completions import completions, log_ways, marginals
 from thalweg.queries.imputation import most_probable
+from thalweg.queries.selection import Selection, best_of_runs, firsts_of, normalised_runs
+from thalweg.rows.packed import BitRows, blocks
 
 _COMPLETIONS_TO_AVERAGE, FILLINGS_TO_EXAMINE = 8, 3
 _MOST_WAYS_TO_SUM_OUT, _CYCLES_TO_EXPLAIN_A_ROW = 32, 2e6
@@ -28,16 +28,16 @@ def surprises(density: Density, rows: BitRows, threads: int) -> np.ndarray:
     The probability of the known cells alone would make a row seem more usual for every cell that it lacks.
     """
     result = np.empty(len(rows))
-    for numbers, judge in density.impartial(rows):
+    for numbers, fold_density in density.out_of_fold(rows):
         part = rows[numbers]
-        own = -judge.log_prob(part.with_bits(part.bits), threads)
-        for batch in completions(judge, part, threads):
+        own = -fold_density.log_prob(part.with_bits(part.bits), threads)
+        for batch in completions(fold_density, part, threads):
             if batch.worth is None:
                 entropies = -np.add.reduceat(batch.weights * np.log(batch.weights + 1e-300), firsts_of(batch.counts))
                 own[batch.numbers] = entropies - batch.log_probs
             else:
-                drawn = judge.rows(batch.bits[batch.spread(_COMPLETIONS_TO_AVERAGE)])
-                own[batch.numbers] = -judge.log_prob(drawn, threads).reshape(len(batch.counts), -1).mean(axis=1)
+                drawn = fold_density.rows(batch.bits[batch.spread(_COMPLETIONS_TO_AVERAGE)])
+                own[batch.numbers] = -fold_density.log_prob(drawn, threads).reshape(len(batch.counts), -1).mean(axis=1)
         result[numbers] = own
     return result
 
@@ -45,9 +45,9 @@ def surprises(density: Density, rows: BitRows, threads: int) -> np.ndarray:
 def expectations(density: Density, rows: BitRows, threads: int) -> Expectations:
     shape = (len(rows), len(density.variables))
     result = Expectations(np.zeros(shape, np.int16), np.zeros(shape, np.float32), np.zeros(shape, np.float32))
-    for numbers, judge in density.impartial(rows):
+    for numbers, fold_density in density.out_of_fold(rows):
         for block in _blocks(rows, len(numbers)):
-            for whole, part in zip(result, _expectations(judge, rows[numbers[block]], threads), strict=True):
+            for whole, part in zip(result, _expectations(fold_density, rows[numbers[block]], threads), strict=True):
                 whole[numbers[block]] = part
     return result
 
@@ -65,17 +65,19 @@ def log_odds_of_a_fault(density: Density, rows: BitRows, found: Expectations | N
     odds, whole = np.empty(len(rows)), np.delete(np.arange(len(rows)), rows.incomplete())
     chances = found.probabilities[whole] if found else expectations(density, rows[whole], threads).probabilities
     odds[whole] = of_complete(chances)
-    for numbers, judge in density.impartial(rows):
-        for batch in completions(judge, rows[numbers], threads, thrift=3):
-            fillings = judge.rows(batch.bits[batch.spread(FILLINGS_TO_EXAMINE)])
-            parts = (_expectations(judge, fillings[block], threads) for block in _blocks(fillings, len(fillings)))
+    for numbers, fold_density in density.out_of_fold(rows):
+        for batch in completions(fold_density, rows[numbers], threads, thrift=3):
+            fillings = fold_density.rows(batch.bits[batch.spread(FILLINGS_TO_EXAMINE)])
+            parts = (
+                _expectations(fold_density, fillings[block], threads) for block in _blocks(fillings, len(fillings))
+            )
             each = np.concatenate([of_complete(part.probabilities) for part in parts])
             odds[numbers[batch.numbers]] = each.reshape(-1, FILLINGS_TO_EXAMINE).mean(axis=1)
     return odds
 
 
 def _blocks(rows: BitRows, count: int) -> list[slice]:
-    return blocks(count, 8 * rows.columns)  # a cell's changes take a hundred bytes while they are weighed
+    return blocks(count, 8 * rows.n_bits)  # a cell's changes take a hundred bytes while they are weighed
 
 
 def _expectations(density: Density, rows: BitRows, threads: int) -> Expectations:
@@ -93,9 +95,9 @@ def _expectations(density: Density, rows: BitRows, threads: int) -> Expectations
         return marginals(density, variants, threads).log_probs
 
     def guess(_: BitRows, numbers: np.ndarray) -> np.ndarray:
-        return density.screen(filled[numbers], threads).guesses(filled[numbers], np.arange(len(numbers)))
+        return density.neighbourhood(filled[numbers], threads).guesses(filled[numbers], np.arange(len(numbers)))
 
-    if len(cells := Chosen.where(density.variables, ~absent)):
+    if len(cells := Selection.where(density.variables, ~absent)):
         gains = cells.gains(rows, score(rows), score, guess, density.changes_to_try)
         levels[~absent], odds[~absent] = best_of_runs(gains, cells.sizes), np.maximum.reduceat(gains, cells.first_slots)
         probabilities[~absent] = np.exp(-normalised_runs(gains, cells.sizes)[1]).clip(1e-30, 1)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from thalweg.data.binary import BitRows, blocks
 from thalweg.densities.base import PARTICLES, Density, log_sum
-from thalweg.queries.cells import Chosen, best_of_runs, firsts_of, normalised_runs, places_in_runs
+from thalweg.queries.selection import Selection, best_of_runs, firsts_of, normalised_runs, places_in_runs
+from thalweg.rows.packed import BitRows, blocks
 
 _CYCLES_FOR_A_ROW = 5e6
 _FEWEST_TO_LIST, _MOST_TO_LIST = 64, 4096
@@ -20,7 +20,7 @@ class Completions:
     """For a batch of rows, runs of complete rows that lie end to end."""
 
     numbers: np.ndarray  # of the rows in their table
-    cells: Chosen  # the missing ones, with rows counted within the batch
+    cells: Selection  # the missing ones, with rows counted within the batch
     bits: np.ndarray
     counts: np.ndarray
     weights: np.ndarray  # they sum to 1 in each run
@@ -43,7 +43,7 @@ def log_ways(density: Density, rows: BitRows) -> np.ndarray:
     """The log of how many completions each row has."""
     sizes = np.log(density.variables.widths + 1)
     parts = [
-        np.einsum("rv,v->r", density.variables.absent(rows[block]), sizes) for block in blocks(len(rows), rows.columns)
+        np.einsum("rv,v->r", density.variables.absent(rows[block]), sizes) for block in blocks(len(rows), rows.n_bits)
     ]
     return np.concatenate([np.empty(0), *parts])
 
@@ -74,7 +74,7 @@ def completions(
         batches = np.cumsum(sizes * (1 + rows.bits.shape[1] // 4) + len(density.variables) / 32) // _WORDS_AT_ONCE
         for batch in filter(len, np.split(numbers[listed == is_listed], 1 + np.flatnonzero(np.diff(batches)))):
             part = replace(rows[batch], names=None)
-            cells = Chosen.where(density.variables, density.variables.absent(part))
+            cells = Selection.where(density.variables, density.variables.absent(part))
             if is_listed:
                 yield _listed(density, part, batch, cells, threads)
             else:
@@ -82,7 +82,7 @@ def completions(
                 yield _sampled(source, part, batch, cells, filters or usual, seeds, threads)
 
 
-def _listed(density: Density, rows: BitRows, numbers: np.ndarray, cells: Chosen, threads: int) -> Completions:
+def _listed(density: Density, rows: BitRows, numbers: np.ndarray, cells: Selection, threads: int) -> Completions:
     bits, owners = rows.bits, np.arange(len(rows))
     for rank in range(cells.ranks.max() + 1):
         ranked, variables, sizes = cells[cells.ranks == rank], np.zeros(len(rows), int), np.ones(len(rows), int)
@@ -93,14 +93,20 @@ def _listed(density: Density, rows: BitRows, numbers: np.ndarray, cells: Chosen,
             np.repeat(owners, sizes[owners]),
         )
         raised = np.flatnonzero(levels)
-        Chosen(cells.layout, raised, variables[owners[raised]]).assign(bits, levels[raised])
+        Selection(cells.layout, raised, variables[owners[raised]]).assign(bits, levels[raised])
     counts = np.bincount(owners)
     weights, log_probs = normalised_runs(density.log_prob(density.rows(bits), threads), counts)
     return Completions(numbers, cells, bits, counts, weights, log_probs, np.zeros(len(rows)), None)
 
 
 def _sampled(
-    density: Density, rows: BitRows, numbers: np.ndarray, cells: Chosen, filters: int, seeds: np.ndarray, threads: int
+    density: Density,
+    rows: BitRows,
+    numbers: np.ndarray,
+    cells: Selection,
+    filters: int,
+    seeds: np.ndarray,
+    threads: int,
 ) -> Completions:
     bits, log_weights = density.propose(rows, filters, seeds, threads)
     log_probs = log_sum(log_weights, axis=(1, 2, 3))
@@ -147,12 +153,12 @@ def posterior_draws(
         if batch.worth is not None and not density.sums_out_exactly:
             absent = np.repeat(density.variables.absent(rows[batch.numbers]), count, axis=0)
             for _ in range(sweeps):
-                _gibbs_sweep(density, bits, Chosen.where(density.variables, absent), rng, threads)
+                _gibbs_sweep(density, bits, Selection.where(density.variables, absent), rng, threads)
         out[(count * batch.numbers[:, None] + np.arange(count)).ravel()] = bits
     return rows.with_bits(out)
 
 
-def _gibbs_sweep(density: Density, bits: np.ndarray, cells: Chosen, rng: np.random.Generator, threads: int) -> None:
+def _gibbs_sweep(density: Density, bits: np.ndarray, cells: Selection, rng: np.random.Generator, threads: int) -> None:
     """Resampling leaves few distinct particles, which have seen little of the later columns. This mends both."""
     rows = density.rows(bits)
     log_probs, by_rank = density.log_prob(rows, threads), np.argsort(cells.ranks, kind="stable")

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from thalweg.data.binary import BitRows
-from thalweg.densities.base import Density, Screen
-from thalweg.queries.cells import Chosen, best_of_runs, firsts_of, normalised_runs
+from thalweg.densities.base import Density, Neighbourhood
 from thalweg.queries.completions import Completions, completions
+from thalweg.queries.selection import Selection, best_of_runs, firsts_of, normalised_runs
+from thalweg.rows.packed import BitRows
 
 _CLOSE_CALLS = (1.0, 0.4, 0.15, 0.05, 0.0)  # nats; a cell is tried again if its second value is this near
 _RIVALS = 4
@@ -45,52 +45,57 @@ def _searched(density: Density, batch: Completions, chances: np.ndarray, threads
     """Climb from each cell's likeliest value; then from the best particle, for rows where that is better still."""
     cells, bits = batch.cells, batch.bits[firsts_of(batch.counts)]
     cells.assign(bits, best_of_runs(chances, cells.sizes))
-    screen, gains = density.screen(density.rows(bits), threads), np.log(chances + 1e-9)
-    log_probs = screen.log_probs.copy()
+    neighbourhood, gains = density.neighbourhood(density.rows(bits), threads), np.log(chances + 1e-9)
+    log_probs = neighbourhood.log_probs.copy()
     assert batch.worth is not None
     is_sure = np.maximum.reduceat(chances, cells.first_slots) > _SURE
-    _climb(screen, bits, log_probs, cells, ~is_sure | (batch.worth < _WORTH_TO_TRUST)[cells.rows], gains)
+    _climb(neighbourhood, bits, log_probs, cells, ~is_sure | (batch.worth < _WORTH_TO_TRUST)[cells.rows], gains)
     rivals = batch.bits[batch.spread(_RIVALS)]
-    scores = screen.log_prob(density.rows(rivals), np.repeat(np.arange(len(bits)), _RIVALS)).reshape(-1, _RIVALS)
+    scores = neighbourhood.log_prob(density.rows(rivals), np.repeat(np.arange(len(bits)), _RIVALS)).reshape(-1, _RIVALS)
     beaten = scores.max(axis=1) > log_probs + 1e-4
     bits[beaten] = rivals.reshape(len(bits), _RIVALS, -1)[beaten, scores.argmax(axis=1)[beaten]]
     log_probs[beaten] = scores.max(axis=1)[beaten]
-    _climb(screen, bits, log_probs, cells, beaten[cells.rows], gains)
+    _climb(neighbourhood, bits, log_probs, cells, beaten[cells.rows], gains)
     return bits, normalised_runs(gains, cells.sizes)[0]
 
 
 def _climb(
-    screen: Screen, bits: np.ndarray, log_probs: np.ndarray, cells: Chosen, open_: np.ndarray, gains: np.ndarray
+    neighbourhood: Neighbourhood,
+    bits: np.ndarray,
+    log_probs: np.ndarray,
+    cells: Selection,
+    open_: np.ndarray,
+    gains: np.ndarray,
 ) -> None:
     """Try every open cell's other values, and make as many of the changes that help as help together."""
-    rows, tries = screen.density.rows(bits), screen.density.changes_to_try
+    rows, tries = neighbourhood.density.rows(bits), neighbourhood.density.changes_to_try
     for margin in _CLOSE_CALLS:
         if not open_.any():
             return
         tried = cells[open_]
-        found = tried.gains(rows, log_probs, screen.log_prob, screen.guesses, tries)
+        found = tried.gains(rows, log_probs, neighbourhood.log_prob, neighbourhood.guesses, tries)
         gains[np.repeat(open_, cells.sizes)], levels = found, best_of_runs(found, tried.sizes)
         rises = found[tried.first_slots + levels]
         if not len(helping := np.flatnonzero(rises > 1e-4)):
             return
         helping = helping[np.lexsort((-rises[helping], tried.rows[helping]))]
-        moved = _best_of_moves(screen, bits, log_probs, tried[helping], levels[helping])
+        moved = _best_of_moves(neighbourhood, bits, log_probs, tried[helping], levels[helping])
         tops = np.maximum.reduceat(gains, cells.first_slots)
         is_close = np.add.reduceat(gains > np.repeat(tops, cells.sizes) - margin, cells.first_slots) > 1
         open_ = moved[cells.rows] & (is_close | (tops > 0) & (best_of_runs(gains, cells.sizes) != cells.levels(bits)))
 
 
 def _best_of_moves(
-    screen: Screen, bits: np.ndarray, log_probs: np.ndarray, moves: Chosen, levels: np.ndarray
+    neighbourhood: Neighbourhood, bits: np.ndarray, log_probs: np.ndarray, moves: Selection, levels: np.ndarray
 ) -> np.ndarray:
     """Each row's moves are in falling order of gain. Make the first, the first half, or all. Says which rows moved."""
     moving, local, counts = np.unique(moves.rows, return_inverse=True, return_counts=True)
-    start, moves = bits[moving], Chosen(moves.layout, local, moves.variables)
+    start, moves = bits[moving], Selection(moves.layout, local, moves.variables)
     for share, fewest in [(0, 1), (0.5, 3), (1, 2)]:  # with fewer moves, a trial would repeat another
         trial, made, new = start.copy(), moves.ranks <= share * (counts[local] - 1), counts >= fewest
         moves[made].assign(trial, levels[made])
         scores = np.full(len(moving), -np.inf)
-        scores[new] = screen.log_prob(screen.density.rows(trial[new]), moving[new])
+        scores[new] = neighbourhood.log_prob(neighbourhood.density.rows(trial[new]), moving[new])
         better = scores > log_probs[moving]
         bits[moving[better]], log_probs[moving[better]] = trial[better], scores[better]
     return np.isin(np.arange(len(bits)), moving)

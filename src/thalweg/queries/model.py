@@ -9,21 +9,21 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from thalweg.data.binary import BitRows
-from thalweg.data.cells import written_like
-from thalweg.data.encoding import Encoded, Encoder
-from thalweg.data.frames import as_table
-from thalweg.data.schema import Schema
-from thalweg.data.table import Table
+from thalweg.core.errors import InputError
+from thalweg.core.storage import Stored
+from thalweg.core.workers import workers_for
 from thalweg.densities import KINDS, Density
 from thalweg.densities.base import require
-from thalweg.errors import InputError
-from thalweg.queries.cells import Chosen, firsts_of
 from thalweg.queries.completions import Marginals, marginals, posterior_draws
 from thalweg.queries.imputation import most_probable
 from thalweg.queries.sampling import sample_given
-from thalweg.storage import Stored
-from thalweg.workers import workers_for
+from thalweg.queries.selection import Selection, firsts_of
+from thalweg.rows.packed import BitRows
+from thalweg.schema.encoding import Encoded, Encoder, encode
+from thalweg.schema.schema import Schema
+from thalweg.tables.opening import as_table
+from thalweg.tables.spelling import written_like
+from thalweg.tables.table import Table
 
 if TYPE_CHECKING:
     import polars as pl
@@ -60,14 +60,10 @@ class TableDensity:
         about = stored.description
         if "density" not in about:
             raise InputError(f"a {about['model']} is not a density model; use `thalweg predict` or thalweg.load")
-        schema = (
-            Schema.from_stored(about["schema"], about["names"], 0)
-            if (about.get("schema") or {}).get("columns")
-            else None
-        )
+        schema = Schema.from_stored(about["schema"], about["names"], 0) if about["schema"]["columns"] else None
         density = KINDS[about["density"]].from_tensors(stored.tensors, schema.variables.linked if schema else None)
-        schema = schema or Schema.from_stored(about.get("schema"), about["names"], density.columns)
-        require(schema.variables.bits == density.columns, "the schema does not fit the model")
+        schema = schema or Schema.from_stored(about["schema"], about["names"], density.n_bits)
+        require(schema.variables.bits == density.n_bits, "the schema does not fit the model")
         return cls(density, schema)
 
     def table(self, X: Any, source: str = "X") -> Table:
@@ -106,7 +102,7 @@ class TableDensity:
     def samples(
         self, count: int, given: Mapping[Any, Any] | None, rng: np.random.Generator, threads: int
     ) -> Iterator[BitRows]:
-        known, at_once = self.schema.row_with(given) if given else None, max(1, _CELLS_AT_ONCE // self.density.columns)
+        known, at_once = self.schema.row_with(given) if given else None, max(1, _CELLS_AT_ONCE // self.density.n_bits)
         for start in range(0, max(1, count), at_once):
             size = min(at_once, count - start)
             yield (
@@ -144,7 +140,7 @@ class TableDensity:
 
     def _changes(self, table: Table, encoded: Encoded, filled: BitRows, rng: np.random.Generator | None) -> Changes:
         rows, variables, empty = self._holes(encoded)
-        cells, changes = Chosen(self.density.variables, rows[empty], variables[empty]), {}
+        cells, changes = Selection(self.density.variables, rows[empty], variables[empty]), {}
         levels = cells.levels(filled.bits) if len(cells) else cells.rows
         binned = (self.schema.modelled[variable] for variable in np.unique(cells.variables))
         written = table.frame(encoded.places[number] or 0 for number in binned if self.schema.columns[number].lows)
@@ -173,10 +169,10 @@ class TableDensity:
         """The most probable values, and a frame with a row for each filled cell."""
         import polars as pl
 
-        encoded = self.schema.encode(table)
+        encoded = encode(self.schema, table)
         filled = most_probable(self.density, encoded.rows, threads)
         changes, (rows, variables, empty) = self._changes(table, encoded, filled.rows, None), self._holes(encoded)
-        cells = Chosen(self.density.variables, rows, variables)
+        cells = Selection(self.density.variables, rows, variables)
         columns = [self.schema.columns[number] for number in self.schema.modelled]
         labels = pl.Series([str(level) for column in columns for level in column.levels])
         slots = firsts_of(cells.layout.widths + 1)[variables] + (cells.levels(filled.rows.bits) if len(cells) else 0)
@@ -186,7 +182,7 @@ class TableDensity:
         return changes, self.with_ids(table, pl.DataFrame(report).filter(empty))
 
     def draws(self, table: Table, count: int, rng: np.random.Generator, threads: int) -> Iterator[Changes]:
-        encoded = self.schema.encode(table)
+        encoded = encode(self.schema, table)
         filters = None if count <= 4 else min(256, count)
         drawn = posterior_draws(self.density, encoded.rows, count, rng, threads, filters)
         return (self._changes(table, encoded, drawn[copy::count], rng) for copy in range(count))

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from thalweg.data.binary import blocks
-from thalweg.data.encoding import Encoded
-from thalweg.data.table import Table
 from thalweg.queries.anomalies import FILLINGS_TO_EXAMINE, Expectations, expectations, log_odds_of_a_fault, surprises
 from thalweg.queries.model import TableDensity
+from thalweg.rows.packed import blocks
+from thalweg.schema.encoding import Encoded, encode
+from thalweg.tables.table import Table
 
 _CYCLES_TO_EXAMINE, _FEWEST_EXAMINED, _MOST_EXAMINED = 1e11, 1000, 50_000
 _CYCLES_FOR_A_GUESS = 300
@@ -19,18 +19,18 @@ _CLEARLY_ODD = np.log(5)  # the odds against any cell that is named after the fi
 
 def ranked_anomalies(model: TableDensity, table: Table, top: int | None, threads: int) -> pl.DataFrame:
     """Examining a row costs as much as scoring dozens, so in a long table only the most surprising are."""
-    encoded, density = model.schema.encode(table), model.density
+    encoded, density = encode(model.schema, table), model.density
     unseen = np.bincount(encoded.unseen[:, 0], minlength=len(encoded.rows))
     surprise = surprises(density, encoded.rows, threads) + unseen * model.surprise_of_unseen
-    judge = next(density.impartial(encoded.rows[:1]))[1]
-    cost = judge.cost * judge.changes_to_try + _CYCLES_FOR_A_GUESS * judge.columns
+    fold_density = next(density.out_of_fold(encoded.rows[:1]))[1]
+    cost = fold_density.cost * fold_density.changes_to_try + _CYCLES_FOR_A_GUESS * fold_density.n_bits
     cost *= 1 + FILLINGS_TO_EXAMINE * len(encoded.rows.incomplete()) / len(encoded.rows)
     count = max(top or 0, int(np.clip(_CYCLES_TO_EXAMINE / cost, _FEWEST_EXAMINED, _MOST_EXAMINED)))
     examined, others = np.split(np.argsort(-surprise, kind="stable"), [count])
 
     def examine(rows: np.ndarray, score: bool, explain: bool) -> list[np.ndarray]:
         parts = []
-        for some in (rows[block] for block in blocks(len(rows), density.columns)):
+        for some in (rows[block] for block in blocks(len(rows), density.n_bits)):
             found = expectations(density, encoded.rows[some], threads) if explain else None
             odds = [log_odds_of_a_fault(density, encoded.rows[some], found, threads)] if score else []
             parts.append([*odds, *(_odd_cells(model, encoded, some, found) if found else ())])

@@ -5,9 +5,9 @@ import math
 
 import numpy as np
 
-from thalweg.data.binary import BitRows
 from thalweg.densities.base import Density
 from thalweg.queries.completions import log_ways, marginals, most_to_list, posterior_draws
+from thalweg.rows.packed import BitRows
 
 log = logging.getLogger("thalweg")
 

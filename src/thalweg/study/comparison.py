@@ -6,10 +6,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import thalweg
-from thalweg.errors import InputError
-from thalweg.kernels.threads import thread_count
-from thalweg.progress import Bars
+from thalweg.core.errors import InputError
+from thalweg.core.progress import Bars
+from thalweg.core.version import VERSION
+from thalweg.core.workers import thread_count
 from thalweg.study.plan import plan
 from thalweg.study.running import run_missing
 from thalweg.study.settings import Part, read_study_file
@@ -18,7 +18,7 @@ from thalweg.study.store import Store
 if TYPE_CHECKING:
     import polars as pl
 
-    from thalweg.report.results import Results
+    from thalweg.study.results import Results
 
 
 class Study:
@@ -31,7 +31,7 @@ class Study:
 
     @cached_property
     def _results(self) -> "Results":
-        from thalweg.report.results import Results
+        from thalweg.study.results import Results
 
         return Results.of(self._store.read("study") or {}, self._store.job, self._store.folder)
 
@@ -49,7 +49,7 @@ class Study:
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write the report as one HTML page or, by the file's ending, its tables as .csv, .md or .tex."""
-        from thalweg.report import write_report
+        from thalweg.study.reports import write_report
 
         write_report(self._results, Path(path))
 
@@ -121,7 +121,7 @@ def compare(
     processes, cells, store = thread_count(n_jobs), plan(parts), Store(folder)
     store.read("study")  # refuses a file of that name that is not ours, before it is replaced
     machine = f"{platform.machine()} {platform.system()}, Python {platform.python_version()}"
-    about = {"title": title, "version": thalweg.__version__, "machine": machine}
+    about = {"title": title, "version": VERSION, "machine": machine}
     store.write("study", about | {"cells": [cell.entry() for cell in cells]})
     with Bars().shown(verbose) as bars:
         run_missing(cells, store, processes, scheduler, bars)

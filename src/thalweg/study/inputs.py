@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 
 from thalweg import datasets
-from thalweg.data.design import Design, is_amount, marked_examples
-from thalweg.data.frames import as_table
-from thalweg.data.inference import infer_schema
-from thalweg.errors import InputError, check_count
-from thalweg.protocols import Objective
-from thalweg.search.missing import filled_independently
+from thalweg.core.errors import InputError, check_count
+from thalweg.core.protocols import Objective
+from thalweg.fitting.missing import filled_independently
+from thalweg.schema.design import Design, is_amount, marked_examples
+from thalweg.schema.encoding import encode
+from thalweg.schema.inference import infer_schema
 from thalweg.study.settings import Part
 from thalweg.study.tasks import DensitySource, OwnSource, Source, SupervisedSource, Task
+from thalweg.tables.opening import as_table
 
 log = logging.getLogger("thalweg")
 
@@ -73,7 +74,7 @@ def _density(item: Any, part: Part) -> Iterator[tuple[str, Source]]:
         raise InputError("give a data set whole, or as (train, validation, test)")
     tables = [as_table(part) for part in (item if isinstance(item, tuple) else [item])]
     schema, rng = infer_schema(tables[0], part.columns, part.missing), np.random.default_rng(0)
-    splits = tuple(schema.encode(table).rows for table in tables)
+    splits = tuple(encode(schema, table).rows for table in tables)
     if any(rows.missing is not None for rows in splits):
         log.info("%s: missing cells are drawn once from their columns' frequencies.", tables[0].source)
         splits = tuple(filled_independently(rows, rng) for rows in splits)
@@ -81,7 +82,7 @@ def _density(item: Any, part: Part) -> Iterator[tuple[str, Source]]:
         splits = tuple(splits[0][rows] for rows in split_rows(len(splits[0])))
     options = {"l1": float(part.l1), "l2": float(part.l2 or 0)}
     if part.model == "fvsbn":
-        yield "FVSBN", DensitySource(splits, options | {"hidden": 0, "direct": splits[0].columns}, part.shuffle_columns)
+        yield "FVSBN", DensitySource(splits, options | {"hidden": 0, "direct": splits[0].n_bits}, part.shuffle_columns)
         return
     for hidden in _sizes(part):
         check_count("hidden", hidden)

@@ -9,18 +9,18 @@ from typing import Any
 
 import numpy as np
 
+from thalweg.core.protocols import Compiled, Objective
+from thalweg.core.result import Iterate, Status
 from thalweg.driver.minimize import minimize, validator
-from thalweg.kernels.jit import without_compiling
-from thalweg.kernels.threads import single_threaded_blas
+from thalweg.kernels.runtime.jit import without_compiling
+from thalweg.kernels.runtime.threads import single_threaded_blas
 from thalweg.methods.base import Method
 from thalweg.methods.catalogue import resolve
 from thalweg.methods.spaces import Space
-from thalweg.protocols import Compiled, Objective
-from thalweg.result import Iterate, Status
-from thalweg.search.tuning import tune
 from thalweg.stopping import ValueChange
 from thalweg.study.settings import Rules
 from thalweg.study.tasks import Source, Task
+from thalweg.tuning.pilots import tune
 
 _WARM_UP_ROWS, _WARM_UP_SECONDS = 64, 0.05
 _TEST_BLOCKS = 20
@@ -68,7 +68,7 @@ class Job:
 
     def _generalises(self, task: Task) -> bool:
         """Whether the aim is a low held-out loss. For a penalised convex objective it is the minimum itself."""
-        seeks_minimum = not task.objective.is_network and bool(task.objective.penalty.blocks)
+        seeks_minimum = not task.objective.is_network and bool(task.objective.penalty.terms)
         return task.validation is not None and (self.rules.early_stopping or not seeks_minimum)
 
     def _run(self, task: Task, method: Method, clock: Callable[[], float]) -> dict[str, Any]:

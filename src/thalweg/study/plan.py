@@ -9,16 +9,16 @@ from typing import Any
 import joblib
 import numpy as np
 
-import thalweg
-from thalweg import storage
-from thalweg.errors import InputError
+from thalweg.core import storage
+from thalweg.core.errors import InputError
+from thalweg.core.version import VERSION
 from thalweg.methods.base import Method
 from thalweg.methods.catalogue import name_of, resolve
-from thalweg.search.tuning import open_space
 from thalweg.study.inputs import labelled_data, sources
 from thalweg.study.jobs import Job
 from thalweg.study.settings import Part
 from thalweg.study.tasks import Source
+from thalweg.tuning.pilots import open_space
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ def plan(parts: list[Part]) -> list[Cell]:
                     chosen = resolve(method).for_objective(objective)
                     space = {axis: values for axis, values in open_space(method, chosen).items() if axis not in fixed}
                     chosen = chosen.with_settings(fixed, part.rules.max_passes)
-                    identity = _key(thalweg.__version__, fingerprint, _described(chosen))
+                    identity = _key(VERSION, fingerprint, _described(chosen))
                     cell = Cell(label, model, name, source, Job(chosen, space, part.rules), seeds, identity)
                     if cells.setdefault((label, model, name), cell).entry() != cell.entry():
                         raise InputError(f"{name!r} is on {label} twice with other settings; give one of them a label")

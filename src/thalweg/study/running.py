@@ -6,11 +6,11 @@ from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
 from dataclasses import replace
 from typing import Any
 
-from thalweg.progress import Bars
+from thalweg.core.progress import Bars
+from thalweg.core.workers import workers_for
 from thalweg.study.jobs import Job, failure
 from thalweg.study.plan import Cell
 from thalweg.study.store import Store
-from thalweg.workers import workers_for
 
 log = logging.getLogger("thalweg")
 

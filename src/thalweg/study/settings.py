@@ -7,8 +7,8 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from thalweg.errors import InputError, check_count, check_range
-from thalweg.search.strategies import check_search
+from thalweg.core.errors import InputError, check_count, check_range
+from thalweg.tuning.strategies import check_search
 
 MODELS = ("nade", "fvsbn", "linear", "mlp")
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from thalweg.atomic import atomic_writer
-from thalweg.errors import InputError
+from thalweg.core.errors import InputError
+from thalweg.disk.atomic import atomic_writer
 
 FORMAT_VERSION = 1
 

@@ -8,9 +8,9 @@ import joblib
 import numpy as np
 
 from thalweg import objectives
-from thalweg.data.binary import BitRows
+from thalweg.core.protocols import Objective
 from thalweg.driver.minimize import validation_objective, validator
-from thalweg.protocols import Objective
+from thalweg.rows.packed import BitRows
 
 
 class Task(NamedTuple):
@@ -96,5 +96,5 @@ class OwnSource(Source):
         start = objective.initial_point(seed)
         near = objective.checked_point(start + np.random.default_rng(0).normal(0, 0.01, len(start)))
         with np.errstate(all="ignore"):
-            judged = [judge(near) for part in held_out if (judge := validator(objective, part))]
-            return joblib.hash([start, objective.n_rows, objective.value_and_grad(near), judged])
+            losses = [loss(near) for part in held_out if (loss := validator(objective, part))]
+            return joblib.hash([start, objective.n_rows, objective.value_and_grad(near), losses])

@@ -10,9 +10,9 @@ import numpy as np
 
 from thalweg.kernels.coordinates import Terms
 from thalweg.kernels.functions import cross_entropy, sigmoid
-from thalweg.kernels.jit import kernel
-from thalweg.kernels.vector import filled, total
-from thalweg.kernels.views import padded, span
+from thalweg.kernels.runtime.jit import kernel
+from thalweg.kernels.runtime.vector import filled, total
+from thalweg.kernels.runtime.views import padded, span
 
 ADDITIVE, OUTPUT, INPUT = range(3)
 

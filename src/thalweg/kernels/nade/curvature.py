@@ -3,11 +3,11 @@
 import numpy as np
 
 from thalweg.kernels.bits import ONE
-from thalweg.kernels.jit import kernel, routine
 from thalweg.kernels.nade.direct import add_direct, add_direct_gradient
 from thalweg.kernels.nade.layout import Workspace, b_start, c_start, v_start, w_start
 from thalweg.kernels.nade.rows import dot, forward_row, hidden_after
-from thalweg.kernels.views import padded, span, width
+from thalweg.kernels.runtime.jit import kernel, routine
+from thalweg.kernels.runtime.views import padded, span, width
 
 
 @routine
@@ -62,7 +62,7 @@ def _backward_tangent(
                 d_hidden[s], d_hidden_rate[s] = 0.0, 0.0
                 dW[s] += d_input_rate[s]
             ones -= 1
-    if shape.reach:
+    if shape.direct:
         add_direct_gradient(shape, work.masks, work.by_row[1:], scale, out, None)
 
 

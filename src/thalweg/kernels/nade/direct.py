@@ -3,10 +3,10 @@
 import numpy as np
 
 from thalweg.kernels.bits import pop_lowest
-from thalweg.kernels.jit import inline, routine
 from thalweg.kernels.nade.layout import Shape, u_size, u_start
-from thalweg.kernels.vector import REGISTERS, filled, from_bits
-from thalweg.kernels.views import padded, span, width, zero
+from thalweg.kernels.runtime.jit import inline, routine
+from thalweg.kernels.runtime.vector import REGISTERS, filled, from_bits
+from thalweg.kernels.runtime.views import padded, span, width, zero
 
 
 @inline

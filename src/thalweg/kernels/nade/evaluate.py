@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from thalweg.kernels.jit import kernel, routine
 from thalweg.kernels.nade.layout import TILE, Workspace
 from thalweg.kernels.nade.rows import backward_row, forward_row
 from thalweg.kernels.nade.slabs import fill_factors
 from thalweg.kernels.nade.tiles import backward_tile, forward_tile
+from thalweg.kernels.runtime.jit import kernel, routine
 
 _ROWS_WORTH_A_TILE = 6
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from thalweg.kernels.bits import ONE, bits_from
 from thalweg.kernels.functions import softplus_and_sigmoid
-from thalweg.kernels.jit import inline, kernel, routine
 from thalweg.kernels.nade.layout import STATE_GAP, TILE, Workspace, u_size, u_start, v_start, w_start
 from thalweg.kernels.nade.prefixes import arrange
 from thalweg.kernels.nade.rows import dot
@@ -23,7 +22,8 @@ from thalweg.kernels.nade.slabs import (
     units_of,
 )
 from thalweg.kernels.nade.tiles import errors_by_row, losses_and_errors, start_tile
-from thalweg.kernels.views import padded, span, width, zero
+from thalweg.kernels.runtime.jit import inline, kernel, routine
+from thalweg.kernels.runtime.views import padded, span, width, zero
 
 
 @inline
@@ -90,7 +90,7 @@ def _from_own_levels(work: Workspace, words: np.ndarray, leanings: np.ndarray) -
 def guess_gains(
     work: Workspace, w: np.ndarray, rows: np.ndarray, leanings: np.ndarray, losses: np.ndarray, out: np.ndarray
 ) -> None:
-    """Fill the rows' `losses`, and `out` as `Screen.guesses` says. `leanings` is scratch, like `work.logits`."""
+    """Fill the rows' `losses`, and `out` as `Neighbourhood.guesses` says. `leanings` is scratch, like `work.logits`."""
     rooted, shape = fill_factors(work, w), work.shape
     for start in range(0, len(rows), TILE):
         count = min(TILE, len(rows) - start)

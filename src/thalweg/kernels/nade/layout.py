@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from thalweg.kernels.jit import inline
-from thalweg.kernels.views import aligned_zeros, padded_size
+from thalweg.kernels.runtime.jit import inline
+from thalweg.kernels.runtime.views import aligned_zeros, padded_size
 
 TILE = 64  # rows at a time: one bit of a word each
 STATE_GAP = 272  # elements between a tile's state arrays, so that they do not share cache sets
@@ -16,12 +16,12 @@ CLOSED = -1e4  # the logit of a bit after the 1 of its variable: certain to be 0
 class Shape(NamedTuple):
     """The flat vector is W (D x H), V (D x H), U, b (D), c (H).
 
-    U holds, for each column in turn, its direct weights to the next `reach` columns.
+    U holds, for each column in turn, its direct weights to the next `direct` columns.
     """
 
     columns: int
     hidden: int
-    reach: int = 0
+    direct: int = 0
 
     @property
     def size(self) -> int:
@@ -35,7 +35,7 @@ class Shape(NamedTuple):
 
     def row_cost(self, density: float) -> float:
         """Rough processor cycles for one row's gradient."""
-        return self.columns * (10 + self.hidden * (0.3 + density) + self.reach * density / 4)
+        return self.columns * (10 + self.hidden * (0.3 + density) + self.direct * density / 4)
 
 
 @inline
@@ -50,13 +50,13 @@ def v_start(shape: Shape, d: int) -> int:
 
 @inline
 def u_start(shape: Shape, d: int) -> int:
-    cut_short = max(0, d - shape.columns + shape.reach)  # earlier columns whose reach passes the last one
-    return 2 * shape.columns * shape.hidden + d * shape.reach - cut_short * (cut_short + 1) // 2
+    cut_short = max(0, d - shape.columns + shape.direct)  # earlier columns whose reach passes the last one
+    return 2 * shape.columns * shape.hidden + d * shape.direct - cut_short * (cut_short + 1) // 2
 
 
 @inline
 def u_size(shape: Shape, d: int) -> int:
-    return min(shape.reach, shape.columns - 1 - d)
+    return min(shape.direct, shape.columns - 1 - d)
 
 
 @inline

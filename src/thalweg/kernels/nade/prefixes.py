@@ -7,8 +7,8 @@ numbered in order of birth, so the live ones at any column are the first few.
 import numpy as np
 
 from thalweg.kernels.bits import ONE, first_bits, gather_columns, pop_lowest
-from thalweg.kernels.jit import inline, routine
 from thalweg.kernels.nade.layout import Workspace
+from thalweg.kernels.runtime.jit import inline, routine
 
 
 @inline

@@ -7,11 +7,11 @@ import numpy as np
 
 from thalweg.kernels.bits import ONE, bits_from
 from thalweg.kernels.functions import cross_entropy, sigmoid
-from thalweg.kernels.jit import inline, routine
 from thalweg.kernels.nade.direct import add_direct, add_direct_gradient, clear_rows
 from thalweg.kernels.nade.layout import CLOSED, Workspace, b_start, c_start, v_start, w_start
-from thalweg.kernels.vector import from_bits, total
-from thalweg.kernels.views import View, padded, span, width, zero
+from thalweg.kernels.runtime.jit import inline, routine
+from thalweg.kernels.runtime.vector import from_bits, total
+from thalweg.kernels.runtime.views import View, padded, span, width, zero
 
 
 @inline
@@ -47,7 +47,7 @@ def forward_row(work: Workspace, w: np.ndarray, row: int) -> tuple[float, int]:
                 hidden[s] = sigmoid(inputs[s])
         logits[d] += dot(span(w, v_start(shape, d), H), hidden)
         work.masks[d], arriving = bits_from(words, d) & ONE, w_start(shape, d)
-        if shape.reach and work.masks[d]:
+        if shape.direct and work.masks[d]:
             add_direct(shape, w, d, ONE, work.by_row)
     taken = False
     for d in range(len(work.linked)):
@@ -85,5 +85,5 @@ def backward_row(work: Workspace, w: np.ndarray, ones: int, scale: float, out: n
     db = span(out, b_start(shape), D)
     for i in range(len(db)):
         db[i] += scale * padded(errors, 0)[i]
-    if shape.reach:
+    if shape.direct:
         add_direct_gradient(shape, work.masks, work.by_row, scale, out, None)

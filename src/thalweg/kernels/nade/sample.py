@@ -11,12 +11,12 @@ import numpy as np
 
 from thalweg.kernels.bits import ONE, first_bits, gather_columns, mixed, pop_lowest
 from thalweg.kernels.functions import sigmoid
-from thalweg.kernels.jit import inline, kernel, routine
 from thalweg.kernels.nade.direct import add_direct, clear_rows
 from thalweg.kernels.nade.layout import TILE, Workspace, v_start
 from thalweg.kernels.nade.slabs import add_logits, factors_of, fill_factors, start_logits, start_rows, step_rows
-from thalweg.kernels.vector import from_bits
-from thalweg.kernels.views import padded, span, width
+from thalweg.kernels.runtime.jit import inline, kernel, routine
+from thalweg.kernels.runtime.vector import from_bits
+from thalweg.kernels.runtime.views import padded, span, width
 
 _COLUMNS_BETWEEN_CHECKS = 4
 _LEAST_WEIGHT = 1e-150
@@ -47,7 +47,7 @@ def _copy_particle(work: Workspace, out: np.ndarray, source: int, target: int, d
         )
         hidden[target], states[target] = hidden[source], states[source]
     stride = work.by_row.shape[1]
-    for i in range(len(span(work.by_row, 0, min(work.shape.reach, work.shape.columns - d)))):
+    for i in range(len(span(work.by_row, 0, min(work.shape.direct, work.shape.columns - d)))):
         padded(work.by_row, target * stride + d)[i] = padded(work.by_row, source * stride + d)[i]
     for word in range(out.shape[1]):
         out[target, word] = out[source, word]
@@ -91,7 +91,7 @@ def draw(work: Workspace, w: np.ndarray, filters: Filters, unknown: np.ndarray, 
         gather_columns(filters.missing, work.slot_rows[:count], unknown)
         for s in range(slabs):
             start_rows(work, s, padded(work.scratch, s * TILE * lanes), count, rooted)
-        if work.shape.reach:
+        if work.shape.direct:
             clear_rows(work.by_row, count)
         mask, taken, checked = np.uint64(0), np.uint64(0), 0
         for d in range(D):
@@ -122,7 +122,7 @@ def draw(work: Workspace, w: np.ndarray, filters: Filters, unknown: np.ndarray, 
             while ones:
                 r, ones = pop_lowest(ones)
                 filters.out[first + r, d >> 6] |= ONE << np.uint64(d & 63)
-            if work.shape.reach:
+            if work.shape.direct:
                 add_direct(work.shape, w, d, mask, work.by_row)
         for r in range(count if size > 1 else 0):
             filters.log_weights[first + r] += math.log(weights[r])

@@ -9,11 +9,11 @@ import numpy as np
 
 from thalweg.kernels.bits import first_bits, pop_lowest
 from thalweg.kernels.functions import exp, sigmoid
-from thalweg.kernels.jit import inline, routine
-from thalweg.kernels.machine import prefetch
 from thalweg.kernels.nade.layout import CLOSED, TILE, Workspace, b_start, c_start, w_start
-from thalweg.kernels.vector import VECTOR_BYTES, Vector, from_bits, if_less, total
-from thalweg.kernels.views import DOTS, View, add_dots, padded, span, width, zero
+from thalweg.kernels.runtime.jit import inline, routine
+from thalweg.kernels.runtime.machine import prefetch
+from thalweg.kernels.runtime.vector import VECTOR_BYTES, Vector, from_bits, if_less, total
+from thalweg.kernels.runtime.views import DOTS, View, add_dots, padded, span, width, zero
 
 _LARGEST_ROOTED = 690.0
 _COLUMNS_AHEAD = 4
@@ -111,7 +111,7 @@ def start_logits(work: Workspace, w: np.ndarray, d: int, count: int) -> None:
     logits, bias = padded(work.logits, d * TILE), w[b_start(work.shape) + d]
     for i in range(TILE // width(w)):
         logits[i] = bias
-    if work.shape.reach:
+    if work.shape.direct:
         for r in range(count):
             work.logits[d, r] += work.by_row[r, d]
 

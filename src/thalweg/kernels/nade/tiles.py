@@ -10,7 +10,6 @@ import numpy as np
 
 from thalweg.kernels.bits import first_bits, pop_lowest
 from thalweg.kernels.functions import exp
-from thalweg.kernels.jit import inline, routine
 from thalweg.kernels.nade.direct import add_direct, add_direct_gradient, clear_rows
 from thalweg.kernels.nade.layout import STATE_GAP, TILE, Workspace, b_start, c_start, v_start, w_start
 from thalweg.kernels.nade.prefixes import arrange, inherit_logits, live_before, pool_errors
@@ -26,8 +25,9 @@ from thalweg.kernels.nade.slabs import (
     step_rows,
     units_of,
 )
-from thalweg.kernels.vector import from_bits, if_less, total
-from thalweg.kernels.views import padded, span, width, zero
+from thalweg.kernels.runtime.jit import inline, routine
+from thalweg.kernels.runtime.vector import from_bits, if_less, total
+from thalweg.kernels.runtime.views import padded, span, width, zero
 
 _COLUMNS_PER_LOG = 112  # a product of this many factors of at most 2 fits in float32
 
@@ -70,7 +70,7 @@ def losses_and_errors(work: Workspace, count: int) -> None:
 @routine
 def start_tile(work: Workspace, w: np.ndarray, count: int) -> None:
     """Set the logits to all but the hidden layer's part."""
-    if work.shape.reach:
+    if work.shape.direct:
         clear_rows(work.by_row, count)
         for d in range(work.shape.columns):
             add_direct(work.shape, w, d, work.masks[d], work.by_row)
@@ -80,7 +80,7 @@ def start_tile(work: Workspace, w: np.ndarray, count: int) -> None:
 
 @routine
 def errors_by_row(work: Workspace, count: int) -> None:
-    for d in range(work.shape.columns if work.shape.reach else 0):
+    for d in range(work.shape.columns if work.shape.direct else 0):
         for r in range(count):
             work.by_row[r, d] = work.logits[d, r]
 
@@ -164,7 +164,7 @@ def backward_tile(
             out[b_start(shape) + d] += scale * total(errors[i])
             if squares is not None:
                 squares[b_start(shape) + d] += scale * total(errors[i] * errors[i])
-    if shape.reach:
+    if shape.direct:
         errors_by_row(work, count)
         add_direct_gradient(shape, work.masks, work.by_row, scale, out, squares)
     pool_errors(work, count)

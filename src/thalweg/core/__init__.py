@@ -1,0 +1,1 @@
+"""What every other package builds on: protocols, problems, penalties, results, errors and workers."""

@@ -1,1 +1,0 @@
-"""Files and users' arrays to the matrices that kernels take, and back."""

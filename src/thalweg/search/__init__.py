@@ -1,1 +1,0 @@
-"""Choosing and fitting models by calling `minimize`."""

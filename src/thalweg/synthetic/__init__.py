@@ -1,0 +1,1 @@
+"""Checking synthetic rows against real ones."""

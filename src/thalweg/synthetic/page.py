@@ -1,0 +1,98 @@
+"""The page that checks synthetic rows."""
+
+from typing import Any
+
+import numpy as np
+
+from thalweg.report.page import Section, chart, label, numbers, render, style
+from thalweg.report.tables import Cell, Table, figure
+
+_MOST_POINTS = 3000
+_MEASURES = (
+    "Error in frequencies (root mean square)",
+    "Error in pairwise correlations (root mean square)",
+    "Mean distance to the nearest training row",
+    "Distance within which the nearest 5% lie",
+    "Share that equal a training row",
+)
+
+
+def _against_held_out(
+    what: str, figures: dict[str, np.ndarray], names: list[str] | None = None
+) -> list[dict[str, Any]]:
+    real, charts = figures["held-out"], []
+    shown = np.arange(0, len(real), 1 + len(real) // _MOST_POINTS)
+    for number, kind in enumerate(("synthetic", "training") if len(real) else ()):
+        marker = {"size": 5, "opacity": 0.5, "color": style(number)["color"]}
+        points = {
+            "x": numbers(real[shown], 4),
+            "y": numbers(figures[kind][shown], 4),
+            "mode": "markers",
+            "marker": marker,
+        }
+        points |= {"name": kind} | ({"text": [label(names[i]) for i in shown]} if names else {})
+        ends = numbers([real.min(), real.max()])
+        diagonal = {"x": ends, "y": ends, "mode": "lines", "line": {"color": "#777", "width": 1}, "hoverinfo": "skip"}
+        charts.append(
+            chart(f"{what}: {kind} rows", "held-out rows", f"{kind} rows", [diagonal, points], showlegend=False)
+        )
+    return charts
+
+
+def synthetic_page(check: Any) -> str:
+    figures = [
+        [Cell(name), *(Cell(figure(v)) for v in pair)]
+        for name, pair in zip(_MEASURES, check.summary().values(), strict=True)
+    ]
+    note = (
+        "Errors are against the held-out rows, and the training rows show how small they can be. "
+        "Distances are in cells, beside those of the held-out rows."
+    )
+    bars = [
+        {
+            "x": numbers(own),
+            "type": "histogram",
+            "histnorm": "probability",
+            "name": kind,
+            "opacity": 0.6,
+            "bingroup": "all",
+        }
+        | {"marker": {"color": style(number)["color"]}}
+        for number, (kind, own) in enumerate(check.distances.items())
+    ]
+    copying = (
+        "Synthetic rows that lie nearer to the training rows than held-out rows do are a sign of copying. "
+        "The opposite does not show that they are private: this page makes no claim of privacy."
+    )
+    sections = [
+        Section(
+            "Summary",
+            tables=[Table("Synthetic rows beside real ones", note, ["Measure", "Synthetic", "Real"], figures)],
+        ),
+        Section(
+            "Frequencies",
+            "A point for each value. On the line is a match.",
+            charts=_against_held_out("Frequencies", check.frequencies, check.values),
+        ),
+        Section(
+            "Correlations",
+            f"A point for each of up to {_MOST_POINTS:,} pairs of values.",
+            charts=_against_held_out("Correlations", check.correlations),
+        ),
+        Section(
+            "Copying",
+            copying,
+            charts=[
+                chart(
+                    "Distance to the nearest training row",
+                    "cells that differ",
+                    "share of rows",
+                    bars,
+                    barmode="overlay",
+                )
+            ],
+        ),
+    ]
+    return render(
+        "A check of synthetic rows", ", ".join(f"{n:,} {kind} rows" for kind, n in check.rows.items()), sections
+    )

@@ -1,0 +1,1 @@
+"""Files and frames in and out, with their types."""
