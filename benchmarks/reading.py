@@ -40,6 +40,6 @@ def run():
                 )
                 (frame.with_row_index("id") if None in values else frame).write_csv(path)
                 own, peer = (
-                    min(timed(lambda read=read: read(path))[0] for _ in range(2)) for read in (ours, pl.read_csv)
+                    min(timed(lambda read=read: read(path))[0] for _ in range(3)) for read in (ours, pl.read_csv)
                 )
                 row(f"{rows:,} x {columns:,}", name, own, peer, own / peer)

@@ -13,6 +13,7 @@ from helpers import clustered_bits
 
 import thalweg as tw
 from thalweg.core import storage
+from thalweg.fitting.session import Session
 from thalweg.methods import CATALOGUE
 
 X = clustered_bits(300, 4)
@@ -83,6 +84,9 @@ def test_samples_keep_names_as_text_and_score_again(fitted):
         ("score data.csv m", "not a model file"),
         ("score missing data.csv", "missing: No such file"),
         ("sample m -o m", "also an input"),
+        ("fit data.csv -o bad.csv", "not a model file"),
+        ("check data.csv -o bad.csv", "cannot write a page"),
+        ("score m data.csv --encoding klingon", "no text encoding"),
         ("sample m -n -1", "--count"),
     ],
 )
@@ -175,4 +179,65 @@ def test_the_default_model_file_is_replaced_only_by_the_fit_that_it_came_from(co
     arguments = "fit", "rows.npy", "--effort", "quick", "--max-passes", "1"
     assert [command(*arguments)[0] for _ in range(2)] == [0, 2]
     Path("rows.safetensors.checkpoint").mkdir()
+    assert command(*arguments)[0] == 2  # a stale folder does not make a finished model unfinished
+    stored = storage.read("rows.safetensors")
+    stored.description["report"]["status"] = "interrupted"
+    storage.write("rows.safetensors", stored)
     assert command(*arguments)[0] == 0
+
+
+@pytest.mark.skipif(os.name != "posix", reason="uses pipes")
+@pytest.mark.parametrize("source", ["-", "/dev/stdin", "pipe"])
+def test_every_row_comes_through_a_pipe(fitted, source):
+    write("long.csv", np.tile(X, (40, 1)))
+    os.mkfifo("pipe")
+    feed = "cat long.csv > pipe &" if source == "pipe" else "cat long.csv |"
+    done = subprocess.run(f"{feed} {sys.executable} -m thalweg impute m {source}", shell=True, capture_output=True)
+    assert done.stdout.splitlines()[1:] == Path("long.csv").read_bytes().splitlines()[1:]
+
+
+def test_results_give_the_line_where_rows_do_not_simply_follow(fitted):
+    Path("gaps.csv").write_text("A title\n\na,b,=c,d\n0,0,0,0\n\n1,0,1,0\n1,1,1,1\n")
+    assert [row["line"] for row in table(fitted("score", "m", "gaps.csv")[1])] == ["4", "6", "7"]
+    ranked = table(fitted("anomalies", "m", "gaps.csv")[1])
+    assert sorted((row["row"], row["line"]) for row in ranked) == [("1", "4"), ("2", "6"), ("3", "7")]
+
+
+def test_every_command_takes_the_reading_options(command):
+    for name in ("fit", "schema", "check", "score", "impute", "anomalies", "predict", "compare"):
+        assert all(option in command(name, "--help")[1] for option in ("--header-rows", "--encoding", "--missing"))
+
+
+def test_ctrl_c_in_a_check_is_no_success(fitted, monkeypatch):
+    monkeypatch.setattr(
+        Session, "each", lambda self, *rest, each=Session.each: self.stop("interrupted") or each(self, *rest)
+    )
+    assert (fitted("check", "data.csv", "-o", "page.html", "--effort", "quick")[0], Path("page.html").exists()) == (
+        1,
+        False,
+    )
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sends signals")
+def test_being_terminated_while_writing_leaves_no_draft(fitted):
+    script = "import os, thalweg.cli as c; os.fsync = lambda _: os.kill(os.getpid(), 15); c.main()"
+    assert fitted("sample", "m")[0] == 0
+    assert subprocess.run([sys.executable, "-c", script, "sample", "m", "-o", "out.csv"]).returncode == 1
+    assert sorted(path.name for path in Path().iterdir()) == ["data.csv", "m"]
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="forks")
+def test_a_forked_worker_scores_a_file_after_its_parent_has(python, tmp_path):
+    days = np.datetime64("2020-01-01") + np.arange(99)
+    (tmp_path / "t.csv").write_text(
+        "day,cost,kind\n" + "".join(f"{day},${n}.5,{'ab'[n % 2]}\n" for n, day in enumerate(days))
+    )
+    script = f"""
+import multiprocessing, thalweg as tw
+path = {str(tmp_path / "t.csv")!r}
+model = tw.IndependentBernoulli().fit(path)
+model.anomalies(path)
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    print(pool.apply_async(model.score, [path]).get(60) == model.score(path))
+"""
+    assert python(script).strip() == "True"

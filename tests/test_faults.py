@@ -63,6 +63,7 @@ def samples():
         "rows.svm": b"1 1:1 3:0.5\n-1 2:1 # c\n" * 4,
         "rows.arff": b"@relation r\n@attribute 'a b' {x,y}\n@attribute c real\n@data\n'x',1\n{1 2}\ny,?\n",
         "table.csv.gz": gzip.compress(FRAME.write_csv().encode(), mtime=0),
+        "table.jsonl": FRAME.write_ndjson().encode(),
         "table.parquet": written(FRAME.write_parquet),
         "table.xlsx": written(FRAME.write_excel),
         "rows.npy": written(lambda file: np.save(file, np.eye(4, dtype="i1"))),
@@ -144,7 +145,8 @@ def test_a_write_that_is_cut_short_loses_nothing(command, kind, fault):
     FRAME.write_csv("data.csv")
     shutil.copytree(FIXTURES / "study1", "study")
     assert command("fit", "data.csv", "-o", "model", "--model", "independent")[0] == 0
-    for name in ("old", "old.xlsx", "study/report.html"):
+    shutil.copy("model", "old")
+    for name in ("old.xlsx", "study/report.html"):
         Path(name).write_text("precious")
     before = {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
     script = "import thalweg.cli as c, thalweg.kernels.runtime.jit as j; j._DiskCache.save_overload = print; "

@@ -52,7 +52,7 @@ def test_tensors_that_do_not_fit_are_refused_even_with_a_good_checksum(saved, na
 def test_foreign_and_future_files_are_named_as_such(tmp_path):
     for metadata, message in [
         (None, "not a thalweg model"),
-        ({"thalweg": json.dumps({"format": 3})}, "format version 3"),
+        ({"thalweg": json.dumps({"format": 99})}, "format version 99"),
     ]:
         safetensors.numpy.save_file({"w": np.zeros(1)}, tmp_path / "m", metadata)
         with pytest.raises(tw.InputError, match=message):

@@ -4,6 +4,7 @@ import gzip
 import io
 import lzma
 import zipfile
+from datetime import date
 
 import numpy as np
 import polars as pl
@@ -14,8 +15,7 @@ from scipy import sparse
 import thalweg as tw
 from thalweg.schema.encoding import encode
 from thalweg.schema.inference import infer_schema
-from thalweg.tables import streams
-from thalweg.tables.grids import Grid
+from thalweg.tables import delimited, streams
 from thalweg.tables.opening import as_table
 
 ROWS, NAMES = [[0, 1, 1], [1, 0, 0], [1, 1, 0]], ("a", "b", "c")
@@ -88,7 +88,8 @@ def saved(rows, separator=",", end="\n", above="", cell=str):
         saved(survey(), " , ", "\n\n", cell=str.upper),
         saved(survey(), ", ", cell=lambda cell: f'"{cell}"'),
         saved(survey(), "|", "|\n", above="Exported on,1 May\n", cell=lambda cell: cell or "N/A"),
-        saved(survey()).replace("dark green", "Dark green.", 1).replace("red", "\uff52ed", 1) + "Total,,,301.5\n",
+        saved(survey()).replace("dark green", "Dark green.", 1).replace("red", "\uff52ed", 1)
+        + "Total,,,301.5\n\nSource: the clinic's files\n",
         saved([*survey()[:30], [""] * 4, *survey()[30:]]) + "\x1a",
     ],
 )
@@ -103,26 +104,30 @@ def test_chunks_do_not_show(read, monkeypatch):
     rows = [[*row[:2], '"two\nlines"' if n % 7 == 0 else row[2], row[3]] for n, row in enumerate(survey(200))]
     rows[150][2] = "late"
     whole = levels(read(saved(rows)))
-    monkeypatch.setattr(streams, "_CHUNK", 100)
+    monkeypatch.setattr(streams, "PIECE", 100)
+    monkeypatch.setattr(delimited, "_FEWEST_ROWS", 1)
     assert levels(read(saved(rows))) == whole
     assert len(list(read(saved(rows)).blocks())) > 5
     mixed = "a,b\n" + "0,1\n1,0\n" * 200 + "1,\n7,1\n"
-    assert [column.levels for column in infer_schema(read(mixed)).columns] == [(1, 0, 7), (0, 1)]
+    assert [column.levels for column in infer_schema(read(mixed)).columns] == [(0, 1, 7), (0, 1)]
 
 
-def test_the_quick_ways_through_a_file_agree_with_the_csv_module(read):
+def test_the_parser_agrees_with_the_csv_module(read):
     rng = np.random.default_rng(0)
     words = ["", "a", "Yes", "seven77", "eight888", "sixteen_sixteen_", "sixteen_sixteen_x", "é", "x y"]
     for trial in range(40):
         rows = [
-            [f"r{n}", *rng.choice(words + ["a,b", 'say "x"'][: trial % 3], 5).tolist(), f"{rng.random():.3f}"]
+            [
+                f"r{n}",
+                *rng.choice(words + ["a,b", 'say "x"', "two\r\nlines", '"'][: trial % 5], 5).tolist(),
+                f"{rng.random():.3f}",
+            ]
             for n in range(60)
         ]
         csv.writer(text := io.StringIO(), quoting=csv.QUOTE_ALL if trial % 2 else csv.QUOTE_MINIMAL).writerows(rows)
         table, frame = read(text.getvalue(), header=False), pl.DataFrame(rows, orient="row")
         assert table.to_polars().fill_null("").rows() == frame.rows()
         assert levels(table) == levels(as_table(frame))
-        assert isinstance(next(table.blocks()).content, Grid) == (trial % 3 == 0)
 
 
 def test_containers(read, tmp_path):
@@ -194,7 +199,6 @@ def test_headers_are_told_from_rows(read):
         ("a,b,c\n" + "x,y,z\nu,v,w\n" * 200 + "x,y\n", "line 402: 2 cell"),
         ("0,1,1\n" * 999 + "0,1,1,0\n", "line 1000: 4 cell"),
         ("a,b\n0,1,1\n1,1,0\n", "header has 2 names"),
-        ("a,a\n0,1\n", "two columns named 'a'"),
         ("x,b\n" + "x,y\nu,v\n" * 9, "line 1 may be a header or a row"),
         (
             "a;b\n"
@@ -204,12 +208,15 @@ def test_headers_are_told_from_rows(read):
         ),
         (
             "a,b\n" + "".join(f"{n}.5,1\n" for n in range(30)) + "12 kg,0\n",
-            "'a', holds numbers, but row 31 has '12 kg'",
+            "'a', holds numbers, but line 32 has '12 kg'",
         ),
         ("a;b\n" + "".join(f"{n}.500;1\n9{n}0;0\n" for n in range(1, 10)) + "12.000;0", "thousands or decimals"),
         ("a,b\n" + "x,y\nu,v\n" * 9 + 'x,"y\nu,v\n', "line 20: a quote mark is opened"),
-        ("a,b\n0,1\n".encode("utf-16"), "not UTF-8"),
-        ("a,b\ncafé,1\n".encode("cp1252"), "not UTF-8"),
+        ("a,b\n0,1\n".encode("utf-16-le"), "give its --encoding"),
+        ("a,b\n" + "".join(f"{n}.{n}7,1\n" for n in range(11, 50)), "thousands or decimals"),
+        ("a,b\n" + "".join(f"0{n % 7 + 1}/0{n % 9 + 1}/2020,1\n" for n in range(50)), "--date-order"),
+        ('{"a": 1}\n\n{"a": 2,}\n', "line 3 is not JSON"),
+        ("1 1:2 3:1\n0 2:1\n" * 20 + "1 2:oops\n", "line 41 is not in LIBSVM format"),
         ("1 1:1\n0 2:1\n1 x:y\n", "line 3 is not in LIBSVM format"),
         ("@relation r\n@attribute a real\n@data\n1\n1,2\n", "line 5"),
     ],
@@ -259,3 +266,120 @@ def test_published_files(data_folder, name, rows, kinds):
     schema = infer_schema(tw.read_table(data_folder / "tables" / name))
     found = [column.kind for column in schema.columns]
     assert (schema.rows, {kind: found.count(kind) for kind in found}) == (rows, kinds)
+
+
+def cells(table):
+    return table.to_polars().rows()
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-8-sig"])
+def test_excels_own_encodings(read, encoding):
+    text = saved(survey()).replace("red", "São Tomé £").replace("blue", "Zürich")
+    assert cells(read(text.encode(encoding))) == cells(read(text, "utf8.csv"))
+
+
+def test_a_late_accent_and_a_stated_encoding(read, monkeypatch):
+    monkeypatch.setattr(streams, "PIECE", 400)
+    assert cells(read((saved(survey()) + "P999,No,café,1.5\n").encode("cp1252")))[-1][2] == "café"
+    assert cells(read("town,n\nЯлп,1\n".encode("cp1251"), encoding="cp1251")) == [("Ялп", "1")]
+
+
+@pytest.mark.parametrize(
+    "further",
+    [
+        ["Response ID,Do you smoke?,Which colour?,How much?", '"{""id"":1}","{""id"":2}","{""id"":3}","{""id"":4}"'],
+        [",Response,Response,Open-Ended Response"],
+        [",,,mg"],
+    ],
+)
+def test_further_header_rows_are_not_answers(read, further):
+    tidy = saved(survey())
+    text = tidy.replace("\n", "\n" + "\n".join(further) + "\n", 1)
+    assert cells(read(text)) == cells(read(text, header=1 + len(further))) == cells(read(tidy, "tidy.csv"))
+    assert len(cells(read(text, header=True))) == 60 + len(further)
+
+
+def test_headers_of_years_of_numbered_names_and_of_repeated_names(read):
+    rng = np.random.default_rng(0)
+    body = "".join(
+        f"{'abcdefghijklmnopqrstuvwxyz'[n]}land,{rng.integers(10**5)},{rng.integers(10**5)}\n" for n in range(26)
+    )
+    assert read("Country,2001,2002\n" + body).names == ("Country", "2001", "2002")
+    assert read("a,b,a\n" + body).names == ("a", "b", "a.1")
+    assert read("c0,c1\n" + "".join(f"v{n},v{n * 7}\n" for n in range(99))).names == ("c0", "c1")
+    assert read("x,y\n" + body).names == ("x0", "x", "y")  # as R writes the names of rows
+
+
+def test_an_instruments_block_of_settings_is_passed_over(read):
+    settings = "".join(
+        f"{key},{value}\n" for key, value in zip("abcdef", ["ok", "on", "low", "air", "wide", "fast"], strict=True)
+    )
+    text = settings + "nm,absorbance\n" + "".join(f"{400 + n},0.{n}5\n" for n in range(40))
+    for table in read(text), read(text, skip=6):
+        assert (table.names, len(cells(table))) == (("nm", "absorbance"), 40)
+
+
+def test_rows_that_look_like_titles_totals_or_gaps_are_kept(read):
+    rows = "".join(f"P{n},{'ab'[n % 2]},{n % 7},{'xyz'[n % 3]}\n" for n in range(1, 40))
+    assert len(cells(read("P0,,,\n" + rows))) == 40
+    assert cells(read(rows + "Total,a,3,x\n"))[-1][0] == "Total"
+    assert (len(cells(read(rows + "Total,,114,\n"))), len(cells(read(rows + "Total,,114,\n", footer=0)))) == (39, 40)
+    assert len(cells(read(rows, footer=2))) == 37
+    assert cells(read("city\n" + "Las Vegas\n\nSan Diego\n" * 9)) == [("Las Vegas",), (None,), ("San Diego",)] * 9
+    assert cells(read("price\n" + "".join(f"{n},5\n" for n in range(9))))[3] == ("3,5",)
+
+
+def test_a_very_long_cell(read):
+    assert len(cells(read(f'a,b\n1,"{"x" * 200_000}"\n2,y\n'))[0][1]) == 200_000
+
+
+def test_plain_numbers_are_parsed_as_python_parses_them(read):
+    rng = np.random.default_rng(0)
+    numbers = rng.normal(size=3000) * 10.0 ** rng.integers(-20, 12, 3000)
+    texts = [format(number, form) for number, form in zip(numbers.tolist(), ["", ".3f", ".18e"] * 1000, strict=True)]
+    (block,) = read("x\n" + "\n".join(texts)).blocks()
+    np.testing.assert_allclose(block.numbers.cells[:, 0], list(map(float, texts)), rtol=1e-15)
+
+
+def test_baskets_of_goods_called_item(read):
+    assert len(levels(read("item1,item2\nitem2\nitem3,item1\n" * 5, format="baskets"))) == 15
+    assert len(levels(read("Item 1,Item 2\n" + "tea,jam\njam\n" * 5, format="baskets"))) == 10
+
+
+def test_arff_as_people_write_it(read):
+    head = (
+        "@relation r\n@attribute a {1, 2, '?'}\n@attribute b numeric % a note\n@attribute c date 'yyyy-MM-dd'\n@data\n"
+    )
+    table = read(head + "1 2.5 2020-01-02\n'?',3,?,\n?,?,2021-03-04 % late\n2,1,?,{5}\n")
+    assert cells(table) == [
+        ("1", 2.5, date(2020, 1, 2)),
+        ("?", 3, None),
+        (None, None, date(2021, 3, 4)),
+        ("2", 1, None),
+    ]
+    assert table.weights.tolist() == [1, 1, 1, 5]
+    assert (infer_schema(table).columns[0].missing, infer_schema(table).columns[0].size) == (1, 3)
+
+
+def test_json_lines_with_keys_missing_and_in_any_order(read):
+    records = '{"a": 1, "b": "x"}\r\n\r\n{"c": true, "a": 2.5}\r\n'
+    assert cells(read(records, "data.jsonl")) == [(1, "x", None), (2.5, None, True)]
+    assert cells(read('[\n {"a": 1},\n {"a": 2}\n]', "data.json")) == [(1,), (2,)]
+
+
+def test_a_sheet_by_name_with_a_formatted_blank_far_away(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "book.xlsx") as book:
+        book.add_worksheet("Notes").write_column(0, 0, ["about", "x", "y"])
+        sheet = book.add_worksheet("Data")
+        for number, row in enumerate([NAMES, *ROWS]):
+            sheet.write_row(number, 0, row)
+        sheet.write_blank(1_000_000, 16_000, None, book.add_format({"bold": True}))
+    assert levels(tw.read_table(tmp_path / "book.xlsx")) == ROWS
+    assert tw.read_table(tmp_path / "book.xlsx", sheet="notes").names == ("about",)
+
+
+def test_a_folder_of_parquet_files(tmp_path):
+    frame = pl.DataFrame({"n": range(6), "part": ["a"] * 3 + ["b"] * 3})
+    frame.write_parquet(tmp_path / "whole", partition_by="part")
+    (tmp_path / "whole" / "_SUCCESS").touch()
+    assert cells(tw.read_table(tmp_path / "whole")) == frame.rows()

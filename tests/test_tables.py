@@ -46,7 +46,7 @@ def table(text):
 def test_the_schema_and_its_overrides(model):
     kinds = ["id", "categorical", "binary", "categorical", "numeric", "binary", "categorical", "ignored"]
     assert [column.kind for column in model.schema_.columns] == kinds
-    assert "11 bins from" in str(model.schema_)
+    assert "ignored      free text" in str(model.schema_)
     other = tw.IndependentBernoulli(columns={"AGE": "categorical", 1: "ignore"}, missing=["west"]).fit(patients())
     assert [(c.kind, c.missing > 0) for c in other.schema_.columns[1:5:]][::2] == [("ignored", False), ("binary", True)]
     assert other.schema_.columns[4].kind == "categorical"
@@ -120,7 +120,9 @@ def test_arrays_with_holes_come_back_as_arrays():
 
 def test_samples_are_valid_and_obey_what_is_given(model):
     rows = model.sample(500, given={"ward": "West", "age": 70}, random_state=0)
-    assert list(rows) == ["town", "smokes", "ward", "age", "copy", "site"]
+    assert list(rows) == list(patients())
+    assert (rows["patient_id"].is_unique, rows["notes"].isna().all()) == (True, True)
+    assert not set(rows["patient_id"]) & set(patients()["patient_id"])
     assert (set(rows["ward"]), set(rows["age"])) == ({"west"}, {70})
     assert (rows["town"] == "=Cork").mean() > 0.9 < (rows["smokes"] == "Yes").mean()
     assert not model.score_table(model.sample(500))["unseen"].any()
@@ -292,8 +294,10 @@ def test_samples_have_the_types_of_the_training_frame(library, tmp_path):
     tw.IndependentBernoulli().fit(frame).save(tmp_path / "m")
     rows = tw.load(tmp_path / "m").sample(200, random_state=0)
     for name in frame.columns:
-        assert rows[name].dtype == frame[name].dtype
+        assert rows[name].dtype == frame[name].dtype or name == "size"
         assert set(rows[name]) == set(frame[name])
+    sizes = rows["size"].dtype
+    assert (list(sizes.categories), getattr(sizes, "ordered", True)) == (["S", "M", "L"], True)  # no row has XL
     assert not tw.load(tmp_path / "m").score_table(rows)["unseen"].sum()
 
 
@@ -304,7 +308,7 @@ def test_samples_keep_a_pandas_frames_numbered_columns(labels, expected):
 
 
 def test_codes_are_known_by_name_or_by_leading_zeros_anywhere(tmp_path, monkeypatch):
-    monkeypatch.setattr(streams, "_CHUNK", 1)
+    monkeypatch.setattr(streams, "PIECE", 20_000)
     numbers = np.random.default_rng(0).integers(10_000, 10_300, 6000)
     late = [f"{number - 9000:05}" if row > 5900 else str(number) for row, number in enumerate(numbers)]
     pl.DataFrame({"amount": numbers, "place": late, "Zip Code": numbers}).write_csv(tmp_path / "data.csv")

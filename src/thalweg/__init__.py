@@ -26,6 +26,7 @@ _HOMES = {
     "Study": "study",
     "Task": "study",
     "check_gradient": "objectives.checks",
+    "check_model": "synthetic.check",
     "check_synthetic": "synthetic.check",
     "compare": "study",
     "load": "estimators",
@@ -56,7 +57,7 @@ if TYPE_CHECKING:
     )
     from thalweg.objectives.checks import check_gradient
     from thalweg.study import Study, Task, compare
-    from thalweg.synthetic.check import check_synthetic
+    from thalweg.synthetic.check import check_model, check_synthetic
     from thalweg.tables.files import read_table
     from thalweg.tuning.multistart import multistart
     from thalweg.tuning.pilots import tune

@@ -4,7 +4,9 @@ import atexit
 import gc
 import logging
 import os
+import signal
 import sys
+import threading
 
 from thalweg.cli.app import app
 from thalweg.core.errors import InputError
@@ -23,6 +25,8 @@ def main() -> None:
     # Collecting among the libraries' objects, as they load and at exit, would take a third of a short command.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # as Ctrl-C: a draft is removed, and a fit is kept
     logging.getLogger("thalweg").handlers = [_ToStandardError()]
     logging.getLogger("thalweg").setLevel(logging.INFO)
     try:

@@ -9,7 +9,7 @@ from typer import Option
 
 import thalweg
 from thalweg.cli import options as o
-from thalweg.cli.streams import SPLITS, check_output, pairs, print_table, read_data
+from thalweg.cli.streams import SPLITS, check_page_output, model_output, pairs, print_table, read_data
 from thalweg.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -28,6 +28,7 @@ PREDICTORS = {"linear": "Linear", "mlp": "MLP"}
 _PLAIN = {"effort": "quick", "hidden": 500, "direct": False, "l1": 0.0, "refit": False}
 
 
+@o.with_reading_options
 def fit(
     data: o.Data,
     output: Annotated[
@@ -52,16 +53,13 @@ def fit(
     max_passes: Annotated[float | None, Option(help="A limit for each run.")] = None,
     max_seconds: Annotated[float | None, Option(help="A limit for the whole fit.")] = None,
     column: o.Columns = None,
-    missing: o.Missing = None,
-    format: o.Format = None,
-    header: o.Header = None,
-    separator: o.Separator = None,
-    decimal: o.Decimal = None,
     seed: Annotated[int, Option(min=0)] = 0,
     jobs: o.Jobs = None,
     device: o.Device = None,
     scheduler: o.Scheduler = None,
     quiet: o.Quiet = False,
+    *,
+    reading: o.Reading,
 ) -> None:
     """Fit a model, save it, and print how well it does.
 
@@ -69,15 +67,9 @@ def fit(
     """
     from thalweg.cli.summary import summarise
 
-    if output is None:
-        output = Path(f"{Path(data).stem}.safetensors")
-        if output.exists() and not Path(f"{output}.checkpoint").exists():  # else this resumes the fit that made it
-            raise InputError(f"{output} exists; to replace it, name it with -o")
-    check_output(output, data, valid, test)
+    output = model_output(output, data, valid, test)
     log.setLevel(logging.WARNING if quiet else logging.INFO)
-    splits = _splits(
-        data, valid, test, {"format": format, "header": header, "separator": separator, "decimal": decimal}
-    )
+    splits = _splits(data, valid, test, reading)
     asked: dict[str, Any] = {
         "effort": effort,
         "hidden": hidden,
@@ -99,7 +91,7 @@ def fit(
         "verbose": not quiet,
         "checkpoint": f"{output}.checkpoint",
     }
-    implied |= {"columns": pairs("--column", column), "missing": missing}
+    implied |= {"columns": pairs("--column", column), "missing": reading.get("missing")}
     name = (model or ("linear" if target else "nade")).lower()
     if name in PREDICTORS:
         estimator = _fit_predictor(name, splits, target, asked, implied)
@@ -123,7 +115,7 @@ def _splits(data: str, valid: str | None, test: str | None, reading: dict[str, A
     from thalweg import datasets
 
     splits = {"train": (train := read_data(data, "train", **reading))}
-    reading |= {"expected": train.names} | ({"format": "baskets"} if train.form == "baskets" else {})
+    reading = reading | {"expected": train.names} | ({"format": "baskets"} if train.form == "baskets" else {})
     for split, source in zip(SPLITS[1:], (valid, test), strict=True):
         if source is not None or datasets.is_named(data):
             splits[split] = read_data(source or data, split, **reading)
@@ -156,34 +148,26 @@ def _fit_predictor(
     design = None if target is None else Design.of(splits["train"], target, implied["columns"], implied["missing"])
     if design is not None:
         log.info("%s: %s", splits["train"].source, design)
-    is_number = (
-        bool(design.outcome and design.outcome.lows) if design else is_amount(marked_examples(splits["train"])[1])
-    )
+    is_number = design.has_amounts_as_targets if design else is_amount(marked_examples(splits["train"])[1])
     estimator = _estimator(
         {model: PREDICTORS[model] + ("Regressor" if is_number else "Classifier")}, model, asked, implied
     )
     return estimator.fit_table(splits["train"], design, splits.get("valid"))
 
 
-def schema(
-    data: o.Data,
-    column: o.Columns = None,
-    missing: o.Missing = None,
-    format: o.Format = None,
-    header: o.Header = None,
-    separator: o.Separator = None,
-    decimal: o.Decimal = None,
-) -> None:
+@o.with_reading_options
+def schema(data: o.Data, column: o.Columns = None, *, reading: o.Reading) -> None:
     """Print what `fit` would take each column of a file to be."""
     from thalweg.schema.inference import infer_schema
 
-    table = read_data(data, "train", format=format, header=header, separator=separator, decimal=decimal)
-    found = infer_schema(table, pairs("--column", column), missing)
+    table = read_data(data, "train", **reading)
+    found = infer_schema(table, pairs("--column", column))
     rows = [(name, c.kind, c.missing, c.summary()) for name, c in zip(found.labels, found.columns, strict=True)]
     print_table(["column", "kind", "missing", "values"], rows)
     log.info("%s rows", f"{found.rows:,}")
 
 
+@o.with_reading_options
 def check(
     data: o.Data,
     output: Annotated[Path, Option("--output", "-o", help="The HTML page.")],
@@ -191,45 +175,27 @@ def check(
     held_out: Annotated[str | None, Option(metavar="FILE", help="Real rows that the model never saw.")] = None,
     effort: Annotated[str, Option(help="Of the fit, if there is one.")] = "default",
     column: o.Columns = None,
-    missing: o.Missing = None,
-    format: o.Format = None,
-    header: o.Header = None,
-    separator: o.Separator = None,
-    decimal: o.Decimal = None,
     seed: Annotated[int, Option(min=0)] = 0,
     quiet: o.Quiet = False,
+    *,
+    reading: o.Reading,
 ) -> None:
     """Check synthetic rows against real ones, and look for copying. It makes no claim of privacy.
 
     Given DATA alone, it holds out a fifth of the rows, fits a model to the rest, and checks that model's rows.
     """
-    import numpy as np
-
-    from thalweg.estimators.base import held_out_rows
-    from thalweg.schema.encoding import encode
     from thalweg.schema.inference import infer_schema
-    from thalweg.synthetic.check import check_rows
 
-    check_output(output, data, synthetic, held_out)
+    check_page_output(output, data, synthetic, held_out)
     if synthetic is not None and held_out is None:
         raise InputError("--synthetic needs --held-out: real rows that were not used to make the synthetic ones")
-    tables = _splits(
-        data, synthetic, held_out, {"format": format, "header": header, "separator": separator, "decimal": decimal}
-    )
-    found = infer_schema(tables["train"], pairs("--column", column), missing)
-    train = encode(found, tables["train"]).rows
-    if "test" in tables:
-        real = encode(found, tables["test"]).rows
-    elif len(train) < 10:
-        raise InputError(f"{data} has too few rows to hold any out")
-    else:
-        train, real = (train[rows] for rows in held_out_rows(len(train), 0.2, seed))
+    tables, kinds = _splits(data, synthetic, held_out, reading), pairs("--column", column)
+    train, real = tables["train"], tables.get("test")
     if synthetic is None:
-        model = thalweg.NADE(effort=effort, random_state=seed, verbose=not quiet).fit_rows(train, None, found)
-        made = model.density_.sample(min(len(train), 50_000), np.random.default_rng(seed), 1)
+        model = thalweg.NADE(effort=effort, random_state=seed, verbose=not quiet, columns=kinds)
+        outcome = thalweg.check_model(train, model, held_out=real, random_state=seed)
     else:
-        made = encode(found, tables["valid"]).rows
-    outcome = check_rows({"synthetic": made, "training": train, "held-out": real}, found)
+        outcome = thalweg.check_synthetic(tables["valid"], train, real, schema=infer_schema(train, kinds))
     outcome.report(output)
     print_table(
         ["measure", "synthetic", "real"],

@@ -23,28 +23,25 @@ def _from_one(frame: "pl.DataFrame") -> "pl.DataFrame":
     return frame.with_columns(frame["row"] + 1)
 
 
+@o.with_reading_options
 def score(
     model: o.Model,
     data: o.Data,
     output: o.Output = None,
     split: o.Split = None,
-    format: o.Format = None,
-    header: o.Header = None,
-    separator: o.Separator = None,
-    decimal: o.Decimal = None,
     jobs: o.Jobs = None,
     device: o.Device = None,
     scheduler: o.Scheduler = None,
+    *,
+    reading: o.Reading,
 ) -> None:
     """Print the log-probability of each row's known cells, in nats."""
     from thalweg.core.workers import thread_count
     from thalweg.rows.packed import blocks
 
-    fitted, table = open_question(
-        model, data, output, split, device, format=format, header=header, separator=separator, decimal=decimal
-    )
+    fitted, table = open_question(model, data, output, split, device, **reading)
     scores = fitted.scores(table, thread_count(jobs), scheduler)
-    columns, ids = scores.columns(), fitted.schema.ids(table)
+    columns, ids = scores.columns(), fitted.ids(table) or scores.lines is not None
     if len(columns) == 1 and not ids and is_csv(output) and len(scores.log_probs) < 100_000:  # spares an import
         with results(output) as file:
             file.write(("log_prob\n" + "".join(map("{:.6f}\n".format, scores.log_probs.tolist()))).encode())
@@ -61,7 +58,10 @@ def score(
                 )
 
         write(
-            [fitted.with_ids(table, pl.concat(frames()).with_row_index("row")).drop("row")] if ids else frames(), output
+            [fitted.with_ids(table, pl.concat(frames()).with_row_index("row"), scores.lines).drop("row")]
+            if ids
+            else frames(),
+            output,
         )
     log.info("Mean log-probability of %s rows: %.4f", f"{len(scores.log_probs):,}", scores.log_probs.mean())
 
@@ -80,18 +80,19 @@ def sample(
     import numpy as np
 
     from thalweg.core.workers import thread_count
+    from thalweg.schema.decoding import polars_rows
     from thalweg.tables.writing import csv_bits, csv_lines
 
     check_table_output(output, model)
     fitted, rng, fixed = read_model(model, device), np.random.default_rng(seed), pairs("--given", given)
-    labels, parts = fitted.schema.labels, fitted.samples(count, fixed, rng, thread_count(jobs))
+    labels, threads = fitted.schema.labels, thread_count(jobs)
     if baskets and not (fitted.schema.is_plain and is_csv(output)):
         raise InputError("--baskets needs a model of zeros and ones, and text as the output")
     if not (fitted.schema.is_plain and is_csv(output)):
-        write((fitted.decoded(rows, fixed, rng) for rows in parts), output)
+        write((polars_rows(fitted.schema, part) for part in fitted.samples(count, fixed, rng, threads)), output)
         return
     with results(output) as file:
-        for number, rows in enumerate(parts):
+        for number, rows in enumerate(fitted.sampled_bits(count, fixed, rng, threads)):
             file.write(csv_lines([labels] * (not number and not baskets)))
             file.write(
                 csv_lines(list(compress(labels, row)) or [""] for row in rows.dense().tolist())
@@ -100,6 +101,7 @@ def sample(
             )
 
 
+@o.with_reading_options
 def impute(
     model: o.Model,
     data: o.Data,
@@ -111,60 +113,47 @@ def impute(
         int | None, Option(min=1, help="Fill at random instead, so many times; adds a column `draw`.")
     ] = None,
     split: o.Split = None,
-    format: o.Format = None,
-    header: o.Header = None,
-    separator: o.Separator = None,
-    decimal: o.Decimal = None,
     seed: o.Seed = None,
     jobs: o.Jobs = None,
+    *,
+    reading: o.Reading,
 ) -> None:
     """Print the table with each row's missing cells filled with their jointly most probable values."""
     import numpy as np
     import polars as pl
 
     from thalweg.core.workers import thread_count
-    from thalweg.tables.frames import with_cells
+    from thalweg.tables.filling import filled_frame
 
     if draws and probabilities:
         raise InputError("--probabilities are of the most probable values, and do not go with --draws")
     if output and probabilities and output.resolve() == probabilities.resolve():
         raise InputError("--output and --probabilities name the same file")
     check_table_output(probabilities, model, data)
-    fitted, table = open_question(
-        model, data, output, split, format=format, header=header, separator=separator, decimal=decimal
-    )
+    fitted, table = open_question(model, data, output, split, **reading)
     if draws:
-        name, drawn = (
-            "draw" if "draw" not in table.labels else "draw (number)",
-            fitted.draws(table, draws, np.random.default_rng(seed), thread_count(jobs)),
-        )
-        write(
-            (
-                with_cells(None, table, changes).insert_column(0, pl.lit(n).alias(name))
-                for n, changes in enumerate(drawn, 1)
-            ),
-            output,
-        )
+        name = "draw" if "draw" not in table.labels else "draw (number)"
+        drawn = enumerate(fitted.draws(table, draws, np.random.default_rng(seed), thread_count(jobs)), 1)
+        frames = (filled_frame(table, changes).insert_column(0, pl.lit(n).alias(name)) for n, changes in drawn)
+        write(frames, output, are_text=not table.typed)
         return
     changes, cells = fitted.imputation(table, thread_count(jobs))
-    write([with_cells(None, table, changes)], output)
+    write([filled_frame(table, changes)], output, are_text=not table.typed)
     if probabilities:
-        write([_from_one(cells).with_columns(pl.col("probability").round_sig_figs(4))], probabilities)
-    sure = f", with a mean probability of {cells['probability'].mean():.2f}" if len(cells) else ""  # type: ignore[str-bytes-safe]
-    log.info("Filled %s cells%s.", f"{sum(len(rows) for rows, _ in changes.values()):,}", sure)
+        write([_from_one(cells()).with_columns(pl.col("probability").round_sig_figs(4))], probabilities)
+    log.info("Filled %s cells.", f"{sum(len(rows) for rows, _ in changes.values()):,}")
 
 
+@o.with_reading_options
 def anomalies(
     model: o.Model,
     data: o.Data,
     output: o.Output = None,
     top: Annotated[int | None, Option("--top", "-n", min=1, help="Only so many rows.  [default: all]")] = None,
     split: o.Split = None,
-    format: o.Format = None,
-    header: o.Header = None,
-    separator: o.Separator = None,
-    decimal: o.Decimal = None,
     jobs: o.Jobs = None,
+    *,
+    reading: o.Reading,
 ) -> None:
     """Print the rows from the most anomalous down, each with the cells that make it odd."""
     import polars as pl
@@ -172,9 +161,7 @@ def anomalies(
     from thalweg.core.workers import thread_count
     from thalweg.queries.ranking import ranked_anomalies
 
-    fitted, table = open_question(
-        model, data, output, split, format=format, header=header, separator=separator, decimal=decimal
-    )
+    fitted, table = open_question(model, data, output, split, **reading)
     ranked = _from_one(ranked_anomalies(fitted, table, top, thread_count(jobs)))
     write(
         [ranked.with_columns(pl.col("score", "surprise").round(3), pl.col(r"^probability_\d$").round_sig_figs(3))],
@@ -182,15 +169,8 @@ def anomalies(
     )
 
 
-def predict(
-    model: o.Model,
-    data: o.Data,
-    output: o.Output = None,
-    format: o.Format = None,
-    header: o.Header = None,
-    separator: o.Separator = None,
-    decimal: o.Decimal = None,
-) -> None:
+@o.with_reading_options
+def predict(model: o.Model, data: o.Data, output: o.Output = None, *, reading: o.Reading) -> None:
     """Print a linear or mlp model's prediction for each row."""
     import polars as pl
 
@@ -204,8 +184,8 @@ def predict(
             f"{model} is a density model. To predict a column with it, empty that column and use `impute`."
         )
     schema = fitted.design_.schema if fitted.design_ else Schema.of_bits(fitted.n_features_in_, fitted._names())
-    table = read_data(data, "test", schema, format=format, header=header, separator=separator, decimal=decimal)
-    ids = {} if table.examples else schema.ids(table)
+    table = read_data(data, "test", schema, **reading)
+    ids = {} if table.examples else schema.ids(table, schema.places(table))
     columns: dict[str, Any] = dict(zip(ids, table.frame(ids.values()), strict=True))
     columns["prediction"] = fitted.predict(table)
     if hasattr(fitted, "predict_proba"):

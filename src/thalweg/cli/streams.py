@@ -19,7 +19,9 @@ if TYPE_CHECKING:
     from thalweg.tables.table import Table
 
 SPLITS = ("train", "valid", "test")
-_NOT_WRITTEN = {".tsv", ".json", ".jsonl", ".npy", ".npz", ".arff", ".xls", ".ods", ".zip", ".bz2", ".xz", ".pq"}
+_WRITTEN = (".csv", ".tsv", ".jsonl", ".ndjson", ".xlsx", ".parquet")
+_ONLY_READ = (".json", ".npy", ".npz", ".arff", ".xls", ".xlsm", ".ods", ".zip", ".bz2", ".xz", ".pq")
+_MODEL_ENDING = ".safetensors"
 
 
 def read_data(data: str, split: str, schema: "Schema | None" = None, **reading: Any) -> "Table":
@@ -76,10 +78,42 @@ def check_output(output: Path | None, *inputs: str | Path | None) -> None:
         raise InputError(f"{output} is also an input; give another name for the output")
 
 
+def _ending(output: Path | None) -> str:
+    return "" if output is None else Path(output.name.lower().removesuffix(".gz")).suffix
+
+
+def _is_a_model(path: Path) -> bool:
+    from thalweg.core.storage import is_safetensors
+
+    return path.is_file() and is_safetensors(path)
+
+
 def check_table_output(output: Path | None, *inputs: str | Path | None) -> None:
     check_output(output, *inputs)
-    if output is not None and {ending.lower() for ending in output.suffixes[-2:]} & _NOT_WRITTEN:
-        raise InputError(f"cannot write {output}: tables are written as .csv, .csv.gz, .xlsx or .parquet")
+    if output is not None and (_ending(output) in (*_ONLY_READ, _MODEL_ENDING) or _is_a_model(output)):
+        raise InputError(f"cannot write {output}: tables are written as {', '.join(_WRITTEN)}, and never over a model")
+
+
+def check_page_output(output: Path, *inputs: str | Path | None) -> None:
+    check_output(output, *inputs)
+    if _ending(output) in (*_WRITTEN, *_ONLY_READ, _MODEL_ENDING) or _is_a_model(output):
+        raise InputError(f"cannot write a page to {output}; give a name that ends in .html")
+
+
+def model_output(output: Path | None, data: str, *other_inputs: str | None) -> Path:
+    """Where a fit's model goes. A file that was not named is replaced only by the fit that left it unfinished."""
+    from thalweg.core import storage
+
+    path = output or Path(("model" if data == "-" else Path(data).stem) + _MODEL_ENDING)
+    check_output(path, data, *other_inputs)
+    holds_something_else = path.is_file() and path.stat().st_size > 0 and not _is_a_model(path)
+    if holds_something_else or _ending(path) in _WRITTEN + _ONLY_READ:
+        raise InputError(f"{path} is not a model file; give the model a name such as {path.stem}{_MODEL_ENDING}")
+    if output is None and path.exists():
+        is_unfinished = storage.read(path).description.get("report", {}).get("status") == "interrupted"
+        if not (is_unfinished and Path(f"{path}.checkpoint").exists()):
+            raise InputError(f"{path} exists; to replace it, name it with -o")
+    return path
 
 
 @contextmanager
@@ -94,14 +128,18 @@ def results(output: Path | None) -> Iterator[BinaryIO]:
 
 
 def is_csv(output: Path | None) -> bool:
-    return output is None or output.suffix.lower() not in (".parquet", ".xlsx")
+    return _ending(output) not in _WRITTEN[1:]
 
 
-def write(frames: Iterable["pl.DataFrame"], output: Path | None) -> None:
-    from thalweg.tables.writing import write_frames
+def write(frames: Iterable["pl.DataFrame"], output: Path | None, are_text: bool = False) -> None:
+    """`are_text` says that the frames hold cells of delimited text, which a format with types should give some."""
+    from thalweg.tables.conversion import with_plain_types
+    from thalweg.tables.writing import TYPED_ENDINGS, write_frames
 
+    if are_text and _ending(output) in TYPED_ENDINGS:
+        frames = (frame.with_columns(map(with_plain_types, frame.get_columns())) for frame in frames)
     with results(output) as file:
-        write_frames(frames, file, output.suffix.lower() if output else "")
+        write_frames(frames, file, _ending(output))
 
 
 def print_table(header: Iterable[str], rows: Iterable[Iterable[Any]]) -> None:

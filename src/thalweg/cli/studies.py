@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 import thalweg
 from thalweg.cli import options as o
-from thalweg.cli.streams import pairs, write
+from thalweg.cli.streams import pairs, read_data, write
 from thalweg.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -32,6 +32,7 @@ _PRINTED = (
 )
 
 
+@o.with_reading_options
 def compare(
     data: Annotated[list[str], Argument(metavar="DATA...", help="Files or data sets' names; or one TOML study file.")],
     output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The study's folder.")],
@@ -43,7 +44,6 @@ def compare(
     hidden: Annotated[str | None, Option(metavar="N,M", help="Sizes of the hidden layer.  [default: 50]")] = None,
     target: o.Target = None,
     column: o.Columns = None,
-    missing: o.Missing = None,
     loss: Annotated[str | None, Option(help="Of a linear or mlp model.  [default: by the target]")] = None,
     l1: float | None = None,
     l2: float | None = None,
@@ -55,11 +55,15 @@ def compare(
     jobs: o.Jobs = None,
     scheduler: o.Scheduler = None,
     quiet: o.Quiet = False,
+    *,
+    reading: o.Reading,
 ) -> None:
     """Compare optimisation methods, and write DIR/report.html.
 
     Each run is kept as it ends. The same command again runs only what is missing or has changed.
     """
+    from thalweg.study.inputs import labelled_data
+
     sizes = hidden and [int(size) if size.strip().isdigit() else size for size in hidden.split(",")]
     settings: dict[str, Any] = {"methods": methods, "seeds": seeds, "model": model, "hidden": sizes, "target": target}
     settings |= {"loss": loss, "l1": l1, "l2": l2, "search": search, "trials": trials, "patience": patience}
@@ -67,15 +71,16 @@ def compare(
         "max_passes": max_passes,
         "max_seconds": max_seconds,
         "columns": pairs("--column", column),
-        "missing": missing,
+        "missing": reading.pop("missing", None),
     }
     given = {name: value for name, value in settings.items() if value is not None}
     if output.exists() and not output.is_dir():
         raise InputError(f"{output} is a file; give a folder's name")
     log.setLevel(logging.WARNING if quiet else logging.INFO)
-    study = thalweg.compare(
-        data if len(data) > 1 else data[0], folder=output, n_jobs=jobs, scheduler=scheduler, verbose=not quiet, **given
-    )
+    sets: Any = data if len(data) > 1 else data[0]
+    if reading:
+        sets = {label: read_data(item, "train", **reading) for label, item in labelled_data(data).items()}
+    study = thalweg.compare(sets, folder=output, n_jobs=jobs, scheduler=scheduler, verbose=not quiet, **given)
     _publish(study, output)
     if study.table()["failed"].sum():
         log.warning("Some runs failed; the report says why.")

@@ -15,7 +15,7 @@ import safetensors.numpy
 from thalweg.core.errors import InputError
 from thalweg.disk.atomic import atomic_writer
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _OLDEST_VERSION = 2  # the first that a release wrote
 
 
@@ -77,3 +77,10 @@ def read(path: str | os.PathLike[str]) -> Stored:
         if digest(*stored) != header["sha256"]:
             raise InputError(f"{path} is damaged: its contents do not match their checksum")
     return stored
+
+
+def is_safetensors(path: Path) -> bool:
+    """By its first bytes, which give the length of a JSON header."""
+    with path.open("rb") as file:
+        start = file.read(9)
+    return start[8:] == b"{" and int.from_bytes(start[:8], "little") < 2**32

@@ -11,8 +11,9 @@ from thalweg.core.errors import InputError
 from thalweg.datasets.sources import SOURCES, Source
 from thalweg.kernels.runtime.jit import cache_directory
 from thalweg.rows.packed import BitRows, as_bit_rows
+from thalweg.tables.arrays import table_of_array
 from thalweg.tables.files import read_table
-from thalweg.tables.frames import table_of_array
+from thalweg.tables.streams import STANDARD_INPUT
 from thalweg.tables.table import Table
 
 Splits = tuple[np.ndarray, np.ndarray, np.ndarray]
@@ -48,7 +49,7 @@ def find(source: str | os.PathLike[str], split: str = "train", **reading: Any) -
 
 
 def is_named(source: str | os.PathLike[str]) -> bool:
-    if str(source) not in SOURCES and not Path(source).exists():
+    if str(source) not in (*SOURCES, STANDARD_INPUT) and not Path(source).exists():
         raise InputError(f"{source} is neither a file nor the name of a data set (see `thalweg datasets`)")
     return str(source) in SOURCES and not Path(source).is_file()
 
@@ -73,8 +74,8 @@ def _from_archive(path: Path, suffix: str) -> Splits:
 
 
 def _from_text(path: Path) -> np.ndarray:
-    parts = [block.content for block in read_table(path, format="table", header=False).blocks()]
-    if not all(isinstance(part, BitRows) for part in parts):
+    parts = [block.bits for block in read_table(path, format="table", header=False).blocks()]
+    if not all(parts):
         raise InputError(f"{path} holds more than zeros and ones")
     return BitRows.joined(parts).dense()  # type: ignore[arg-type]
 

@@ -176,7 +176,8 @@ class NADE(_AutoregressiveEstimator):
     verbose : bool
         Show the schema and progress bars on standard error.
     columns : dict, optional
-        Overrides the kind of a column, by name or position: "id", "binary", "categorical", "numeric" or "ignored".
+        Overrides the kind of a column, by name or position: "id", "binary", "categorical", "ordinal", "numeric",
+        "date" or "ignored".
     missing : list of str, optional
         The cells that stand for no value, besides empty ones. By default ?, NA, N/A, #N/A, NaN and null.
     scheduler : optional

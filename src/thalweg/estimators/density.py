@@ -19,12 +19,15 @@ from thalweg.fitting.missing import Splits, completed
 from thalweg.fitting.session import Session
 from thalweg.queries.model import TableDensity
 from thalweg.rows.packed import BitRows
+from thalweg.schema.decoding import like_training_rows
 from thalweg.schema.encoding import encode
-from thalweg.schema.frame_types import like_training_rows
 from thalweg.schema.inference import infer_schema
 from thalweg.schema.schema import Schema
-from thalweg.tables.frames import in_form, with_cells
+from thalweg.tables.cells import joined
+from thalweg.tables.conversion import in_form
+from thalweg.tables.filling import with_cells
 from thalweg.tables.opening import as_table
+from thalweg.tables.series import polars
 
 Fit = tuple[densities.Density, Status, list[Record], dict[str, Any]]
 
@@ -78,8 +81,6 @@ class DensityEstimator(DensityMixin, Estimator):
 
     def score_table(self, X: Any) -> Any:
         """A data frame of `row` (from 0), the ids, `log_prob`, `std_error`, `estimated` and `unseen`."""
-        import polars as pl
-
         table = (model := self._model()).table(X)
         scores = model.scores(table, self._threads(), getattr(self, "scheduler", None))
         blank = {
@@ -89,20 +90,20 @@ class DensityEstimator(DensityMixin, Estimator):
             "estimated": rows < 0,
             "unseen": 0 * rows,
         }
-        return in_form(model.with_ids(table, pl.DataFrame(blank | scores.columns())), table.form)
+        return in_form(model.with_ids(table, polars().DataFrame(blank | scores.columns()), scores.lines), table.form)
 
     def sample(self, n_samples: int = 1, *, given: Mapping[Any, Any] | None = None, random_state: Any = None) -> Any:
-        """Independent draws, as an array or a data frame like the training data, without its ids.
+        """Independent draws, as an array or a frame like the training data, with made-up ids and no free text.
 
         `given` fixes columns, by name or position. The draws are exact, unless the given cells are very rare
         together; a warning then says so. Without a seed they differ from call to call.
         """
         model, rng = self._model(), np.random.default_rng(seed_from(random_state))
         check_count("n_samples", n_samples, 0)
-        rows, form = BitRows.joined(list(model.samples(n_samples, given, rng, self._threads()))), self.schema_.form
-        if self.schema_.is_plain and form not in ("pandas", "polars", "baskets"):
-            return rows.dense()
-        return like_training_rows(model.decoded(rows, given, rng), self.schema_)
+        if self.schema_.is_plain and self.schema_.form not in ("pandas", "polars", "baskets"):
+            return BitRows.joined(list(model.sampled_bits(n_samples, given, rng, self._threads()))).dense()
+        parts = zip(*model.samples(n_samples, given, rng, self._threads()), strict=True)
+        return like_training_rows(self.schema_, list(map(joined, parts)))
 
     def impute(
         self, X: Any, *, draws: int | None = None, return_probabilities: bool = False, random_state: Any = None
@@ -121,7 +122,7 @@ class DensityEstimator(DensityMixin, Estimator):
         if draws is None:
             changes, cells = model.imputation(table, self._threads())
             filled = with_cells(X, table, changes)
-            return (filled, in_form(cells, table.form)) if return_probabilities else filled
+            return (filled, in_form(cells(), table.form)) if return_probabilities else filled
         check_count("draws", draws)
         if return_probabilities:
             raise InputError("probabilities are of the most probable values, and do not go with draws")

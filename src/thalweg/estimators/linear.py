@@ -1,5 +1,6 @@
 """Linear classification and regression."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -55,6 +56,8 @@ class LinearClassifier(Classifier, _Linear):
         there is an l1.
     method, max_passes, tol
         See `thalweg.minimize`.
+    columns, missing
+        As for `NADE`.
     """
 
     loss: str = "logistic"
@@ -66,6 +69,8 @@ class LinearClassifier(Classifier, _Linear):
     tol: float | None = None
     n_jobs: int | None = None
     random_state: Any = None
+    columns: Mapping[Any, str] | None = None
+    missing: Sequence[str] | None = None
 
     @property
     def coef_(self) -> np.ndarray:
@@ -88,6 +93,8 @@ class LinearRegressor(Regressor, _Linear):
     tol: float | None = None
     n_jobs: int | None = None
     random_state: Any = None
+    columns: Mapping[Any, str] | None = None
+    missing: Sequence[str] | None = None
 
     @property
     def coef_(self) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Multilayer perceptrons."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -65,6 +65,8 @@ class MLPClassifier(Classifier, _MLP):
     method, max_passes, tol
         See `thalweg.minimize`. With no budget, tolerance or validation rows, training stops after 200 iterations
         or when the loss levels off.
+    columns, missing
+        As for `NADE`.
     """
 
     hidden: int | Sequence[int] = (100,)
@@ -79,6 +81,8 @@ class MLPClassifier(Classifier, _MLP):
     dtype: Any = "float32"
     n_jobs: int | None = None
     random_state: Any = None
+    columns: Mapping[Any, str] | None = None
+    missing: Sequence[str] | None = None
 
 
 @dataclass(eq=False, repr=False)
@@ -96,6 +100,8 @@ class MLPRegressor(Regressor, _MLP):
     dtype: Any = "float32"
     n_jobs: int | None = None
     random_state: Any = None
+    columns: Mapping[Any, str] | None = None
+    missing: Sequence[str] | None = None
 
     def _learn_targets(self, y: np.ndarray, sample_weight: np.ndarray | None, classes: Any) -> None:
         super()._learn_targets(y, sample_weight, classes)

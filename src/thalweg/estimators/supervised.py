@@ -3,7 +3,7 @@
 import os
 import warnings
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -56,7 +56,7 @@ def spread_of(values: Any, sample_weight: np.ndarray | None) -> np.ndarray:
 def _needs_design(X: Any) -> bool:
     kinds = [str(dtype).lower() for dtype in X.dtypes] if hasattr(X, "columns") else []
     return isinstance(X, str | os.PathLike | Table) or any(
-        kind.startswith(("str", "obj", "cat", "enum")) for kind in kinds
+        kind.startswith(("str", "obj", "cat", "enum", "date", "time", "dur")) for kind in kinds
     )
 
 
@@ -78,6 +78,8 @@ class SupervisedEstimator(Estimator):
     max_passes: float | None
     tol: float | None
     random_state: Any
+    columns: Mapping[Any, str] | None
+    missing: Sequence[str] | None
 
     @abstractmethod
     def _objective(self, X: Any, y: np.ndarray, **options: Any) -> Supervised: ...
@@ -131,9 +133,10 @@ class SupervisedEstimator(Estimator):
         X may also be a file, or a data frame with text in it. Then `y` may be the name of one of its columns.
         """
         self._forget()
-        if isinstance(y, str) or _needs_design(X):
-            table = as_table(X)
-            design = None if table.examples else Design.of(table, y if isinstance(y, str) else None)
+        if isinstance(y, str) or _needs_design(X) or self.columns or self.missing:
+            table, target = as_table(X), y if isinstance(y, str) else None
+            is_regressor = isinstance(self, RegressorMixin)
+            design = None if table.examples else Design.of(table, target, self.columns, self.missing, is_regressor)
             if y is None or isinstance(y, str):
                 return self.fit_table(table, design, X_val, sample_weight, y_val)
             self.design_ = design
@@ -146,7 +149,9 @@ class SupervisedEstimator(Estimator):
         self._forget()
         self.design_ = design
         y_val = self.targets(valid) if valid is not None and (y_val is None or isinstance(y_val, str)) else y_val
-        return self._fit(table, self.targets(table), sample_weight, valid, y_val)
+        return self._fit(
+            table, self.targets(table), table.weights if sample_weight is None else sample_weight, valid, y_val
+        )
 
     def _forget(self) -> None:
         for learned in ("weights_", "_online", "n_features_in_", "feature_names_in_"):

@@ -1,15 +1,18 @@
 """The table of anomalies."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import polars as pl
 
 from thalweg.queries.anomalies import FILLINGS_TO_EXAMINE, Expectations, expectations, log_odds_of_a_fault, surprises
 from thalweg.queries.model import TableDensity
 from thalweg.rows.packed import blocks
 from thalweg.schema.encoding import Encoded, encode
+from thalweg.tables.series import as_text, polars
 from thalweg.tables.table import Table
+
+if TYPE_CHECKING:
+    import polars as pl
 
 _CYCLES_TO_EXAMINE, _FEWEST_EXAMINED, _MOST_EXAMINED = 1e11, 1000, 50_000
 _CYCLES_FOR_A_GUESS = 300
@@ -17,7 +20,7 @@ CELLS_SHOWN = 3
 _CLEARLY_ODD = np.log(5)  # the odds against any cell that is named after the first
 
 
-def ranked_anomalies(model: TableDensity, table: Table, top: int | None, threads: int) -> pl.DataFrame:
+def ranked_anomalies(model: TableDensity, table: Table, top: int | None, threads: int) -> "pl.DataFrame":
     """Examining a row costs as much as scoring dozens, so in a long table only the most surprising are."""
     encoded, density = encode(model.schema, table), model.density
     unseen = np.bincount(encoded.unseen[:, 0], minlength=len(encoded.rows))
@@ -42,9 +45,9 @@ def ranked_anomalies(model: TableDensity, table: Table, top: int | None, threads
     order = np.argsort(-scores, kind="stable")[:top]
     cells = [part[order] for part in cells] or examine(examined[order], score=False, explain=True)
     ranked = {"row": (rows := examined[order]), "score": scores[order], "surprise": surprise[rows]}
-    frame = pl.DataFrame(ranked | _in_words(model, table, encoded, rows, *cells))
-    rest = pl.DataFrame({"row": others, "surprise": surprise[others]})
-    return model.with_ids(table, frame if top else pl.concat([frame, rest], how="diagonal"))
+    frame = polars().DataFrame(ranked | _in_words(model, table, encoded, rows, *cells))
+    rest = polars().DataFrame({"row": others, "surprise": surprise[others]})
+    return model.with_ids(table, frame if top else polars().concat([frame, rest], how="diagonal"), encoded.lines)
 
 
 def _odd_cells(model: TableDensity, encoded: Encoded, rows: np.ndarray, found: Expectations) -> tuple[np.ndarray, ...]:
@@ -67,10 +70,10 @@ def _odd_cells(model: TableDensity, encoded: Encoded, rows: np.ndarray, found: E
 
 def _in_words(
     model: TableDensity, table: Table, encoded: Encoded, rows: np.ndarray, *cells: np.ndarray
-) -> dict[str, pl.Series]:
+) -> dict[str, "pl.Series"]:
     schema, shown = model.schema, np.unique(cells[0][(cells[0] >= 0) & (cells[0] < len(model.schema.columns))])
     places = {column: place for column in shown.tolist() if (place := encoded.places[column]) is not None}
-    texts = dict(zip(places, table.frame(places.values(), rows).cast(pl.String), strict=True))
+    texts = dict(zip(places, map(as_text, table.frame(places.values(), rows)), strict=True))
 
     def words(position: int, column: int, level: int, chance: float) -> tuple[Any, ...]:
         if column < 0:
@@ -78,11 +81,11 @@ def _in_words(
         if column >= len(schema.columns):
             return table.labels[column - len(schema.columns)], "1", "0", chance
         value = texts[column][position] if column in texts else "0"
-        return schema.labels[column], value and value.strip(), schema.columns[column].describe(level), chance
+        return schema.labels[column], value and value.strip(), schema[column].describe(level), chance
 
     frame = {}
     for rank in range(CELLS_SHOWN):
         found = map(words, range(len(rows)), *(part[:, rank].tolist() for part in cells))
         for name, values in zip(("column", "value", "expected", "probability"), zip(*found, strict=True), strict=True):
-            frame[f"{name}_{rank + 1}"] = pl.Series(values, dtype=pl.Float64 if name == "probability" else pl.String)
+            frame[f"{name}_{rank + 1}"] = polars().Series(values, dtype=float if name == "probability" else str)
     return frame

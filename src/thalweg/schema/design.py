@@ -7,12 +7,32 @@ from typing import Any
 import numpy as np
 
 from thalweg.core.errors import InputError
-from thalweg.schema.columns import ABSENT, Column
+from thalweg.schema.amounts import Amount, Numeric
+from thalweg.schema.categories import Categorical
+from thalweg.schema.columns import ABSENT, UNSEEN, Ignored, Modelled
+from thalweg.schema.context import Context, Style
+from thalweg.schema.encoding import LevelReader
 from thalweg.schema.inference import infer_schema
-from thalweg.schema.schema import Schema, position_in
+from thalweg.schema.matching import position_in
+from thalweg.schema.schema import Schema
+from thalweg.tables.cells import Cells
+from thalweg.tables.conversion import conformed
+from thalweg.tables.numbers import is_number
+from thalweg.tables.series import polars
 from thalweg.tables.sparse import with_width
-from thalweg.tables.spelling import is_number, spelling
 from thalweg.tables.table import Block, Table
+
+_MOST_CLASSES = 26  # as many as letters; more distinct whole numbers are taken for an amount
+_DENSE_FROM = 0.25  # the share of cells that are not zero
+_ANY_NUMBER = Numeric(decimals=0, edges=(), step=1, reach=1, knots=())  # only reads
+
+
+def is_amount(labels: np.ndarray) -> bool:
+    """Whether a target is better taken for numbers than for classes, if nothing declares it."""
+    distinct = np.unique(labels)
+    if distinct.dtype.kind not in "fiu" or len(distinct) <= 2:
+        return False
+    return bool(len(distinct) > _MOST_CLASSES or (distinct % 1).any())
 
 
 @dataclass(frozen=True)
@@ -22,7 +42,7 @@ class Design:
     schema: Schema  # with the target ignored
     spreads: dict[int, tuple[float, float]]  # the mean and scale of each column that is used as a number
     target: int | None = None
-    outcome: Column | None = None
+    outcome: Modelled | None = None
 
     @classmethod
     def of(
@@ -31,74 +51,91 @@ class Design:
         target: Any = None,
         kinds: Mapping[Any, str] | None = None,
         missing: Sequence[str] | None = None,
+        target_is_amount: bool | None = None,
     ) -> "Design":
-        schema = infer_schema(table, kinds, missing, counting_ids=False)
-        number, outcome = None if target is None else schema.position(target), None
+        wishes = {table.labels[position_in(table.labels, name)]: kind for name, kind in (kinds or {}).items()}
+        number = None if target is None else position_in(table.labels, target)
+        if number is not None and table.labels[number] not in wishes:
+            if target_is_amount is None:
+                target_is_amount = _holds_amounts(table, number, missing)
+            wishes[table.labels[number]] = "numeric" if target_is_amount else "categorical"
+        schema, outcome = infer_schema(table, wishes, missing, counting_ids=False), None
         if number is not None:
-            if len((outcome := schema.columns[number]).levels) < 2:
+            outcome = schema[number]
+            if outcome.size < 2 and not isinstance(outcome, Amount):
                 raise InputError(
-                    f"the target {target!r} is constant, an id or free text. If not, give its kind with --column; "
-                    f"or, if one of {', '.join(schema.missing)} is a value of it, say what is missing with --missing."
+                    f"the target {target!r} has no two values. If a mark such as NA is one, say --missing."
                 )
-            schema = replace(
-                schema, columns=(*schema.columns[:number], Column("ignored"), *schema.columns[number + 1 :])
-            )
-        wished = {schema.position(name) for name in kinds or ()}
-        amounts = [
-            n for n in schema.modelled if schema.columns[n].lows or (n not in wished and _counts(schema.columns[n]))
-        ]
-        spreads = _spreads(schema, table, amounts) if amounts else {}
+            schema = replace(schema, columns=(*schema.columns[:number], Ignored(), *schema.columns[number + 1 :]))
         if not schema.modelled:
             raise InputError(f"{table.source} has no column to predict from")
-        return cls(schema, spreads, number, outcome)
+        amounts = [n for n in schema.modelled if _is_used_as_a_number(schema[n], wishes.get(schema.labels[n]))]
+        return cls(schema, _spreads(schema, table, amounts) if amounts else {}, number, outcome)
+
+    @property
+    def has_amounts_as_targets(self) -> bool:
+        return isinstance(self.outcome, Amount)
 
     def __str__(self) -> str:
-        uses = dict.fromkeys(self.spreads, "a number, standardised")
+        uses = dict.fromkeys(self.spreads, ("numeric", "a number, standardised"))
         if self.target is not None and self.outcome:
-            uses[self.target] = "a number" if self.outcome.lows else self.outcome.summary()
+            uses[self.target] = "target", "a number" if self.has_amounts_as_targets else self.outcome.summary()
         return self.schema.described(uses)
 
     def features(self, table: Table) -> Any:
         from scipy import sparse
 
-        places = self.schema.places(table)
-        X = sparse.vstack([self._features(block, table, places) for block in table.blocks()], "csr")
-        return X.toarray() if X.nnz > 0.25 * np.prod(X.shape) else X
+        reader = LevelReader(self.schema, table, self.schema.places(table))
+        X = sparse.vstack([self._features(block, reader) for block in reader.blocks()], "csr")
+        return X.toarray() if X.nnz > _DENSE_FROM * np.prod(X.shape) else X
 
-    def _features(self, block: Block, table: Table, places: list[int | None]) -> Any:
+    def _features(self, block: Block, reader: LevelReader) -> Any:
         from scipy import sparse
 
         rows, values = [], []
         for number in self.schema.modelled:
-            column = self.schema.columns[number]
-            if number in self.spreads:
-                mean, scale = self.spreads[number]
-                numbers = (_amounts(self.schema, block, table, places[number]) - mean) / scale
-                features = [np.nan_to_num(numbers, posinf=0, neginf=0), *[np.isnan(numbers)] * (column.missing > 0)]
-            else:
-                levels = self.schema.levels(number, block, table, places[number])
-                wanted = [*range(len(column.levels) == 2, len(column.levels)), *[ABSENT] * (column.missing > 0)]
-                features = [levels == level for level in wanted]
-            rows += [np.flatnonzero(feature) for feature in features]
-            values += [feature[kept] for feature, kept in zip(features, rows[-len(features) :], strict=True)]
+            for feature in self._features_of(number, block, reader):
+                rows.append(np.flatnonzero(feature))
+                values.append(feature[rows[-1]])
         parts = np.concatenate(values, dtype=float), np.concatenate(rows), np.cumsum([0, *map(len, rows)])
         return sparse.csc_array(parts, shape=(block.rows, len(rows)))
+
+    def _features_of(self, number: int, block: Block, reader: LevelReader) -> list[np.ndarray]:
+        column, cells, context = self.schema[number], reader.cells(block, number), reader.context(number)
+        if number in self.spreads:
+            mean, scale = self.spreads[number]
+            numbers, words = _numbers(column, cells, context)
+            features = [np.nan_to_num((numbers - mean) / scale, posinf=0, neginf=0)]
+            features += [words == word for word in range(len(getattr(column, "words", ())))]
+            is_missing = np.isnan(numbers) & (words < 0)
+        else:
+            levels = column.encode(cells, context)
+            features = [levels == level for level in range(1 if column.size == 2 else 0, column.size)]
+            is_missing = levels == ABSENT
+        return [*features, is_missing] if column.missing else features
 
     def targets(self, table: Table, as_numbers: bool = False) -> np.ndarray:
         assert self.target is not None
         assert self.outcome is not None
-        name, own = self.schema.labels[self.target], replace(self.schema, columns=(self.outcome,))
+        name = self.schema.labels[self.target]
         place = position_in(table.labels, name if table.names and self.schema.names else self.target)
-        if as_numbers or self.outcome.lows:
-            y = np.concatenate([_amounts(own, block, table, place) for block in table.blocks()])
-            bad = ~np.isfinite(y)
-        else:
-            levels = np.concatenate([own.levels(0, block, table, place) for block in table.blocks()])
-            y, bad = np.array(self.outcome.levels)[levels.clip(0)], levels < 0
-        for row in np.flatnonzero(bad)[:1].tolist():
-            cell = table.frame([place], np.array([row])).item()
-            raise InputError(f"{table.source}, row {row + 1}: the target {name!r} has no usable value: {cell or ''!r}")
-        return y
+        context, parts, done = Context(table, place, self.schema.marks_in(table)), [], 0
+        are_numbers = as_numbers or self.has_amounts_as_targets
+        for block in table.blocks(() if are_numbers else [place]):
+            cells = block[place]
+            parts.append(
+                _numbers(self.outcome, cells, context)[0] if are_numbers else self.outcome.encode(cells, context)
+            )
+            if len(bad := np.flatnonzero(~np.isfinite(parts[-1]) if are_numbers else parts[-1] < 0)):
+                (cell,) = cells.taken(bad[:1]).to_list()
+                where = f"{table.source}, {table.where(block, bad[0], done)}"
+                raise InputError(f"{where}: the target {name!r} has no usable value: {cell or ''!r}")
+            done += block.rows
+        if are_numbers:
+            return np.concatenate(parts)
+        classes = self.outcome.decode(np.arange(self.outcome.size), None, Style(self.outcome.type))
+        own = conformed(classes, self.outcome.type).to_list()
+        return np.array(["" if value is None else value for value in own])[np.concatenate(parts)]
 
     def stored(self) -> dict[str, Any]:
         outcome = self.outcome and Schema((self.outcome,)).stored()
@@ -108,36 +145,49 @@ class Design:
     @classmethod
     def from_stored(cls, stored: dict[str, Any]) -> "Design":
         schema = Schema.from_stored(stored["schema"], stored["names"], stored["width"])
-        outcome = stored["outcome"] and Schema.from_stored(stored["outcome"], None, 1).columns[0]
+        outcome = stored["outcome"] and Schema.from_stored(stored["outcome"], None, 1)[0]
         spreads = {int(number): (float(mean), float(scale)) for number, (mean, scale) in stored["spreads"]}
         return cls(schema, spreads, stored["target"] and int(stored["target"]), outcome)
 
 
-def _counts(column: Column) -> bool:
-    return len(column.levels) > 2 and all(is_number(spelling(level)) for level in column.levels)
+def _holds_amounts(table: Table, place: int, missing: Sequence[str] | None) -> bool:
+    if table.types[place].is_category or table.types[place].family == "boolean":
+        return False
+    values = table.cells([place])[0].coded()[0]
+    context = Context(table, place, replace(Schema(()), missing=missing and tuple(missing)).marks_in(table))  # type: ignore[arg-type]
+    numbers, words = _ANY_NUMBER.read(Cells(values), context)
+    known = numbers[~np.isnan(numbers)]
+    return int(np.count_nonzero(words == UNSEEN)) <= len(known) / 4 and is_amount(known)
 
 
-def _spreads(schema: Schema, table: Table, places: list[int]) -> dict[int, tuple[float, float]]:
-    def moments(numbers: np.ndarray) -> tuple[float, ...]:
+def _is_used_as_a_number(column: Modelled, wish: str | None) -> bool:
+    if not isinstance(column, Categorical):
+        return True
+    is_open = wish in (None, "ordinal") and not column.type.is_category
+    return is_open and column.size > 2 and column.kind == "ordinal" and all(map(is_number, column.levels))
+
+
+def _numbers(column: Modelled, cells: Cells, context: Context) -> tuple[np.ndarray, np.ndarray]:
+    """Of a column of any kind, with its words."""
+    numbers, words = (column if isinstance(column, Amount) else _ANY_NUMBER).read(cells, context)
+    if len(bad := np.flatnonzero(words == UNSEEN)):
+        raise InputError(f"{context.where} has {cells.taken(bad[:1]).to_list()[0]!r}, which is not a number")
+    return numbers, words
+
+
+def _spreads(schema: Schema, table: Table, amounts: list[int]) -> dict[int, tuple[float, float]]:
+    reader = LevelReader(schema, table, list(range(table.width)))
+
+    def moments(block: Block, number: int) -> tuple[float, ...]:
+        numbers = _numbers(schema[number], block[number], reader.context(number))[0]
         known = numbers[~np.isnan(numbers)]
         return (len(known), known.mean(), known.var()) if len(known) else (0, 0, 0)
 
-    parts = [[moments(_amounts(schema, block, table, place)) for place in places] for block in table.blocks()]
+    parts = [[moments(block, number) for number in amounts] for block in reader.blocks()]
     counts, means, variances = np.array(parts).transpose(2, 0, 1)
     mean = np.average(means, 0, counts)
     scale = np.sqrt(np.average(variances + (means - mean) ** 2, 0, counts))
-    return {place: (float(m), float(s) or 1.0) for place, m, s in zip(places, mean, scale, strict=True)}
-
-
-def _amounts(schema: Schema, block: Block, table: Table, place: int | None) -> np.ndarray:
-    if place is None:
-        return np.zeros(block.rows)
-    numbers, absent = schema.numbers(block, table, place)
-    for row in np.flatnonzero(np.isnan(numbers) & ~absent)[:1].tolist():
-        raise InputError(
-            f"{table.source}, column {table.labels[place]!r}: {block[place].series()[row]!r} is not a number"
-        )
-    return np.where(absent, np.nan, numbers)
+    return {number: (float(m), float(s) or 1.0) for number, m, s in zip(amounts, mean, scale, strict=True)}
 
 
 def marked_examples(table: Table, width: int | None = None) -> tuple[Any, np.ndarray]:
@@ -148,19 +198,19 @@ def marked_examples(table: Table, width: int | None = None) -> tuple[Any, np.nda
     return with_width(X, width) if width and hasattr(X, "tocsr") else X, y
 
 
-def is_amount(labels: np.ndarray) -> bool:
-    """Whether marked labels are better taken for numbers than for classes."""
-    distinct = np.unique(labels)
-    return distinct.dtype.kind in "fiu" and len(distinct) > 2 and bool(len(distinct) > 26 or (distinct % 1).any())
-
-
 def numbers_of(table: Table, names: tuple[str, ...] | None, width: int) -> Any:
     """A table's cells for a model that was fitted to plain numbers."""
-    import polars as pl
-
     schema = Schema.of_bits(width, names)
-    places = schema.places(table)
-    X = np.vstack([np.column_stack([_amounts(schema, block, table, p) for p in places]) for block in table.blocks()])
-    for row, column in np.argwhere(np.isnan(X))[:1].tolist():
-        raise InputError(f"{table.source}, row {row + 1}, column {schema.labels[column]!r} is empty")
-    return pl.DataFrame(X, names, orient="row") if names else X
+    reader, parts, done = LevelReader(schema, table, schema.places(table)), [], 0
+    for block in table.blocks():
+        columns = [
+            _numbers(_ANY_NUMBER, reader.cells(block, number), reader.context(number))[0] for number in range(width)
+        ]
+        parts.append(np.column_stack(columns))
+        if len(holes := np.argwhere(np.isnan(parts[-1]))):
+            row, number = holes[0]
+            raise InputError(
+                f"{table.source}, {table.where(block, row, done)}, column {schema.labels[number]!r} is empty"
+            )
+        done += block.rows
+    return polars().DataFrame(np.vstack(parts), names, orient="row") if names else np.vstack(parts)

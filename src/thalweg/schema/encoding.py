@@ -1,24 +1,32 @@
-"""From a table's cells to the packed rows of a schema."""
+"""From a table's cells to the levels of a schema's columns, and to packed rows."""
 
 import logging
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from thalweg.core.errors import InputError
-from thalweg.kernels.bits import pack_rows, transposed, words_for
-from thalweg.kernels.text import UNASKED, pack_codes
-from thalweg.rows.packed import BitRows, blocks
+from thalweg.core.workers import thread_count
+from thalweg.kernels.bits import words_for
+from thalweg.kernels.levels import EDGE_SLOTS, find_intervals, look_up, pack_levels
+from thalweg.kernels.runtime.threads import run_team, share, team_size
+from thalweg.rows.packed import BitRows
+from thalweg.schema.amounts import Amount, Date, without_marks
+from thalweg.schema.categories import Categorical
 from thalweg.schema.columns import ABSENT, UNSEEN
+from thalweg.schema.context import Context
 from thalweg.schema.schema import Schema
-from thalweg.tables.grids import Grid
-from thalweg.tables.table import Block, Table
+from thalweg.tables.cells import Cells
+from thalweg.tables.table import Block, Grid, Matrix, Table
 
 log = logging.getLogger("thalweg")
 
 _NO_CELLS = np.empty((0, 2), np.int64)
+_UNASKED = -3  # in place of a level
+_CYCLES_FOR_A_CELL = 5
 
 
 class Encoded(NamedTuple):
@@ -26,17 +34,138 @@ class Encoded(NamedTuple):
     unseen: np.ndarray  # (cells, 2): the row, and the column of the schema; for an item that it lacks, -1 - its place
     empty_constants: np.ndarray  # likewise, missing cells of columns that have one value
     places: list[int | None]  # where each column of the schema lies in the table
+    lines: np.ndarray | None = None  # of the rows in their file, if these do not simply follow the first line
 
 
 def encode(schema: Schema, table: Table) -> Encoded:
     return Encoder(schema, table).whole()
 
 
+def _on_all_cores(kernel: Any, rows: int, columns: int) -> list[Any]:
+    """`kernel` takes a slice of the rows."""
+    team = team_size(thread_count(None), rows * columns * _CYCLES_FOR_A_CELL)
+    return run_team(lambda rank: kernel(slice(*share(rows, rank, team, 8))), team)
+
+
+class LevelReader:
+    """Gives the levels of a table's blocks, with a column for each of the schema's that is used."""
+
+    def __init__(self, schema: Schema, table: Table, places: list[int | None]) -> None:
+        self.schema, self.table, self.places = schema, table, places
+        self._marks = schema.marks_in(table)
+        self._columns: list[Any] = [schema[number] for number in schema.used]
+        self._places = np.array([-1 if places[number] is None else places[number] for number in schema.used])
+        self._has_values = np.array([isinstance(column, Categorical) for column in self._columns])
+        self._slots: dict[Any, int] = {}  # of the values of all the grids
+        self._levels = np.empty((len(self._columns), 0), np.int16)  # by column and slot
+
+    def blocks(self) -> Iterator[Block]:
+        return self.table.blocks(self._places[self._has_values & (self._places >= 0)].tolist())
+
+    def context(self, number: int) -> Context:
+        return Context(self.table, self.places[number] or 0, self._marks)
+
+    def cells(self, block: Block, number: int) -> Cells:
+        """A column that the table lacks is all 0 in a format that lists only what is there, and otherwise blank."""
+        place = self.places[number]
+        if place is None:
+            return Cells([0 if self.table.form in ("baskets", "libsvm") else None], np.zeros(block.rows, np.uint8))
+        return block[place]
+
+    def levels(self, block: Block) -> np.ndarray:
+        levels = np.empty((block.rows, len(self._columns)), np.int16)
+        is_left = np.ones(len(self._columns), bool)
+        if block.grid:
+            is_left[self._from_grid(block.grid, levels)] = False
+        if block.numbers:
+            is_left[self._from_numbers(block.numbers, levels)] = False
+        for position in np.flatnonzero(is_left).tolist():
+            number = self.schema.used[position]
+            levels[:, position] = self._columns[position].encode(self.cells(block, number), self.context(number))
+        return levels
+
+    def _find(self, matrix: Matrix, is_wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Where the wanted columns are in a matrix, and among the levels."""
+        positions = np.full(self.table.width + 1, -1)
+        positions[matrix.places] = np.arange(len(matrix.places))
+        targets = np.flatnonzero(is_wanted & (positions[self._places] >= 0))
+        return positions[self._places[targets]], targets
+
+    def _from_grid(self, grid: Grid, levels: np.ndarray) -> np.ndarray:
+        sources, targets = self._find(grid, self._has_values)
+        slots = np.array([self._slots.setdefault(value, len(self._slots)) for value in grid.values])
+        grown = [(0, 0), (0, len(self._slots) - self._levels.shape[1])]
+        self._levels = np.pad(self._levels, grown, constant_values=_UNASKED)
+        rows, codes = np.nonzero((grid.counts[sources] > 0) & (self._levels[np.ix_(targets, slots)] == _UNASKED))
+        asked = zip(targets[rows].tolist(), codes.tolist(), strict=True)
+        found = [self._columns[target].level_of(grid.values[code], self._marks) for target, code in asked]
+        self._levels[targets[rows], slots[codes]] = found
+        table = self._levels[np.ix_(targets, slots)]
+        _on_all_cores(lambda some: look_up(grid.cells[some], sources, table, targets, levels[some]), *levels.shape)
+        return targets
+
+    @cached_property
+    def _intervals(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Which columns take plain numbers; their edges; and the level of each interval."""
+        takes_numbers = np.zeros(len(self._columns), bool)
+        edges = np.full((len(self._columns), EDGE_SLOTS), np.inf)
+        levels = np.full((len(self._columns), EDGE_SLOTS + 1), ABSENT, np.int16)
+        for position, column in enumerate(self._columns):
+            if isinstance(column, Amount) and not isinstance(column, Date):
+                own_edges, own_levels = column.intervals()
+                if len(own_edges) < EDGE_SLOTS:
+                    takes_numbers[position] = True
+                    edges[position, : len(own_edges)] = own_edges
+                    levels[position, : len(own_levels)] = own_levels
+        return takes_numbers, edges, levels
+
+    def _from_numbers(self, numbers: Matrix, levels: np.ndarray) -> np.ndarray:
+        takes_numbers, all_edges, all_levels = self._intervals
+        sources, targets = self._find(numbers, takes_numbers)
+        cells, table = without_marks(numbers.cells, self._marks.numbers), all_levels[targets]
+        edges = np.zeros((len(numbers.places), EDGE_SLOTS))
+        edges[sources] = all_edges[targets]
+        codes = np.empty(cells.shape, np.uint8)
+
+        def part(some: slice) -> None:
+            find_intervals(cells[some], edges, codes[some])
+            look_up(codes[some], sources, table, targets, levels[some])
+
+        _on_all_cores(part, *cells.shape)
+        return targets
+
+
+class Lines:
+    """Gathers the lines at which a table's rows start, as its blocks go by."""
+
+    def __init__(self) -> None:
+        self._parts: list[Any] = []
+
+    def add(self, block: Block) -> None:
+        if block.lines is not None:
+            self._parts.append(block.lines)
+
+    def unless_evident(self) -> np.ndarray | None:
+        """None if the rows lie on one line each, from the first or the second on."""
+        if not self._parts:
+            return None
+        first, last = self._parts[0][0], self._parts[-1][-1]
+        if first <= 2 and last - first + 1 == sum(map(len, self._parts)):
+            return None
+        return np.concatenate(
+            [np.arange(part.start, part.stop) if isinstance(part, range) else part for part in self._parts]
+        )
+
+
 class Encoder:
     def __init__(self, schema: Schema, table: Table) -> None:
         self._schema, self._table, self._places = schema, table, schema.places(table)
         self._is_as_it_lies = schema.is_plain and self._places == list(range(table.width))
-        self._levels = np.empty((len(schema.modelled), 0), np.int16)  # by variable, of each value of a grid
+        self.lines = Lines()
+
+    @cached_property
+    def _reader(self) -> LevelReader:
+        return LevelReader(self._schema, self._table, self._places)
 
     def whole(self) -> Encoded:
         unseen, empty = [_NO_CELLS], [_NO_CELLS]
@@ -47,71 +176,69 @@ class Encoder:
                 empty.append(part.empty_constants)
                 yield part.rows
 
-        ready = self._table.bits if self._is_as_it_lies else None
-        whole = BitRows.joined(rows()) if ready is None else replace(ready, names=None)
-        return Encoded(whole, np.concatenate(unseen), np.concatenate(empty), self._places)
+        if self._is_as_it_lies and self._table.bits is not None:
+            whole = replace(self._table.bits, names=None)
+            for block in self._table.blocks():
+                self.lines.add(block)
+        else:
+            whole = BitRows.joined(rows())
+        return Encoded(whole, np.concatenate(unseen), np.concatenate(empty), self._places, self.lines.unless_evident())
 
     def blocks(self) -> Iterator[Encoded]:
         """Their cells' rows are counted from the top of the table. Values never seen are reported."""
         table, done, strange, example = self._table, 0, 0, ""
-        for block in table.blocks():
+        for block in table.blocks(range(table.width)) if self._is_as_it_lies else self._reader.blocks():
             part = self._block(block)
-            for row, column in part.unseen[: not strange].tolist():
-                place = -1 - column if column < 0 else self._places[column] or 0
-                example = f"row {done + row + 1}, column {table.labels[place]!r}: {block[place].series()[row]!r}"
-                if self._schema.is_plain and table.form == "array":
-                    raise InputError(f"{table.source}, {example} is not 0 or 1")
+            if len(part.unseen) and not strange:
+                row, column = part.unseen[0].tolist()
+                example = self._example(block, row, column, done)
             part.unseen[:, 0] += done
             part.empty_constants[:, 0] += done
-            done, strange = done + block.rows, strange + len(part.unseen)
+            done += block.rows
+            strange += len(part.unseen)
+            self.lines.add(block)
             yield part
         if strange:
-            log.warning("%s has %d value(s) that the model never saw. The first: %s.", table.source, strange, example)
+            log.warning(
+                "%s has %d value(s) that the model does not know. The first: %s.", table.source, strange, example
+            )
+
+    def _example(self, block: Block, row: int, column: int, rows_before: int) -> str:
+        table = self._table
+        place = -1 - column if column < 0 else self._places[column] or 0
+        (cell,) = block[place].taken(slice(row, row + 1)).to_list()
+        example = f"{table.where(block, row, rows_before)}, column {table.labels[place]!r}: {cell!r}"
+        if self._schema.is_plain and table.form == "array":
+            raise InputError(f"{table.source}, {example} is not 0 or 1")
+        return example
 
     def _block(self, block: Block) -> Encoded:
-        schema, places, unseen, empty = self._schema, self._places, [_NO_CELLS], [_NO_CELLS]
-        if self._is_as_it_lies and isinstance(block.content, BitRows):
-            return Encoded(replace(block.content, names=None), _NO_CELLS, _NO_CELLS, places)
-        width, starts = schema.variables.bits, dict(zip(schema.modelled, schema.variables.starts.tolist(), strict=True))
-        packed = np.zeros((2, block.rows, words_for(width)), np.uint64)  # the ones, and the holes
-        done = self._pack_grid(block.content, packed) if isinstance(block.content, Grid) else set()
-        ones, holes = by_column = np.zeros((2, width, words_for(block.rows)), np.uint64)
-        for number in (rest := [number for number in schema.used if number not in done]):
-            levels, start = schema.levels(number, block, self._table, places[number]), starts.get(number, 0)
-            for some in blocks(size := len(schema.columns[number].levels) - 1, block.rows):
-                wanted = np.arange(some.start + 1, some.stop + 1, dtype=np.min_scalar_type(-size - 1))
-                ones[start:][some] = pack_rows(levels == wanted[:, None])
-            if levels.min() < 0:
-                holes[start : start + size] = pack_rows((levels < 0)[None])
-                unseen.append(_cells_at(levels == UNSEEN, number))
-                empty += [] if size else [_cells_at(levels == ABSENT, number)]
-        for rows, columns in zip(packed, by_column, strict=True):
-            if rest and columns.any():
-                rows |= transposed(columns, block.rows)
+        schema, places = self._schema, self._places
+        if self._is_as_it_lies and block.bits is not None:
+            return Encoded(replace(block.bits, names=None), _NO_CELLS.copy(), _NO_CELLS.copy(), places)
+        levels = self._reader.levels(block)
+        used, is_constant = np.array(schema.used), ~np.isin(schema.used, schema.modelled)
+        constants = levels[:, is_constant]
+        rows, lowest = packed(np.ascontiguousarray(levels[:, ~is_constant]) if constants.size else levels, schema)
+        unseen = [
+            _cells_where(levels == UNSEEN, used) if min(lowest, constants.min(initial=0)) == UNSEEN else _NO_CELLS
+        ]
         for place in set(range(self._table.width)) - set(places) if self._table.form == "baskets" else ():
-            unseen.append(_cells_at(block[place].coded()[1] > 0, -1 - place))
-        missing = packed[1].copy() if packed[1].any() else None
-        encoded = BitRows(packed[0].copy(), width, None, schema.variables.linked, missing)
-        return Encoded(encoded, np.concatenate(unseen), np.concatenate(empty), places)
-
-    def _pack_grid(self, grid: Grid, packed: np.ndarray) -> set[int]:
-        """All at once, the columns that have neither bins nor an unseen value. Says which they were."""
-        schema, layout = self._schema, self._schema.variables
-        numbers = np.array(schema.modelled)
-        own = [None if schema.columns[number].lows else self._places[number] for number in schema.modelled]
-        places = np.array([-1 if place is None or place in grid.others else place for place in own])
-        grown = [(0, 0), (0, len(grid.values) - self._levels.shape[1])]
-        levels = self._levels = np.pad(self._levels, grown, constant_values=UNASKED)
-        is_there = (grid.counts[places] > 0) & (places >= 0)[:, None]
-        variables, codes = np.nonzero(is_there & (levels == UNASKED))
-        asked = zip(numbers[variables].tolist(), codes.tolist(), strict=True)
-        levels[variables, codes] = [schema.columns[n].level_of(grid.values[code], schema.no_value) for n, code in asked]
-        quick = (places >= 0) & ~(is_there & (levels == UNSEEN)).any(axis=1)
-        holed = quick & (is_there & (levels == ABSENT)).any(axis=1)
-        pack_codes(grid.codes, places[quick], levels[quick], layout.starts[quick], layout.widths[:0], packed[0])
-        pack_codes(grid.codes, places[holed], levels[holed], layout.starts[holed], layout.widths[holed], packed[1])
-        return set(numbers[quick].tolist())
+            unseen.append(_cells_where(block[place].coded()[1][:, None] > 0, np.array([-1 - place])))
+        return Encoded(rows, np.concatenate(unseen), _cells_where(constants == ABSENT, used[is_constant]), places)
 
 
-def _cells_at(chosen: np.ndarray, column: int) -> np.ndarray:
-    return np.column_stack([rows := np.flatnonzero(chosen), np.full(len(rows), column)])
+def packed(levels: np.ndarray, schema: Schema) -> tuple[BitRows, int]:
+    """The rows that have these levels of the schema's variables, and the lowest level."""
+    layout = schema.variables
+    bits, holes = (np.zeros((len(levels), words_for(layout.bits)), np.uint64) for _ in range(2))
+    starts, widths = layout.starts, layout.widths
+    lowest = min(
+        _on_all_cores(lambda some: pack_levels(levels[some], starts, widths, bits[some], holes[some]), *levels.shape)
+    )
+    return BitRows(bits, layout.bits, None, layout.linked, holes if lowest < 0 else None), lowest
+
+
+def _cells_where(chosen: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    rows, positions = np.nonzero(chosen)
+    return np.column_stack([rows, columns[positions]]).astype(np.int64)

@@ -1,9 +1,7 @@
 """Working out a table's schema from its cells."""
 
 import re
-from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -11,15 +9,27 @@ import numpy as np
 
 from thalweg.core.errors import InputError
 from thalweg.rows.packed import MOST_COLUMNS
-from thalweg.schema.binning import Amounts
-from thalweg.schema.columns import BIT, KINDS, Column
-from thalweg.schema.schema import Schema, position_in
-from thalweg.schema.surveys import MOST_CATEGORIES, Survey, Tally
-from thalweg.tables.spelling import CODE, MISSING, NAME_OF_A_CODE, NAME_OF_AN_ID, NO, YES, folded, spelling
-from thalweg.tables.table import Cells, Table
+from thalweg.schema.amounts import Numeric
+from thalweg.schema.categories import BIT, Binary, Categorical, Ordinal, is_an_answer
+from thalweg.schema.columns import Column, Identifier, Ignored
+from thalweg.schema.context import Context, Marks
+from thalweg.schema.matching import is_named_like_an_id, position_in
+from thalweg.schema.measuring import Values, as_date, as_numeric
+from thalweg.schema.personal import PERSONAL, is_a_write_in, may_be_personal, personal_reason
+from thalweg.schema.quantiles import summarise
+from thalweg.schema.schema import KINDS, Schema
+from thalweg.schema.surveys import MOST_CATEGORIES, NumberSample, Survey, Tally
+from thalweg.tables.numbers import as_numbers, is_number
+from thalweg.tables.spelling import NO, YES, folded, merged_spellings, spelling
+from thalweg.tables.table import FEW_NUMBERS, Table
 
-_USUAL_MOST_CATEGORIES = 500
-_MOST_NUMBERS_AS_CATEGORIES = 16
+_OTHER_NAMES = {"ignore": "ignored", "category": "categorical", "number": "numeric", "time": "date"}
+_NAME_OF_A_CODE = re.compile(r"(?i)(^|[\W_])(zip|(zip|post|postal|area)[\W_]?code)$")
+_USUAL_MOST_CATEGORIES, _FEWEST_ROWS_TO_A_CATEGORY = 500, 3
+_SAID_NO = ("0", "no", "false")  # beside blanks, these are answers and not ticks
+_LEADING_COLUMNS = 3  # where a table has its keys
+_FEWEST_ROW_NUMBERS, _SLACK_IN_ROW_NUMBERS = 8, 1.2  # a few rows may have been taken out
+_SMALLEST_CODE = 10_000_000  # a whole number from here on may be a date or someone's number
 
 
 def infer_schema(
@@ -34,124 +44,212 @@ def infer_schema(
     With `counting_ids`, a first column that counts the rows is an id whatever its name.
     """
     wishes = {position_in(table.labels, name): _kind(kind) for name, kind in (kinds or {}).items()}
-    marks = MISSING if missing is None else (missing,) if isinstance(missing, str) else tuple(map(str, missing))
-    survey = Survey(table, wishes, Schema((), missing=marks))
-    amounts, rows = survey.amounts, survey.rows
-    if not (survey.tallies or amounts):
-        return Schema((BIT,) * table.width, table.names, table.form, marks, rows)
-    blank, others = Schema((), missing=marks, rows=rows), (n for n in range(table.width) if n not in amounts)
-    columns = {n: _column(survey.tallies[n], wishes.get(n), table, n, blank, counting_ids) for n in others}
-    late = {number: Amounts(table, number, blank) for number, column in columns.items() if column.kind == "numeric"}
-    for block in table.blocks() if late else ():
-        for column in late.values():
-            column.add(block)
-    columns |= {number: column.binned() for number, column in (amounts | late).items()}
-    columns |= {
-        n: replace(c, **table.types[n]) for n, c in columns.items() if n in table.types and c.levels and not c.lows
-    }
-    schema = Schema(tuple(columns[number] for number in range(table.width)), table.names, table.form, marks, rows)
+    marks = Marks.of(missing, table.reading.missing)
+    counted = {place for place, wish in wishes.items() if wish != "numeric"}
+    counted |= {place for place, name in enumerate(table.names or ()) if place not in wishes and _is_telling(name)}
+    counted |= {place for place, declared in enumerate(table.types) if declared.is_category}
+    survey = Survey(table, counted, marks.numbers)
+    if survey.is_bits and not wishes and not marks.numbers:
+        columns: list[Column] = [BIT] * table.width
+    else:
+        columns = _columns(survey, wishes, marks, table, counting_ids)
+    schema = Schema(
+        tuple(columns), table.names, table.form, tuple(sorted(marks.texts)) if marks.are_stated else None, survey.rows
+    )
     if not schema.modelled:
         raise InputError(f"{table.source} has no column to model: each is constant, an id or free text.\n{schema}")
     if schema.variables.bits > MOST_COLUMNS:
-        raise InputError(
-            f"{table.source} has {schema.variables.bits:,} values in its columns; the limit is {MOST_COLUMNS:,}"
-        )
+        values = f"{schema.variables.bits:,} values in its columns"
+        raise InputError(f"{table.source} has {values}; the limit is {MOST_COLUMNS:,}")
     return schema
 
 
 def _kind(wish: str) -> str:
-    kind = {"ignore": "ignored", "category": "categorical", "number": "numeric"}.get(
-        str(wish).lower(), str(wish).lower()
-    )
+    kind = _OTHER_NAMES.get(str(wish).lower(), str(wish).lower())
     if kind not in KINDS:
         raise InputError(f"a column's kind must be one of {', '.join(KINDS)}, not {wish!r}")
     return kind
 
 
-def _column(tally: Tally, wish: str | None, table: Table, number: int, blank: Schema, counting_ids: bool) -> Column:
-    """A numeric column is still to get its bins."""
-    if wish in ("id", "ignored"):
-        return Column(wish)
-    counts, where = _merged(tally.counts, blank.no_value), f"{table.source}, column {table.labels[number]!r},"
-    absent = 0 if tally.is_sampled else blank.rows - counts.total()
-    if not counts:
-        return Column("ignored")
-    if wish is None and _is_id(table.labels[number], counts, not number and (counting_ids or table.labels[0] == "x0")):
-        return Column("id")
-    is_many = len(counts) > _MOST_NUMBERS_AS_CATEGORIES
-    is_amount_like = wish is None and is_many and not NAME_OF_A_CODE.search(table.labels[number])
-    if wish == "numeric" or (is_amount_like and not any(CODE.fullmatch(str(label)) for label in counts)):
-        cells = Cells(list(counts), np.arange(len(counts)))
-        is_amount = ~np.isnan(blank.numbers_in(cells, table, number)[0])
-        if wish or np.average(is_amount, weights=list(counts.values())) >= 0.8:
-            return Column("numeric")
-    if wish is None and len(counts) > min(_USUAL_MOST_CATEGORIES, max(_MOST_NUMBERS_AS_CATEGORIES, counts.total() / 3)):
-        return Column("id" if len(counts) == counts.total() and number < 3 else "ignored")
-    if tally.is_sampled or len(counts) > (2 if wish == "binary" else MOST_CATEGORIES):
-        raise InputError(
-            f"{where} has too many values to be {wish}; the limit is {2 if wish == 'binary' else MOST_CATEGORIES:,}"
-        )
-    if (pair := _no_and_yes(counts)) is not None:
-        return BIT if not absent and pair == (0, 1) and type(pair[0]) is int else Column("binary", pair, missing=absent)
-    levels = tuple(sorted(counts, key=lambda level: (-counts[level], spelling(level))))
-    return Column("binary" if len(levels) == 2 else "categorical", levels, missing=absent)
+def _is_telling(name: str) -> bool:
+    """Whether a column's name says that its numbers may not be amounts."""
+    stem = name.rstrip("0123456789")  # the columns of a wide table are numbered
+    return _stem_is_telling(stem) or (stem != name and name.lower() == "unnamed: 0")
 
 
-def _merged(counts: Counter[Any], no_value: frozenset[str]) -> Counter[Any]:
-    """Spellings of one value together, under the commonest. Codes as short as "a" and "A" stay apart."""
-    merged: dict[Any, int] = {}
-    ranked = sorted(counts.items(), key=lambda item: -item[1])
-    for label, (_, times) in zip(_labels(no_value, *(cell for cell, _ in ranked)), ranked, strict=True):
-        merged[label] = merged.get(label, 0) + times
-    merged.pop(None, None)
-    return Counter(merged)
+@lru_cache(maxsize=1 << 8)
+def _stem_is_telling(name: str) -> bool:
+    return is_named_like_an_id(name) or may_be_personal(name) or _NAME_OF_A_CODE.search(name) is not None
 
 
-@lru_cache(maxsize=1024, typed=True)  # the columns of a wide table are much alike
-def _labels(no_value: frozenset[str], *cells: Any) -> list[Any]:
-    is_yes_no = all(folded(cell) in YES + NO or folded(cell) in no_value for cell in cells)
-    firsts: dict[Any, Any] = {}
+def _doubtful_numbers(numbers: NumberSample, wishes: Mapping[int, str]) -> set[int]:
+    """The columns that take a closer look: they may count the rows, be dates or codes, or have a fault."""
+    least, greatest = numbers.extremes
+    is_whole = (least == np.floor(least)) & (greatest == np.floor(greatest))
+    may_be_keys = is_whole & ((np.array(numbers.places) == 0) | (least >= _SMALLEST_CODE))
+    is_faulty = ~(np.isfinite(least) & np.isfinite(greatest))
+    places = np.array(numbers.places, int)
+    return set(places[is_faulty].tolist()) | (set(places[may_be_keys].tolist()) - wishes.keys())
 
-    def key(cell: Any) -> Any:
-        return (
-            folded(cell) in YES
-            if is_yes_no
-            else folded(cell)
-            if len(spelling(cell)) > 2 or folded(cell) == "no"
-            else spelling(cell)
-        )
 
-    return [None if folded(cell) in no_value else firsts.setdefault(key(cell), _label(cell)) for cell in cells]
+def _columns(survey: Survey, wishes: Mapping[int, str], marks: Marks, table: Table, counting_ids: bool) -> list[Column]:
+    survey.tally_instead(_doubtful_numbers(survey.numbers, wishes))
+    survey.gather_counts()
+    contexts = {place: Context(table, place, marks) for place in survey.tallies}
+    values = {place: _values(tally, contexts[place]) for place, tally in survey.tallies.items()}
+    found: dict[int, Column] = {}
+    for place, context in contexts.items():
+        may_count_rows = place == 0 and (counting_ids or table.labels[0] == "x0")
+        if column := _left_out(values[place], wishes.get(place), context, may_count_rows):
+            found[place] = column
+    keys = {place: values[place] for place, column in found.items() if _tells_people_apart(column, values[place])}
+    rows_of_one_person = max((max(own.counts.values()) for own in keys.values() if not own.is_sampled), default=1)
+    found |= _numeric_columns(survey, table, rows_of_one_person)
+    patterns = {own.pattern: table.labels[place] for place, own in keys.items() if not own.are_distinct}
+    for place in contexts.keys() - found.keys():
+        values[place].rows_of_one_person = rows_of_one_person
+        found[place] = _modelled(values[place], wishes.get(place), contexts[place])
+        if (
+            patterns
+            and place not in wishes
+            and found[place].kind == "categorical"
+            and values[place].pattern in patterns
+        ):
+            found[place] = _ignored(contexts[place], f"goes one to one with {patterns[values[place].pattern]}")
+    return [found[place] for place in range(table.width)]
+
+
+def _tells_people_apart(column: Column, values: Values) -> bool:
+    is_personal = isinstance(column, Identifier) or column.summary() in PERSONAL
+    return is_personal and len(values.counts) > FEW_NUMBERS
+
+
+def _numeric_columns(survey: Survey, table: Table, rows_of_one_person: float) -> dict[int, Column]:
+    numbers = survey.numbers
+    if not numbers.places:
+        return {}
+    summaries = summarise(numbers.by_column(), numbers.extremes.T.copy(), survey.rows, rows_of_one_person)
+    return {
+        place: Numeric(**summary._asdict(), missing=missing, type=table.types[place])
+        for place, summary, missing in zip(numbers.places, summaries, numbers.missing.tolist(), strict=True)
+    }
+
+
+def _modelled(values: Values, wish: str | None, context: Context) -> Column:
+    """Unless it turns out to have too many values."""
+    is_a_code = context.declared.is_category or _NAME_OF_A_CODE.search(context.name)
+    may_be_an_amount = wish is None and not is_a_code and values.are_many
+    for kind, measured in (("date", as_date), ("numeric", as_numeric)):
+        if (wish == kind or may_be_an_amount) and (amount := measured(values, context, is_asked=wish == kind)):
+            return amount
+    return _categories(values, wish, context)
+
+
+def _values(tally: Tally, context: Context) -> Values:
+    """Without the missing cells, and with the spellings of one value together under the commonest."""
+    ranked = sorted(tally.counts, key=tally.counts.__getitem__, reverse=True)
+    # The columns of a wide table have the same few values, and would otherwise be looked at again and again.
+    labelled = _labels if len(ranked) > FEW_NUMBERS else _labels_remembered
+    counts: dict[Any, float] = {}
+    blanks = marked = 0.0
+    for cell, label in zip(ranked, labelled(context.marks, context.declared.is_category, *ranked), strict=True):
+        if label is not None:
+            counts[label] = counts.get(label, 0) + tally.counts[cell]
+        elif spelling(cell):
+            marked += tally.counts[cell]
+        else:
+            blanks += tally.counts[cell]
+    return Values(counts, round(blanks), round(marked), tally.is_sampled)
+
+
+def _labels(marks: Marks, are_declared: bool, *cells: Any) -> list[Any]:
+    """What each cell is stored as, or None if it is missing."""
+    others = cells[:100]
+    known = [cell for cell in cells if not marks.cover(cell, others)]
+    if are_declared:
+        texts = list(map(spelling, known))
+    elif all(folded(cell) in YES + NO for cell in known):
+        texts = [str(folded(cell) in YES) for cell in known]
+    else:
+        texts = merged_spellings(known)
+    firsts: dict[str, Any] = {}
+    labels = {cell: firsts.setdefault(text, _label(cell)) for cell, text in zip(known, texts, strict=True)}
+    return [labels.get(cell) for cell in cells]
+
+
+_labels_remembered = lru_cache(maxsize=1 << 10, typed=True)(_labels)
 
 
 def _label(cell: Any) -> Any:
-    """As it will be written back. A whole number is one, whether it came as text or as a float."""
+    """A whole number is one, whether it came as text or as a float."""
     text = spelling(cell)
-    if not isinstance(cell, bool) and re.fullmatch(r"-?(0|[1-9]\d{0,14})", text):
+    if not isinstance(cell, bool) and re.fullmatch(r"0|-?[1-9]\d{0,14}", text):
         return int(text)
     return text if isinstance(cell, str) or (isinstance(cell, float) and not np.isfinite(cell)) else cell
 
 
-def _no_and_yes(counts: Counter[Any]) -> tuple[Any, Any] | None:
-    """Both answers, even if only one was ever given."""
-    no, yes = ([level for level in counts if folded(level) in words] for words in (NO, YES))
-    if len(no) + len(yes) < len(counts):
+def _ignored(context: Context, reason: str) -> Ignored:
+    return Ignored(reason=reason, type=context.declared.without_categories())
+
+
+def _identifier(values: Values, context: Context, reason: str) -> Identifier:
+    first_free = None
+    if values.counts and all(type(value) is int for value in values.counts):
+        digits = len(str(2 * max(values.counts)))  # twice, since a sample may have missed the greatest
+        first_free = 1 if min(values.counts) > 10**12 else 10 ** min(digits, 18)
+    return Identifier(reason=reason, first_free=first_free, type=context.declared.without_categories())
+
+
+def _left_out(values: Values, wish: str | None, context: Context, may_count_rows: bool) -> Column | None:
+    if wish == "id":
+        return _identifier(values, context, "as asked")
+    if wish == "ignored" or not values.counts:
+        return _ignored(context, "as asked" if wish == "ignored" else "empty")
+    if wish is not None:
         return None
-    if no and yes:
-        return no[0], yes[0]
-    (only,), (own, other) = no or yes, (NO, YES) if no else (YES, NO)
-    word = other[own.index(folded(only))]
-    if not isinstance(only, str):
-        opposite: Any = type(only)(not only)
-    else:
-        opposite = word.upper() if only.isupper() else word.title() if only.istitle() else word
-    return (only, opposite) if no else (opposite, only)
+    if context.declared.family == "nested":
+        return _ignored(context, "lists or records")
+    is_mostly_blank = values.missing > values.total
+    reason = personal_reason(context.name, values.counts, is_mostly_blank)
+    is_so_called = _is_telling(context.name) and is_named_like_an_id(context.name)
+    if is_so_called and reason in (None, "personal numbers") and (values.are_distinct or values.are_many):
+        return _identifier(values, context, "named like an id")
+    if reason:
+        return _ignored(context, reason)
+    if may_count_rows and values.are_distinct and len(values.counts) >= _FEWEST_ROW_NUMBERS:
+        are_whole = all(type(value) is int for value in values.counts)
+        if are_whole and max(values.counts) - min(values.counts) < _SLACK_IN_ROW_NUMBERS * values.total:
+            return _identifier(values, context, "counts the rows")
+    return None
 
 
-def _is_id(name: str, counts: Counter[Any], may_count_rows: bool) -> bool:
-    is_distinct = len(counts) == counts.total() > 2
-    if NAME_OF_AN_ID.search(name):
-        return is_distinct or len(counts) > _MOST_NUMBERS_AS_CATEGORIES
-    if not (may_count_rows and is_distinct) or len(counts) < 8 or not all(type(level) is int for level in counts):
-        return False
-    return max(counts) - min(counts) < 1.2 * len(counts)  # row numbers, perhaps with a few rows taken out
+def _categories(values: Values, wish: str | None, context: Context) -> Column:
+    counts, declared = values.counts, context.declared
+    usual_most = MOST_CATEGORIES if declared.is_category else _USUAL_MOST_CATEGORIES
+    most = min(usual_most, max(FEW_NUMBERS, values.total / _FEWEST_ROWS_TO_A_CATEGORY))
+    is_too_varied = values.is_sampled or (len(counts) > most and (values.are_distinct or not declared.is_category))
+    if wish is None and (is_too_varied or (values.are_distinct and values.are_many and not declared.is_category)):
+        is_a_key = values.are_distinct and context.place < _LEADING_COLUMNS
+        return _identifier(values, context, "no value repeats") if is_a_key else _ignored(context, "too many values")
+    limit = 2 if wish == "binary" else MOST_CATEGORIES
+    if values.is_sampled or len(counts) > limit:
+        raise InputError(f"{context.where} has too many values to be {wish}; the limit is {limit:,}")
+    if wish is None and len(counts) > 2:
+        counts = {value: count for value, count in counts.items() if not is_a_write_in(value, count)} or counts
+    only = next(iter(counts)) if len(counts) == 1 else None
+    if only is not None and values.blanks and context.table.form != "array" and folded(only) not in _SAID_NO:
+        return Binary.tick_box(only, values.marked, context)
+    are_numbers = not declared.is_category and _are_different_numbers(counts)
+    has_an_order = declared.is_ordered or (are_numbers and not values.are_many)
+    if wish == "ordinal" or (wish is None and has_an_order and len(counts) > 2):
+        return Ordinal.of(counts, values.missing, context)
+    if len(counts) == 2 or (only is not None and is_an_answer(only)):
+        column = Binary.of(counts, values.missing, context)
+        is_a_bit = column.levels == (0, 1) and type(column.levels[0]) is int and not column.missing
+        return BIT if is_a_bit and declared.family != "string" and not declared.is_category else column
+    return Categorical.of(counts, values.missing, context)
+
+
+def _are_different_numbers(values: Collection[Any]) -> bool:
+    """And not versions, such as 3.1 and 3.10."""
+    return all(map(is_number, values)) and len(set(as_numbers(list(values), ".").tolist())) == len(values)

@@ -1,121 +1,132 @@
-"""Finding out what each column of a table holds, as a rule in one pass."""
+"""Finding out, in one pass, what each column of a table holds."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from thalweg.rows.packed import BitRows
-from thalweg.schema.binning import Amounts
-from thalweg.schema.schema import Schema
-from thalweg.tables.grids import Grid
-from thalweg.tables.spelling import CODE, NAME_OF_A_CODE, NAME_OF_AN_ID, is_number
-from thalweg.tables.table import Block, Cells, Table
+from thalweg.kernels.levels import add_extremes
+from thalweg.schema.amounts import without_marks
+from thalweg.tables.cells import Cells
+from thalweg.tables.table import Block, Grid, Matrix, Table
 
 MOST_CATEGORIES = 5000
-_CELLS_TO_GLANCE_AT, _PLAINLY_MANY = 120, 40
+_CELLS_TO_SAMPLE = 2000  # of a column with more values than that
+_MOST_NUMBERS_KEPT = 20_000  # of a column
 
 
 @dataclass
 class Tally:
-    """One column's values. Past so many distinct ones, only a sample of them is counted."""
+    """How often a column has each value. Past so many distinct ones, a sample of its cells stands for them all."""
 
-    counts: Counter[Any] = field(default_factory=Counter)
+    counts: dict[Any, float] = field(default_factory=dict)
     is_sampled: bool = False
+    rows: int = 0
 
-    def add(self, cells: Cells) -> None:
-        if cells.codes is None and cells.values.head(4 * MOST_CATEGORIES).n_unique() > MOST_CATEGORIES:
-            self.is_sampled, cells = True, Cells(cells.values.head(2 * MOST_CATEGORIES))
-        if len(self.counts) > MOST_CATEGORIES:
-            self.is_sampled = True
-            return
+    def add(self, cells: Cells, weight: float = 1) -> None:
+        self.rows += cells.rows
+        if not self.is_sampled and cells.codes is None and cells.rows > 2 * MOST_CATEGORIES:
+            self.is_sampled = len(cells.taken(slice(2 * MOST_CATEGORIES)).coded()[0]) > MOST_CATEGORIES
+        if self.is_sampled:
+            stride = min(cells.rows, 1 + self.rows // _CELLS_TO_SAMPLE)
+            cells, weight = cells.taken(slice(None, None, stride)), weight * stride
         values, codes = cells.coded()
-        times = (
-            [np.count_nonzero(codes == code) for code in range(len(values))] if len(values) < 8 else np.bincount(codes)
-        )
-        self.counts.update({value: int(n) for value, n in zip(values, times, strict=False) if n})
+        for value, count in zip(values, np.bincount(codes, minlength=len(values)).tolist(), strict=True):
+            if count:
+                self.counts[value] = self.counts.get(value, 0) + weight * count
+        self.is_sampled |= len(self.counts) > MOST_CATEGORIES or weight > 1
+
+
+class NumberSample:
+    """An even sample of the rows, for the columns that have been plain numbers throughout."""
+
+    def __init__(self, places: list[int], marks: list[float]) -> None:
+        self.places, self._marks = places, marks
+        self.stride = 1
+        self.missing = np.zeros(len(places), np.int64)
+        self.extremes = np.outer([np.inf, -np.inf], np.ones(len(places)))  # the least and the greatest
+        self._parts: list[np.ndarray] = []
+        self._rows = 0
+
+    def add(self, numbers: Matrix) -> None:
+        is_all = len(numbers.places) == len(self.places)
+        cells = numbers.cells if is_all else numbers.cells[:, [numbers.positions[place] for place in self.places]]
+        cells = without_marks(cells, self._marks)
+        add_extremes(np.ascontiguousarray(cells), self.extremes[0], self.extremes[1], self.missing)
+        self._parts.append(np.ascontiguousarray(cells[-self._rows % self.stride :: self.stride]))
+        self._rows += len(cells)
+        while self._rows > _MOST_NUMBERS_KEPT * self.stride:
+            self._parts, self.stride = [np.concatenate(self._parts)[::2].copy()], 2 * self.stride
+
+    def by_column(self) -> np.ndarray:
+        out = np.empty((len(self.places), sum(map(len, self._parts))))
+        return np.concatenate([part.T for part in self._parts], axis=1, out=out) if self._parts else out
+
+    def take_out(self, places: Collection[int]) -> dict[int, np.ndarray]:
+        is_kept = np.array([place not in places for place in self.places], bool)
+        taken = {
+            self.places[position]: np.concatenate([part[:, position] for part in self._parts])
+            for position in np.flatnonzero(~is_kept)
+        }
+        self.places = [place for place in self.places if place not in places]
+        self._parts = [part[:, is_kept] for part in self._parts]
+        self.missing, self.extremes = self.missing[is_kept], np.ascontiguousarray(self.extremes[:, is_kept])
+        return taken
 
 
 class Survey:
-    """Columns that are plainly numeric have `amounts`, and the others `tallies`. A table of packed bits has neither."""
+    """Each column ends up among `numbers` or `tallies`, or in `ones` if all the table's cells are bits."""
 
-    def __init__(self, table: Table, wishes: Mapping[int, str], blank: Schema) -> None:
-        self._table, self._wishes, self._blank = table, wishes, blank
-        self.rows, self.amounts, self.tallies = 0, dict[int, Amounts](), defaultdict[int, Tally](Tally)
-        self._doubted = set[int]()  # seemed numeric, until a code turned up
-        self._grid_counts, self._grid_values = np.zeros((table.width, 0), np.int64), list[str | None]()
-        has_bits = False
-        for block in table.blocks():
-            self._add_numbers(block)
-            self._add_values(block)
-            self.rows, has_bits = self.rows + block.rows, has_bits or isinstance(block.content, BitRows)
-        counts = self._grid_counts
-        for number, code, times in np.column_stack([*np.nonzero(counts), counts[counts > 0]]).tolist():
-            seen = self.tallies[number].counts
-            seen[self._grid_values[code]] = seen.get(self._grid_values[code], 0) + times
-        if self._doubted or (has_bits and (self.tallies or self.amounts or wishes)):
-            for block in table.blocks():
-                self._add_the_rest(block)
+    def __init__(self, table: Table, counted: Collection[int], marks: list[float]) -> None:
+        """The `counted` columns get tallies whatever they hold."""
+        self.rows = 0
+        self.tallies = defaultdict[int, Tally](Tally)
+        self.numbers = NumberSample([], marks)
+        self._width = table.width
+        self._values: dict[Any, int] = {}  # of all the grids
+        self._counts = np.zeros((table.width, 0), np.int64)
+        for block in table.blocks(counted):
+            if not self.rows and block.numbers:
+                self.numbers = NumberSample([place for place in block.numbers.positions if place not in counted], marks)
+            self._add(block)
+            self.rows += block.rows
+        self.is_bits = not self.tallies and not self.numbers.places and set(self._values) <= {0, 1}
 
-    def _add_numbers(self, block: Block) -> None:
-        if not self.rows:
-            plain = filter(lambda number: self._is_plainly_numeric(block, number), _columns_of_series(block))
-            self.amounts = {number: Amounts(self._table, number, self._blank) for number in plain}
-        for number in list(self.amounts):
-            if number not in self._wishes and self._has_codes(block, number):
-                del self.amounts[number]
-                self._doubted.add(number)
-            else:
-                self.amounts[number].add(block)
+    def _add(self, block: Block) -> None:
+        positions = block.numbers.positions if block.numbers else {}
+        if lapsed := {place for place in self.numbers.places if place not in positions}:
+            self.tally_instead(lapsed)
+        if block.numbers and self.numbers.places:
+            self.numbers.add(block.numbers)
+        if block.bits is not None:
+            ones = block.bits.ones()
+            self._add_counts(np.arange(self._width), [0, 1], np.column_stack([block.rows - ones, ones]))
+        if isinstance(block.grid, Grid):
+            self._add_counts(block.grid.places, block.grid.values, block.grid.counts)
+        for place in [*block.others, *(positions.keys() - self.numbers.places)]:
+            self.tallies[place].add(block[place])
 
-    def _add_values(self, block: Block) -> None:
-        if isinstance(grid := block.content, BitRows):
-            return
-        if isinstance(grid, Grid):
-            grown = np.pad(self._grid_counts, [(0, 0), (0, len(grid.values) - len(self._grid_values))])
-            self._grid_counts, self._grid_values = grid.counts + grown, grid.values
-        for number in grid.others if isinstance(grid, Grid) else range(self._table.width):
-            if number not in self.amounts and number not in self._doubted:
-                self.tallies[number].add(self._enough_of(block[number], number))
+    def tally_instead(self, places: Collection[int]) -> None:
+        for place, numbers in self.numbers.take_out(places).items() if places else ():
+            self.tallies[place].add(Cells(numbers), self.numbers.stride)
 
-    def _enough_of(self, cells: Cells, number: int) -> Cells:
-        """A column that is named like an id is one as soon as it has many values."""
-        if cells.codes is None and number not in self._wishes and NAME_OF_AN_ID.search(self._table.labels[number]):
-            head = cells.values.head(_CELLS_TO_GLANCE_AT)
-            return Cells(head) if head.n_unique() > _PLAINLY_MANY else cells
-        return cells
+    def _add_counts(self, places: np.ndarray, values: list[Any], counts: np.ndarray) -> None:
+        slots = [self._values.setdefault(value, len(self._values)) for value in values]
+        if len(self._values) > self._counts.shape[1]:
+            self._counts = np.pad(self._counts, [(0, 0), (0, len(self._values) - self._counts.shape[1])])
+        for code, slot in enumerate(slots):  # two codes may have one value, in and out of quotes
+            self._counts[places, slot] += counts[:, code]
+        if self._counts.size > MOST_CATEGORIES * max(1000, self._width // 4):
+            self.gather_counts()
 
-    def _add_the_rest(self, block: Block) -> None:
-        if isinstance(block.content, BitRows):
-            for number, ones in enumerate(block.content.ones().tolist()):
-                self.tallies[number].counts += Counter({0: block.rows - ones, 1: ones})
-        else:
-            for number in self._doubted:
-                self.tallies[number].add(block[number])
-
-    def _is_plainly_numeric(self, block: Block, number: int) -> bool:
-        """Whether the first block leaves no doubt, which spares counting the column's values."""
-        series, name = block[number].values, self._table.labels[number]
-        firsts = set(series.head(_CELLS_TO_GLANCE_AT).to_list()) - {None}
-        if self._wishes.get(number, "numeric") != "numeric" or len(firsts) <= _PLAINLY_MANY:
-            return False
-        if not series.dtype.is_numeric() and sum(map(is_number, firsts)) < 0.9 * len(firsts):
-            return False
-        numbers, absent = self._blank.numbers(block, self._table, number)
-        may_count_rows = not (number or np.modf(numbers[~absent])[0].any())
-        may_be_a_key = may_count_rows or NAME_OF_AN_ID.search(name) or NAME_OF_A_CODE.search(name)
-        return not may_be_a_key and np.isnan(numbers[~absent]).mean() < 0.1
-
-    def _has_codes(self, block: Block, number: int) -> bool:
-        fractions = np.modf(self._blank.numbers(block, self._table, number)[0][:_CELLS_TO_GLANCE_AT])[0]
-        if (abs(fractions) > 0).any() or (series := block[number].series()).dtype.is_numeric():
-            return False
-        return series.cast(str).str.contains(rf"^\s*({CODE.pattern})\s*$").any()
-
-
-def _columns_of_series(block: Block) -> Iterable[int]:
-    if isinstance(block.content, list):
-        return [number for number, cells in enumerate(block.content) if cells.codes is None]
-    return block.content.others if isinstance(block.content, Grid) else ()
+    def gather_counts(self) -> None:
+        """Move the grids' counts to the tallies."""
+        values, (places, slots) = list(self._values), np.nonzero(self._counts)
+        for place, slot, count in zip(
+            places.tolist(), slots.tolist(), self._counts[places, slots].tolist(), strict=True
+        ):
+            counts = self.tallies[place].counts
+            counts[values[slot]] = counts.get(values[slot], 0) + count
+        self._values, self._counts = {}, np.zeros((self._width, 0), np.int64)

@@ -96,9 +96,10 @@ def _supervised(item: Any, part: Part) -> Iterator[tuple[str, Source]]:
         if part.target is None:
             item = marked_examples(table)
         else:
-            design = Design.of(table, part.target, part.columns, part.missing)
-            item = design.features(table), design.targets(table, part.loss == "square")
-            is_number = bool(design.outcome and design.outcome.lows)
+            is_amount_asked = None if part.loss is None else part.loss == "square"
+            design = Design.of(table, part.target, part.columns, part.missing, is_amount_asked)
+            item = design.features(table), design.targets(table)
+            is_number = design.has_amounts_as_targets
     if not isinstance(item[0], tuple):
         X, y = item[0].tocsr() if hasattr(item[0], "tocsr") else np.asarray(item[0]), np.asarray(item[1])
         if X.shape[0] != len(y):

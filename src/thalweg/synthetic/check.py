@@ -5,14 +5,20 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 
+from thalweg.core.errors import InputError
+from thalweg.core.result import Status
 from thalweg.disk.atomic import atomic_writer
+from thalweg.estimators import NADE
+from thalweg.estimators.base import held_out_rows, seed_from
 from thalweg.rows.packed import BitRows, blocks
 from thalweg.schema.encoding import encode
 from thalweg.schema.inference import infer_schema
 from thalweg.schema.schema import Schema
 from thalweg.tables.opening import as_table
 
+_SHARE_HELD_OUT, _FEWEST_ROWS = 0.2, 10
 _MOST_VALUES_TO_PAIR, _MOST_ROWS_TO_PAIR = 1000, 50_000
 _MOST_ROWS_TO_PLACE, _MOST_COMPARISONS = 2000, 3e11
 
@@ -74,6 +80,30 @@ def check_synthetic(synthetic: Any, train: Any, held_out: Any, *, schema: Schema
     )
 
 
+def check_model(X: Any, model: Any = None, *, held_out: Any = None, random_state: Any = None) -> SyntheticCheck:
+    """Fit a model, and check its samples against real rows that it never saw.
+
+    Parameters
+    ----------
+    X : table or file
+    model : density estimator, optional
+        A copy of it is fitted; by default of `NADE()`.
+    held_out : table or file, optional
+        By default a fifth of X is held out.
+    """
+    train, seed = as_table(X), seed_from(random_state)
+    fitted = NADE(random_state=seed) if model is None else clone(model)
+    schema = infer_schema(train, fitted.columns, fitted.missing)
+    if held_out is None:
+        if schema.rows < _FEWEST_ROWS:
+            raise InputError(f"{train.source} has too few rows to hold any out")
+        train, held_out = map(train.taken, held_out_rows(schema.rows, _SHARE_HELD_OUT, seed))
+    if fitted.fit(train).report_["status"] == Status.INTERRUPTED:
+        raise KeyboardInterrupt  # the check of a half-trained model would mislead
+    synthetic = fitted.sample(min(fitted.schema_.rows, _MOST_ROWS_TO_PAIR), random_state=seed)
+    return check_synthetic(synthetic, train, held_out, schema=schema)
+
+
 def check_rows(rows: dict[str, BitRows], schema: Schema) -> SyntheticCheck:
     layout = schema.variables
     owners = np.repeat(np.arange(len(layout)), layout.widths + 1)
@@ -108,9 +138,7 @@ def check_rows(rows: dict[str, BitRows], schema: Schema) -> SyntheticCheck:
             nearest = np.minimum(nearest, scaled.min(axis=1).round(3))
         distances[kind] = nearest
     columns = [schema.modelled[owner] for owner in owners[chosen]]
-    values = [
-        f"{schema.labels[c]} = {schema.columns[c].describe(v)}" for c, v in zip(columns, levels[chosen], strict=True)
-    ]
+    values = [f"{schema.labels[c]} = {schema[c].describe(v)}" for c, v in zip(columns, levels[chosen], strict=True)]
     return SyntheticCheck(values, frequencies, correlations, distances, {kind: len(own) for kind, own in rows.items()})
 
 

@@ -1,147 +1,195 @@
-"""Reading the rows of delimited text, a chunk at a time."""
+"""Reading the rows of delimited text, a piece at a time."""
 
 import logging
 import re
+from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 
 from thalweg.core.errors import InputError
+from thalweg.core.workers import thread_count
+from thalweg.kernels import text as kernels
 from thalweg.kernels.bits import pack_digits, words_for
 from thalweg.rows.packed import BitRows
-from thalweg.tables.grids import Grid, Vocabulary
-from thalweg.tables.sniffing import BLANKS, NOTHING, Layout, split_rows
-from thalweg.tables.streams import Text
-from thalweg.tables.table import Block, Cells, block_of_frame
-
-if TYPE_CHECKING:
-    import polars as pl
+from thalweg.tables.cells import Cells
+from thalweg.tables.layout import MOST_FOOTER_ROWS, Layout, count_footer
+from thalweg.tables.numbers import MARKS_AMONG_NUMBERS
+from thalweg.tables.reading import Reading
+from thalweg.tables.scanning import NOTHING, Scan, regular, texts_of
+from thalweg.tables.streams import TextFile
+from thalweg.tables.table import FEW_NUMBERS, Block, Grid, Matrix
 
 log = logging.getLogger("thalweg")
 
-_EMPTY_ROW = re.compile(rb"\n[\t,;|]+\n")
-_TOTALS = re.compile(r'[\t ,;|"]*((grand )?totals?:?|sum:?)"? *[\t,;|]', re.IGNORECASE)
+_MOST_THREADS = 4  # more would only wait for the one that finds the cells
+_FEWEST_ROWS = 200  # in a block, so that a wide table's work for each column is not done too often
+_LARGEST_PIECE = 64_000_000
+_MOST_CODED_VALUES = 60  # among the first rows
+_CELLS_OF_A_FOOTER = 3000
+_MOST_COUNTS = 20_000_000  # of values by column, in one grid
+_MARK_KEYS = np.array([int.from_bytes(mark.encode(), "little") for mark in MARKS_AMONG_NUMBERS], np.uint64)
+_STARTS_LIKE_A_NUMBER = re.compile(r"-?\d|$")
 
 
-def read_blocks(opened: Callable[[], AbstractContextManager[Text]], layout: Layout) -> Iterator[Block]:
-    known: dict[str, tuple[str, ...]] = {}
-    vocabulary = _vocabulary(layout)
-    with opened() as text:
-        text.lines(layout.skipped_lines)
-        for chunk in text.chunks():
-            chunk = _without_totals(chunk, layout, text.source) if text.is_done else chunk
-            if (bits := _bits(chunk, layout)) is not None:
-                yield Block(len(bits), bits)
-                text.line += len(bits)
+class DelimitedReader:
+    def __init__(self, file: TextFile, separator: str, layout: Layout, reading: Reading) -> None:
+        self._file, self._separator, self._layout, self._reading = file, separator, layout, reading
+        self._has_points = (reading.decimal or layout.decimal) == "."
+        self._footer: int | None = None
+        self._has_warned = False
+        width = len(layout.kept)
+        self._is_numeric, self._is_coded = np.zeros(width, bool), np.zeros(width, bool)
+        columns = list(zip(*(row.cells for row in layout.sample), strict=True))[layout.kept.start : layout.kept.stop]
+        for place, cells in enumerate(columns):
+            distinct = len(set(cells))
+            has_many = distinct > min(FEW_NUMBERS + 1, 0.8 * len(cells))
+            self._is_numeric[place] = has_many and any(map(_STARTS_LIKE_A_NUMBER.match, cells[:3]))
+            self._is_coded[place] = distinct <= min(_MOST_CODED_VALUES, 0.8 * len(cells))
+
+    def blocks(self, verbatim: frozenset[int]) -> Iterator[Block]:
+        """One thread finds the cells, while others read those of the pieces before."""
+        is_numeric = self._is_numeric.copy()
+        is_numeric[list(verbatim)] = False
+        threads = min(_MOST_THREADS, thread_count(None))
+        waiting: deque[Future[Block]] = deque()
+        with ThreadPoolExecutor(threads) as pool:
+            for job in self._jobs(is_numeric):
+                waiting.append(pool.submit(job))
+                if len(waiting) > threads:
+                    yield waiting.popleft().result()
+            yield from (future.result() for future in waiting)
+
+    def _pieces(self) -> Iterator[tuple[bytes, bool]]:
+        """Each with whether it is the last."""
+        sample = self._layout.sample
+        row_size = sum(map(len, sample[0].cells)) + self._layout.width if sample else 0
+        enough = min(_FEWEST_ROWS * row_size, _LARGEST_PIECE)
+        parts: list[bytes] = []
+        for piece in self._file.whole_lines():
+            if sum(map(len, parts)) > enough:
+                yield b"".join(parts), False
+                parts = []
+            parts.append(piece)
+        yield b"".join(parts), True
+
+    def _jobs(self, is_numeric: np.ndarray) -> Iterator[Callable[[], Block]]:
+        line, unfinished = 1, b""
+        for piece, is_last in self._pieces():
+            text = unfinished + piece
+            first = max(line, self._layout.first_line)
+            if not self._reading.footer and (bits := self._bits(text.split(b"\n", first - line)[-1])) is not None:
+                line = first + len(bits)
+                yield partial(Block, len(bits), bits, lines=range(first, line))
                 continue
-            lines = int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == ord("\n")))
-            if vocabulary and (grid := _grid(chunk, lines, layout, vocabulary)):
-                yield Block(lines, grid)
-            else:
-                frame = _parsed(chunk, layout)
-                yield block_of_frame(_parsed_slowly(chunk, layout, text) if frame is None else frame, known)
-                if empty := _EMPTY_ROW.search(b"\n" + chunk.rstrip(b"\n\t ,;|")):
-                    line = text.line + chunk.count(b"\n", 0, empty.start())
-                    log.warning(
-                        "%s, line %d: rows like this one, with no cell filled in, are left out.", text.source, line
-                    )
-            text.line += lines
+            text = regular(text, self._separator)
+            scan = Scan(text, self._separator, line)
+            line, unfinished = int(scan.lines[-1]), text[scan.start_of(scan.count) :]
+            if is_last and unfinished:
+                raise InputError(f"{self._file.source}, line {line}: a quote mark is opened, and never closed")
+            self._file.check_line(len(unfinished))
+            yield partial(self._block, scan, self._rows_of_data(scan, is_last), is_numeric)
 
-
-def _vocabulary(layout: Layout) -> Vocabulary | None:
-    """For the columns whose first cells repeat, if most do."""
-    columns = list(zip(*(row.cells for row in layout.sample if len(row.cells) == layout.width), strict=True))
-    wanted = np.array([len(set(cells)) <= min(60, 0.8 * len(cells)) for cells in columns], bool)
-    if layout.separator == NOTHING or len(layout.kept) < layout.width or 2 * wanted.sum() <= layout.width:
-        return None
-    return Vocabulary(wanted, layout.separator)
-
-
-def _grid(chunk: bytes, lines: int, layout: Layout, vocabulary: Vocabulary) -> Grid | None:
-    if (grid := vocabulary.grid(chunk, lines)) is None:
-        return None
-    is_blank, rows = np.array([not (value or "").strip().strip("\x1a") for value in grid.values]), np.arange(lines)
-    for column in np.flatnonzero(vocabulary.wanted):
-        if not len(rows := rows[is_blank[grid.codes[rows, column]]]):
-            break
-    if len(rows) or (layout.separator == BLANKS and (is_blank.any() or b"\t" in chunk)):
-        return None  # some rows may be empty, or the blanks uneven
-    if others := np.flatnonzero(~vocabulary.wanted).tolist():
-        if (frame := _parsed(chunk, layout, others)) is None or len(frame) != lines:
+    def _bits(self, text: bytes) -> BitRows | None:
+        """The rows, if they are nothing but single digits 0 and 1. That is four times as fast as finding cells."""
+        width = self._layout.width
+        if text[:1] not in (b"0", b"1") or len(self._layout.kept) != width:
             return None
-        grid.others = dict(zip(others, (Cells(series) for series in frame.get_columns()), strict=True))
-    return grid
+        text = text.replace(b"\r\n", b"\n") if text.endswith(b"\r\n") else text
+        length = width + 1 if self._separator == NOTHING else 2 * width
+        if len(text) % length:
+            return None
+        characters = np.frombuffer(text, np.uint8).reshape(-1, length)
+        rows = BitRows(np.zeros((len(characters), words_for(width)), np.uint64), width)
+        return rows if pack_digits(characters, ord(self._separator or "\0"), rows.bits) else None
 
-
-def _without_totals(chunk: bytes, layout: Layout, source: str) -> bytes:
-    """A spreadsheet's last row of sums is not one of the table's rows."""
-    start = chunk.rfind(b"\n", 0, len(chunk) - len(tail := chunk[-4096:]) + len(tail.rstrip(b"\n\t ,;|\x1a"))) + 1
-    found = _TOTALS.match(chunk[start : start + 100].decode(errors="ignore"))
-    if found and start and not any(found[1] in row.cells for row in layout.sample[:-1]):
-        log.warning("%s ends with a row that starts %r, which is left out.", source, found[1])
-        return chunk[:start]
-    return chunk
-
-
-def _bits(chunk: bytes, layout: Layout) -> BitRows | None:
-    """The rows, if they are nothing but single digits 0 and 1, which need no parser."""
-    length = 2 * layout.width if layout.separator else layout.width + 1
-    if len(chunk) % length or len(layout.kept) != layout.width or chunk[:1] not in b"01":
-        return None
-    characters = np.frombuffer(chunk, np.uint8).reshape(-1, length)
-    rows = BitRows(np.zeros((len(characters), words_for(layout.width)), np.uint64), layout.width)
-    return rows if pack_digits(characters, ord(layout.separator or "\0"), rows.bits) else None
-
-
-def _parsed(chunk: bytes, layout: Layout, only: list[int] | None = None) -> "pl.DataFrame | None":
-    """By Polars. None if any line is out of the ordinary: it would fill up a short one without a word."""
-    import polars as pl
-
-    edges = re.escape(layout.separator.encode()) + rb'\n"'
-    stray_quote = b'"' in chunk and (chunk.count(b'"') % 2 or re.search(rb'"(?<=[^%b]")[^%b]' % (edges, edges), chunk))
-    if layout.separator == NOTHING or stray_quote:
-        return None
-    if layout.separator == BLANKS and any(odd in b"\n" + chunk for odd in (b"  ", b"\t", b" \n", b"\n ")):
-        chunk = b"".join(b" ".join(line.split()) + b"\n" for line in chunk.split(b"\n")[:-1])
-    schema = {f"c{number}": pl.String for number in range(layout.width)}
-    try:
-        frame = pl.read_csv(chunk, has_header=False, separator=layout.separator, schema=schema, columns=only)
-    except pl.exceptions.PolarsError:
-        return None
-    return frame if only else _regular(frame, chunk, layout)
-
-
-def _regular(frame: "pl.DataFrame", chunk: bytes, layout: Layout) -> "pl.DataFrame | None":
-    import polars as pl
-
-    last = frame.to_series(-1)
-    if last.has_nulls() or last.str.strip_chars().is_in(["", "\x1a"]).any():
-        unquoted, mark = re.sub(rb'"[^"]*"', b"q", chunk) if b'"' in chunk else chunk, layout.separator.encode()
-        if unquoted.count(mark) != len(frame) * (layout.width - 1):
-            odd = (line for line in unquoted.split(b"\n") if line.count(mark) != layout.width - 1)
-            if any(line.strip(mark + b" \x1a") for line in odd):
-                return None
-        frame = frame.filter(pl.any_horizontal(pl.all().str.strip_chars(" \t\xa0\x1a").str.len_bytes() > 0))
-    margins = [frame.to_series(column) for column in range(layout.width) if column not in layout.kept]
-    if any(margin.null_count() < len(margin) for margin in margins):
-        return None
-    return frame[:, layout.kept.start : layout.kept.stop] if margins else frame
-
-
-def _parsed_slowly(chunk: bytes, layout: Layout, text: Text) -> "pl.DataFrame":
-    import polars as pl
-
-    kept, rows = layout.kept, []
-    lines = [*chunk.decode().replace("\n", "\n\0").split("\0")[:-1], "\n"]
-    for line, last, cells in split_rows(lines, layout.separator, text.line):
-        if last == text.line + len(lines) - 1:  # only an open quote takes in the blank line added above
-            raise InputError(f"{text.source}, line {line}: a quote mark is opened, and never closed")
-        if len(cells) < kept.stop or any(cells[: kept.start]) or any(cells[kept.stop :]):
+    def _rows_of_data(self, scan: Scan, is_last: bool) -> np.ndarray:
+        layout, lines = self._layout, scan.lines[:-1]
+        is_data = lines >= layout.first_line
+        if is_last and (footer := self._count_footer(scan)):
+            is_data[np.flatnonzero(~scan.is_blank)[-footer] :] = False
+        if len(layout.kept) == 1 and self._blank_lines_are_cells():
+            is_data &= ~scan.is_blank | (np.diff(scan.firsts) >= layout.kept.stop)
+        else:
+            self._warn_of_empty_rows(scan, is_data)
+            is_data &= ~scan.is_blank
+        counts, (starts, stops) = np.diff(scan.firsts), scan.filled_spans.T
+        spills = ~scan.is_blank & ((starts < layout.kept.start) | (stops > layout.kept.stop))
+        if len(faulty := np.flatnonzero(is_data & (spills | (counts < layout.kept.stop)))):
             raise InputError(
-                f"{text.source}, line {line}: {len(cells)} cell(s), where the other rows have {len(kept)}. "
-                "If the lines are lists of items, say --format baskets."
+                f"{self._file.source}, line {lines[faulty[0]]}: {counts[faulty[0]]} cell(s), where the other rows "
+                f"have {len(layout.kept)}. If the lines are lists of items, say --format baskets; "
+                "if they are titles or notes, say --skip or --footer."
             )
-        rows.append([cell or None for cell in cells[kept.start : kept.stop]])
-    return pl.DataFrame(rows, {f"c{number}": pl.String for number in kept}, orient="row")
+        return np.flatnonzero(is_data)
+
+    def _count_footer(self, scan: Scan) -> int:
+        if self._footer is None:
+            wanted = self._reading.footer or min(MOST_FOOTER_ROWS, 2 + _CELLS_OF_A_FOOTER // self._layout.width)
+            filled = np.flatnonzero(~scan.is_blank)[-wanted:]
+            last = scan.rows(int(filled[0])) if len(filled) else []
+            self._footer = count_footer(last, self._layout, self._reading, self._file.source)
+        return self._footer
+
+    def _blank_lines_are_cells(self) -> bool:
+        """In a table of one column they are, unless every row has one above it or the first rows have none."""
+        gaps = [row.follows_gap for row in self._layout.sample]
+        is_short = self._file.head().count(b"\n") < 100
+        return not all(gaps) and (any(gaps) or not is_short)
+
+    def _warn_of_empty_rows(self, scan: Scan, is_data: np.ndarray) -> None:
+        has_cells = is_data & scan.is_blank & (np.diff(scan.firsts) > 1)
+        last_filled = np.flatnonzero(is_data & ~scan.is_blank).max(initial=0)
+        if not self._has_warned and has_cells[:last_filled].any():
+            self._has_warned = True
+            line = scan.lines[np.argmax(has_cells)]
+            log.warning(
+                "%s, line %d: rows like this one, with no cell filled in, are left out.", self._file.source, line
+            )
+
+    def _block(self, scan: Scan, rows: np.ndarray, is_numeric: np.ndarray) -> Block:
+        if not len(rows):
+            return Block(0)
+        firsts = scan.firsts[rows].astype(np.int64) + self._layout.kept.start
+        numbers = self._numbers(scan, firsts, np.flatnonzero(is_numeric))
+        is_left = np.ones(len(is_numeric), bool)
+        is_left[numbers.places if numbers else []] = False
+        grid = self._grid(scan, firsts, np.flatnonzero(is_left & self._is_coded))
+        is_left[grid.places if grid else []] = False
+        texts = {place: scan.joined(firsts + place) for place in np.flatnonzero(is_left).tolist()}
+        others = {place: partial(_cells_of, joined) for place, joined in texts.items()}
+        lines = scan.lines[rows]
+        is_unbroken = lines[-1] - lines[0] == len(lines) - 1
+        own_lines = range(lines[0], lines[-1] + 1) if is_unbroken else lines
+        return Block(len(rows), None, grid, numbers, others, sum(map(len, texts.values())), own_lines)
+
+    def _numbers(self, scan: Scan, firsts: np.ndarray, places: np.ndarray) -> Matrix | None:
+        if not len(places):
+            return None
+        numbers, is_plain = np.empty((len(firsts), len(places))), np.ones(len(places), bool)
+        arguments = scan.text, scan.words, scan.ends, firsts, places, _MARK_KEYS, self._has_points
+        kernels.parse_numbers(*arguments, is_plain, numbers)
+        if is_plain.all():
+            return Matrix(places, numbers)
+        return Matrix(places[is_plain], np.ascontiguousarray(numbers[:, is_plain])) if is_plain.any() else None
+
+    def _grid(self, scan: Scan, firsts: np.ndarray, places: np.ndarray) -> Grid | None:
+        if not len(places):
+            return None
+        keys, table = np.zeros(1 << kernels.TABLE_BITS, np.uint64), np.full(1 << kernels.TABLE_BITS, -1, np.int16)
+        examples, brought = np.empty(kernels.MOST_VALUES, np.int64), np.zeros(len(places), np.int64)
+        codes = np.empty((len(firsts), len(places)), np.uint16)
+        known = kernels.code_cells(scan.words, scan.ends, firsts, places, keys, table, examples, brought, codes)
+        if known * len(places) > _MOST_COUNTS:
+            return None
+        if brought.min() < 0:
+            places, codes = places[brought >= 0], np.ascontiguousarray(codes[:, brought >= 0])
+        grid = Grid(places, codes.astype(np.uint8) if known <= 256 else codes, texts_of(scan.joined(examples[:known])))
+        _ = grid.counts  # here, while the codes are in this core's cache
+        return grid
+
+
+def _cells_of(joined: bytes) -> Cells:
+    return Cells(texts_of(joined))

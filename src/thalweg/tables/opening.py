@@ -4,8 +4,11 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
+from thalweg.rows.packed import BitRows, as_bit_rows
+from thalweg.tables.arrays import table_of_array
 from thalweg.tables.files import read_table
-from thalweg.tables.frames import table_in_memory
 from thalweg.tables.table import Table
 
 
@@ -15,4 +18,11 @@ def as_table(X: Any, source: str = "X", expected: Sequence[str] | None = None, f
         return X
     if isinstance(X, str | os.PathLike):
         return read_table(X, expected=expected, format="baskets" if form == "baskets" else None)
-    return table_in_memory(X, source)
+    if isinstance(X, BitRows) or hasattr(X, "tocsr"):
+        return Table.of_bits(as_bit_rows(X, source), source, "array")
+    if not isinstance(X, np.ndarray | list):
+        from thalweg.tables.frames import table_of_frame  # Narwhals is loaded only for those who bring a frame
+
+        if (table := table_of_frame(X, source)) is not None:
+            return table
+    return table_of_array(X, source, "array")

@@ -5,7 +5,6 @@ import logging
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -14,79 +13,99 @@ from thalweg.core.errors import InputError
 from thalweg.kernels.bits import words_for
 from thalweg.rows import spill
 from thalweg.rows.packed import BitRows, as_bit_rows, blocks, check_cells, set_ones
-from thalweg.tables.frames import table_of_array
-from thalweg.tables.sniffing import Row, split_rows
-from thalweg.tables.spelling import folded, spelling
-from thalweg.tables.streams import Text
+from thalweg.tables.arrays import block_of_numbers
+from thalweg.tables.reading import Reading
+from thalweg.tables.scanning import Row, split_rows
+from thalweg.tables.spelling import folded, merged_spellings
+from thalweg.tables.streams import TextFile
 from thalweg.tables.table import Block, Table
 
 log = logging.getLogger("thalweg")
 
-_LIBSVM_LINE = re.compile(r"[-+]?[\d.]+(e[-+]?\d+)?(\s+qid:\d+)?(\s+\d+:[-+\w.]+)*", re.IGNORECASE)
+_NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?"
+_LIBSVM_LINE = re.compile(rf"{_NUMBER}(\s+qid:\d+)?(\s+\d+:{_NUMBER})*", re.IGNORECASE)
 _ITEM_HEADING = re.compile(r"(item|product)\W*(s\)?|\d+)|sep=.?", re.IGNORECASE)
-_EMPTY_BASKET, _NOTHING = re.compile('^""$', re.MULTILINE), "\0"  # no file holds the second
+_EMPTY_BASKET, _NOTHING = re.compile(rb'(?m)^""(?=\r?$)'), "\x01"  # a stand-in, so that the row is not blank
+_MOST_TITLE_LINES = 5
 
 
-def _count_headings(rows: list[Row], source: str) -> int:
-    """Lines such as "Item 1,Item 2", and titles: a few lines set off by a blank one, whose words are never items."""
-    gaps = [number for number, (row, below) in enumerate(pairwise(rows), 1) if below.first_line > row.last_line + 1]
-    count = gaps[0] if len(gaps) == 1 and gaps[0] <= 5 < len(rows) // 2 else 0
-    if {item for row in rows[:count] for item in row.filled} & {item for row in rows[count:] for item in row.filled}:
-        count = 0
-    while count < len(rows) and all(map(_ITEM_HEADING.fullmatch, rows[count].filled)):
+def _count_headings(rows: list[Row]) -> int:
+    """Lines such as "Item 1,Item 2", and titles set off by a blank line. The words of neither are ever items."""
+    gaps = [number for number, row in enumerate(rows) if row.follows_gap and number]
+    count = gaps[0] if len(gaps) == 1 and gaps[0] <= _MOST_TITLE_LINES < len(rows) // 2 else 0
+    if count < len(rows) and all(map(_ITEM_HEADING.fullmatch, rows[count].filled)):
         count += 1
-    if count:
-        log.info("%s: the first %d line(s) are headings, and not baskets.", source, count)
+    while count and {item for row in rows[:count] for item in row.filled} & {
+        i for row in rows[count:] for i in row.filled
+    }:
+        count -= 1
     return count
 
 
-def read_baskets(text: Text, separator: str) -> Table:
+def read_baskets(file: TextFile, separator: str, reading: Reading) -> Table:
     """A column of bits for each item, in alphabetical order."""
     numbers: dict[str, int] = {}
-    sizes, items = list[int](), list[int]()
-    for chunk in text.chunks():
-        rows = split_rows(_EMPTY_BASKET.sub(_NOTHING, chunk.decode()).splitlines(keepends=True), separator)
-        for row in rows if sizes else rows[_count_headings(rows, text.source) :]:
-            sizes.append(len(filled := row.filled if row.cells != [_NOTHING] else []))
+    sizes, items, lines, line = list[int](), list[int](), list[int](), 1
+    for piece in file.whole_lines():
+        rows = split_rows(_EMPTY_BASKET.sub(_NOTHING.encode(), piece), separator, line)
+        rows = [row for row in rows if row.line > (reading.skip or 0)]
+        if line == 1:
+            is_stated = reading.header is not None or reading.skip is not None
+            headings = int(reading.header or 0) if is_stated else _count_headings(rows)
+            if headings and not is_stated:
+                log.warning(
+                    "%s: the first %d line(s) are taken for headings. If not, say --skip 0.", file.source, headings
+                )
+            rows = rows[headings:]
+        for row in rows:
+            filled = row.filled if row.cells != [_NOTHING] else []
+            sizes.append(len(filled))
+            lines.append(row.line)
             items += [numbers.setdefault(item, len(numbers)) for item in filled]
+        line += piece.count(b"\n")
     if not items:
-        raise InputError(f"{text.source} has no {'items' if sizes else 'rows'}")
-    spellings = {folded(item): spelling(item) for item in reversed(numbers)}
-    columns = {
-        key: column
-        for column, key in enumerate(sorted(spellings, key=lambda key: key.zfill(20) if key.isdigit() else key))
-    }
-    check_cells(len(sizes), len(columns), text.source)
-    bits = spill.zeros((len(sizes), words_for(len(columns))), np.uint64)
-    set_ones(
-        bits, np.repeat(np.arange(len(sizes)), sizes), np.array([columns[folded(item)] for item in numbers])[items]
-    )
-    return Table.of_bits(BitRows(bits, len(columns), tuple(spellings[key] for key in columns)), text.source, "baskets")
+        raise InputError(f"{file.source} has no {'items' if sizes else 'rows'}")
+    spellings = merged_spellings(list(numbers))
+    names = sorted(set(spellings), key=lambda name: name.zfill(20) if name.isdigit() else folded(name) + name)
+    columns = {name: column for column, name in enumerate(names)}
+    check_cells(len(sizes), len(names), file.source)
+    bits = spill.zeros((len(sizes), words_for(len(names))), np.uint64)
+    set_ones(bits, np.repeat(np.arange(len(sizes)), sizes), np.array([columns[name] for name in spellings])[items])
+    return Table.of_bits(BitRows(bits, len(names), tuple(names)), file.source, "baskets", np.array(lines))
 
 
-def looks_like_libsvm(lines: list[str]) -> bool:
-    rows = [row for line in lines[:50] if (row := line.partition("#")[0].strip())]
+def looks_like_libsvm(head: bytes) -> bool:
+    rows = [row for line in head.splitlines()[:50] if (row := line.decode().partition("#")[0].strip())]
     return any(":" in row for row in rows) and 2 * sum(bool(_LIBSVM_LINE.fullmatch(row)) for row in rows) > len(rows)
 
 
-def read_libsvm(text: Text) -> Table:
+def read_libsvm(file: TextFile) -> Table:
     """Feature i is the column named i, whether or not the file uses index 0, so that all files agree."""
     from scipy import sparse
+
+    parts, line = [], 1
+    for piece in file.whole_lines():
+        parts.append(_libsvm_rows(piece.splitlines(), line, file.source))
+        line += piece.count(b"\n")
+    if not parts:
+        raise InputError(f"{file.source} is empty")
+    width = max(X.shape[1] for X, _ in parts)
+    check_cells(1, width, file.source)
+    X = sparse.vstack([with_width(X, width) for X, _ in parts], "csr")
+    return replace(table_of_sparse(X, file.source), examples=(X, np.concatenate([y for _, y in parts])))
+
+
+def _libsvm_rows(lines: list[bytes], first_line: int, source: str) -> tuple[Any, np.ndarray]:
+    """The loader does not say where a fault is, so that is found by halving."""
     from sklearn.datasets import load_svmlight_file
 
-    parts = []
-    for chunk in text.chunks():
-        try:
-            parts.append(load_svmlight_file(io.BytesIO(chunk), zero_based=True))
-        except (ValueError, OverflowError) as error:
-            lines = enumerate((line.partition("#")[0].strip() for line in chunk.decode().split("\n")), text.line)
-            where = next((f", line {n}" for n, line in lines if line and not _LIBSVM_LINE.fullmatch(line)), "")
-            raise InputError(f"{text.source}{where} is not in LIBSVM format: {error}") from error
-        text.line += chunk.count(b"\n")
-    width = max(X.shape[1] for X, _ in parts)
-    check_cells(1, width, text.source)
-    X = sparse.vstack([with_width(X, width) for X, _ in parts], "csr")
-    return replace(table_of_sparse(X, text.source), examples=(X, np.concatenate([y for _, y in parts])))
+    try:
+        return load_svmlight_file(io.BytesIO(b"\n".join(lines)), zero_based=True)
+    except (ValueError, OverflowError) as error:
+        if half := len(lines) // 2:
+            _libsvm_rows(lines[:half], first_line, source)
+            _libsvm_rows(lines[half:], first_line + half, source)
+        raise InputError(f"{source}, line {first_line} is not in LIBSVM format: {error}") from error
 
 
 def with_width(X: Any, width: int) -> Any:
@@ -98,7 +117,7 @@ def with_width(X: Any, width: int) -> Any:
 def table_of_sparse(X: Any, source: str) -> Table:
     used = np.flatnonzero(np.bincount(X.indices, minlength=1))
 
-    def read() -> Iterator[Block]:
+    def read(_: frozenset[int]) -> Iterator[Block]:
         check_cells(X.shape[0], len(used), source)
         if not len(used):
             raise InputError(f"{source} has no features")
@@ -106,6 +125,6 @@ def table_of_sparse(X: Any, source: str) -> Table:
             yield from Table.of_bits(as_bit_rows(X[:, used], source), source, "").blocks()
             return
         for rows in blocks(X.shape[0], len(used)):
-            yield from table_of_array(X[rows][:, used].toarray(), source, "").blocks()
+            yield block_of_numbers(X[rows][:, used].toarray())
 
     return Table(read, len(used), tuple(map(str, used)), source, "libsvm")

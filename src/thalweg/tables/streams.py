@@ -1,31 +1,45 @@
-"""Text from a file that may be compressed, within limits."""
+"""A file's text as UTF-8, a piece at a time and within limits. The file may be compressed, or a pipe."""
 
 import bz2
-import csv
+import codecs
 import gzip
-import io
+import logging
 import lzma
+import shutil
+import sys
+import tempfile
+import threading
 import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import BufferedReader, BytesIO, RawIOBase
+from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
+
 from thalweg.core.errors import InputError
 
+log = logging.getLogger("thalweg")
+
+STANDARD_INPUT = "-"
 LONGEST_LINE = 32_000_000
 MOST_UNPACKED_BYTES = 8_000_000_000
-_CHUNK, _FEWEST_LINES = 16_000_000, 2000
+PIECE = 1 << 22  # bytes; with the places of its cells it stays in the processor's cache
+# Excel saves Unicode or the system's code page. Single-byte pages are too alike to be told apart by a few letters.
+_USUAL_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252", "cp932", "gb18030")
+_BYTES_TO_DETECT_BY = 50_000
+_MOST_HEAD_LINES, _FEWEST_HEAD_LINES, _ENOUGH_HEAD_BYTES = 300, 12, 300_000
 
 
-def _open_zip(path: Path) -> IO[bytes]:
-    with zipfile.ZipFile(path) as archive:
-        members = [m for m in archive.infolist() if not m.is_dir() and not m.filename.startswith(("__MACOSX", "."))]
-        if len(members) != 1 or members[0].flag_bits & 1:
-            raise InputError(f"{path} must hold one file, without a password; it holds {len(members)}")
-        check_unpacked(members[0].file_size, path)
-        return archive.open(members[0])
+def _open_zip(file: IO[bytes]) -> IO[bytes]:
+    archive = zipfile.ZipFile(file)
+    members = [m for m in archive.infolist() if not m.is_dir() and not m.filename.startswith(("__MACOSX", "."))]
+    if len(members) != 1 or members[0].flag_bits & 1:
+        raise zipfile.BadZipFile(f"it must hold one file, without a password, and it holds {len(members)}")
+    return archive.open(members[0])
 
 
 OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open, ".zip": _open_zip}
@@ -33,66 +47,138 @@ OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open,
 
 def check_unpacked(size: int, source: Path | str) -> None:
     if size > MOST_UNPACKED_BYTES:
-        raise InputError(
-            f"{source} unpacks to more than the limit of {MOST_UNPACKED_BYTES / 1e9:g} GB; unpack it first"
-        )
+        limit = f"{MOST_UNPACKED_BYTES / 1e9:g} GB"
+        raise InputError(f"{source} unpacks to more than the limit of {limit}; unpack it first")
 
 
-class Text:
-    def __init__(self, file: IO[str], source: str, is_packed: bool = False) -> None:
-        self._file, self.source, self._is_packed, self._size, self.line = file, source, is_packed, 0, 1
-        self.is_done = False  # whether the latest chunk is the last
+class _Cursor(RawIOBase):
+    """One of several readers of an open file, each with a position of its own."""
 
-    def _counted(self, text: str) -> str:
-        self._size += len(text)
-        check_unpacked(self._size * self._is_packed, self.source)
-        if "\0" in text:
-            raise InputError(f"{self.source} is not UTF-8 text; save it as 'CSV UTF-8'")
-        return text
+    def __init__(self, file: IO[bytes], lock: threading.Lock) -> None:
+        self._file, self._lock, self._position = file, lock, 0
 
-    def _next_line(self) -> str:
-        if len(line := self._counted(self._file.readline(LONGEST_LINE))) == LONGEST_LINE:
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        with self._lock:
+            self._file.seek(self._position)
+            size = self._file.readinto(buffer)  # type: ignore[attr-defined]
+        self._position += size
+        return size
+
+
+class TextFile:
+    """It can be read again and again: what comes through a pipe is first copied to a file without a name."""
+
+    def __init__(self, path: Path, encoding: str | None) -> None:
+        self._path, self._encoding = path, encoding
+        self._opener = OPENERS.get(path.suffix.lower())
+        self.source = "standard input" if str(path) == STANDARD_INPUT else str(path)
+        self._copy: IO[bytes] | None = None
+        self._lock = threading.Lock()
+        self._heads: dict[int, bytes] = {}
+        if str(path) == STANDARD_INPUT:
+            self._keep(sys.stdin.buffer)
+            return
+        with path.open("rb") as file:  # for the usual errors too, which name the file
+            if not path.is_file():
+                self._keep(file)
+
+    def _keep(self, pipe: IO[bytes]) -> None:
+        self._copy = tempfile.TemporaryFile()  # noqa: SIM115  (it lasts as long as the table)
+        shutil.copyfileobj(pipe, self._copy)
+
+    def __del__(self) -> None:
+        if self._copy is not None:
+            self._copy.close()
+
+    @contextmanager
+    def _opened(self) -> Iterator[IO[bytes]]:
+        try:
+            with BufferedReader(_Cursor(self._copy, self._lock)) if self._copy else self._path.open("rb") as file:
+                yield self._opener(file) if self._opener else file
+        except (EOFError, OSError, NotImplementedError, lzma.LZMAError, zlib.error, zipfile.BadZipFile) as error:
+            raise InputError(f"{self.source} cannot be read: {error}") from error
+
+    def _detected(self, piece: bytes) -> str:
+        import chardet
+
+        start = piece.rfind(b"\n", 0, int(np.argmax(np.frombuffer(piece, np.uint8) > 127))) + 1
+        sample = piece[start : start + _BYTES_TO_DETECT_BY]
+        found = chardet.detect(sample, include_encodings=_USUAL_ENCODINGS)["encoding"] or "utf-8"
+        if not found.lower().startswith("utf"):
+            log.warning("%s is read as %s. If its letters come out wrong, give its --encoding.", self.source, found)
+        return found
+
+    def pieces(self) -> Iterator[bytes]:
+        """They may end within a line."""
+        decoder = self._encoding and codecs.getincrementaldecoder(self._encoding)()
+        size = 0
+        with self._opened() as file:
+            while piece := file.read(PIECE):
+                size += len(piece)
+                check_unpacked(size if self._opener else 0, self.source)
+                if not decoder and not piece.isascii():  # until then, any encoding would give the same
+                    self._encoding = self._detected(piece)
+                    decoder = codecs.getincrementaldecoder(self._encoding)()
+                if decoder:
+                    piece = self._decoded(decoder, piece, size == len(piece))
+                if b"\0" in piece:
+                    raise InputError(f"{self.source} is not text; if it is, give its --encoding")
+                yield piece
+            if decoder:
+                yield self._decoded(decoder, b"", False)
+
+    def _decoded(self, decoder: codecs.IncrementalDecoder, piece: bytes, is_first: bool) -> bytes:
+        try:
+            text = decoder.decode(piece, final=not piece)
+            return (text.removeprefix("\ufeff") if is_first else text).encode()
+        except UnicodeError as error:
+            raise InputError(f"{self.source} is not {self._encoding} text ({error}); give its --encoding") from error
+
+    def whole_lines(self) -> Iterator[bytes]:
+        """Pieces that each end with a line's end. The last has at least a piece's worth, so no footer is cut."""
+        held, rest = b"", b""
+        for piece in self.pieces():
+            # A carriage return at the very end may be half of a line's end.
+            cut = max(piece.rfind(b"\n"), piece.rfind(b"\r", 0, -1)) + 1
+            if len(piece) < PIECE // 4 or not cut:
+                rest += piece
+                self.check_line(len(rest))
+                continue
+            if held:
+                yield held
+            held, rest = rest + memoryview(piece)[:cut], piece[cut:]
+            if held.endswith(b"\r"):
+                held += b"\n"
+        last = held + rest
+        if last:
+            yield last if last.endswith(b"\n") else last + b"\n"
+
+    def check_line(self, size: int) -> None:
+        if size > LONGEST_LINE:
             raise InputError(f"{self.source} has a line longer than the limit of {LONGEST_LINE:,} characters")
-        return line
 
-    def lines(self, count: int, size: float = float("inf"), fewest: int = 12) -> list[str]:
-        """So many lines, or fewer once there are `fewest` that come to `size` characters."""
-        lines: list[str] = []
-        while len(lines) < count and (size > 0 or len(lines) < fewest) and (line := self._next_line()):
-            lines.append(line)
-            size -= len(line)
-        self.line += len(lines)
-        return lines
+    def lines(self) -> Iterator[str]:
+        for piece in self.whole_lines():
+            yield from (line.decode() for line in piece.splitlines())
 
-    def chunks(self) -> Iterator[bytes]:
-        """Whole lines, never cut inside quotes. The caller keeps `line` up to date."""
-        while first := self._next_line():
-            size = min(max(_CHUNK, _FEWEST_LINES * len(first)), 4 * _CHUNK)
-            parts = [first, self._counted(self._file.read(size)), self._next_line()]
-            quotes, extra = sum(part.count('"') for part in parts if '"' in part), 0
-            while quotes % 2 and extra < 1000 and (line := self._next_line()):
-                parts.append(line)
-                quotes, extra = quotes + line.count('"'), extra + 1
-            chunk, self.is_done = "".join(parts).encode(), not parts[-1]
-            yield chunk if chunk.endswith(b"\n") else chunk + b"\n"
+    def head(self, skip: int = 0) -> bytes:
+        """Its first lines after `skip`, by which its format and layout are told."""
+        if skip not in self._heads:
+            lines: list[bytes] = []
+            size = 0
+            every = (line for piece in self.whole_lines() for line in _split_lazily(piece))
+            for line in islice(every, skip, skip + _MOST_HEAD_LINES):
+                if len(lines) >= _FEWEST_HEAD_LINES and size > _ENOUGH_HEAD_BYTES:
+                    break
+                lines.append(line)
+                size += len(line)
+            self._heads[skip] = b"".join(lines)
+        return self._heads[skip]
 
 
-@contextmanager
-def open_text(path: Path) -> Iterator[Text]:
-    opener = OPENERS.get(path.suffix.lower())
-    path.open("rb").close()  # for the usual errors, which name the file
-    try:
-        with io.TextIOWrapper(opener(path) if opener else path.open("rb"), "utf-8-sig") as file:
-            yield Text(file, str(path), opener is not None)
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text; save it as 'CSV UTF-8'") from error
-    except (EOFError, OSError, NotImplementedError, lzma.LZMAError, zlib.error, zipfile.BadZipFile, csv.Error) as error:
-        raise InputError(f"{path} cannot be read: {error}") from error
-
-
-@contextmanager
-def open_string(text: str, source: str) -> Iterator[Text]:
-    try:
-        yield Text(io.StringIO(text, None), source)
-    except csv.Error as error:
-        raise InputError(f"{source} cannot be read: {error}") from error
+def _split_lazily(piece: bytes) -> Iterator[bytes]:
+    for line in BytesIO(piece):
+        yield from line.splitlines(keepends=True)  # at lone carriage returns too

@@ -1,0 +1,137 @@
+"""Knowing the columns that identify people or hold free text, which stay out of a model even if their values repeat."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+from thalweg.schema.given_names import GIVEN_NAMES
+from thalweg.tables.numbers import is_number
+from thalweg.tables.spelling import NO, YES, folded, spelling, words_of
+
+_PERSON = (
+    "first|last|full|given|family|middle|maiden|nick|sur|fore|user|display|legal|person|customer|client|patient|"
+    "employee|student|member|contact|owner|author|doctor|physician|manager|passenger|respondent|participant|recipient|"
+    "applicant|holder|teacher|parent|child|father|mother|spouse|driver|buyer|seller|sender|your|f|l"
+)
+# What a column is called, as `words_of` gives it.
+_NAMES_OF_DETAILS = {
+    "names of people": rf"\b({_PERSON})( s)? ?names?\b|\b((vor|nach)name|pr[ée]nom|apellidos?|cognome|initials)\b",
+    "contact details": r"\b(e ?mail|(tele|cell )?phone|mobile|tel|telefon|fax|ip)( (address|number|no|\d))?$",
+    "addresses": r"\b(address|addr|street|adresse|anschrift|stra(ß|ss)e|dirección|direccion)( (line )?\d)?$",
+    "personal numbers": (
+        r"\b(ssn|nino|mrn|iban|passport|(credit |debit )?card|account|social security|nhs|tax|licen[cs]e|insurance)"
+        r" (number|num|no|nr|#)$|^(ssn|nino|mrn|iban|passport|password|login|social security)$"
+    ),
+}
+PERSONAL = frozenset(_NAMES_OF_DETAILS)
+_MAY_NAME_PEOPLE = re.compile(
+    r"^(names?|nom|nombre|naam|nome|who)$|\b(by|assignee|interviewer|nurse|surgeon|rep|salesperson)$|"
+    rf"^({_PERSON.removesuffix('|your|f|l')})$"
+)
+_MAY_BE_FREE_TEXT = re.compile(r"\b(comments?|notes?|remarks?|feedback|specify|explain|describe|text|open ended)\b")
+_ANY_NAME = re.compile("|".join([*_NAMES_OF_DETAILS.values(), _MAY_NAME_PEOPLE.pattern, _MAY_BE_FREE_TEXT.pattern]))
+_STREET = r"street|st|road|rd|avenue|ave|lane|ln|drive|dr|boulevard|blvd|way|close|court|ct|place|pl|terrace|apt|suite"
+_OCTET = r"(25[0-5]|2[0-4]\d|1?\d?\d)"
+# What its cells look like.
+_DETAILS = {
+    "contact details": re.compile(
+        rf"[^@\s]{{1,64}}@[^@\s]{{1,200}}\.\w{{2,}}|@\w+|({_OCTET}\.){{3}}{_OCTET}|([0-9a-f]{{0,4}}:){{4,7}}[0-9a-f]{{1,4}}"
+        r"|\+\d[\d ().-]{7,20}(?<!\.\d)(?<!\.\d\d)|\(?\d{3}\)?[ .-]\d{3}[.-]\d{4}( ?x\d+)?|0\d{2,4}[ /]\d[\d -]{5,12}",
+        re.IGNORECASE,
+    ),
+    "addresses": re.compile(
+        rf"\d+\w?,? .{{0,60}}\b({_STREET})\b.*|.{{0,60}}(stra(ß|ss)e|str\.|weg|gasse|straat|gatan) \d+.*"
+        r"|(\d+,? )?(rue|calle|avenida|rua) .*\d.*|\d+,? (rue|calle|avenida|rua) .*",
+        re.IGNORECASE | re.DOTALL,
+    ),
+    "personal numbers": re.compile(
+        r"\d{3}-\d\d-\d{4}|(\d{4}[ -]){3}\d{1,7}|[A-Z]{2}\d\d( ?[A-Z\d]{4}){3,7} ?[A-Z\d]{0,3}"
+    ),
+}
+_FULL_NAME = re.compile(r"[^\W\d_][\w'\u2019.-]*,?( [^\W\d_][\w'\u2019.-]*,?){1,3}")
+_VALUES_TO_JUDGE_BY = 200
+_LONGEST_DETAIL = 300  # characters
+_FEW = 8  # so few values under such a name are rather answers to a question about it: "Phone: yes, no, unknown"
+_MANY_NAMES = 50  # of places and products, most have one word, and few tables have so many with two
+_SHARE_WITH_A_GIVEN_NAME = 0.25  # the list has only the commonest
+_FEWEST_DIGITS_OF_A_CODE = 9
+_WORDS_IN_A_REMARK = 4
+
+
+@lru_cache(maxsize=1 << 8)
+def may_be_personal(name: str) -> bool:
+    """By its name."""
+    return _ANY_NAME.search(words_of(name)) is not None
+
+
+def personal_reason(name: str, counts: Mapping[Any, float], is_mostly_blank: bool) -> str | None:
+    """What a column holds, if that is people's details or free text."""
+    values = list(counts)
+    texts = [spelling(value)[:_LONGEST_DETAIL] for value in values[:: 1 + len(values) // _VALUES_TO_JUDGE_BY]]
+    if len(values) <= _FEW and not any(" " in text or len(text) > 5 for text in texts) and not may_be_personal(name):
+        return None  # which spares the columns of a wide table the rest
+    words = words_of(name)
+    for reason, pattern in _DETAILS.items():
+        if _share(texts, pattern.fullmatch) >= 0.5:
+            return reason
+    are_answers = all(folded(text) in YES + NO for text in texts)
+    are_amounts = _share(texts, lambda text: is_number(text) and len(text.partition(".")[0]) < 6) >= 0.5
+    for reason, named in _NAMES_OF_DETAILS.items():
+        is_enough = len(values) > _FEW or reason == "names of people"
+        if re.search(named, words) and is_enough and not are_answers and not are_amounts:
+            return reason
+    if _are_names(texts, len(values), _MAY_NAME_PEOPLE.search(words) is not None):
+        return "names of people"
+    if len(values) > _FEW and _are_long_codes(texts):
+        return "personal numbers"
+    return "free text" if _is_free_text(counts, _MAY_BE_FREE_TEXT.search(words) is not None, is_mostly_blank) else None
+
+
+def _share(texts: Sequence[str], fits: Callable[[str], Any]) -> float:
+    return sum(bool(fits(text)) for text in texts) / len(texts)
+
+
+def _has_a_given_name(text: str) -> bool:
+    words = folded(text).replace(",", " ").replace(".", " ").split()
+    return len(words) <= 5 and not GIVEN_NAMES.isdisjoint(words[:1] + words[-1:] if "," not in text else words)
+
+
+def _are_names(texts: list[str], distinct: int, is_so_called: bool) -> bool:
+    given, full = _share(texts, _has_a_given_name), _share(texts, _FULL_NAME.fullmatch)
+    if given >= (_SHARE_WITH_A_GIVEN_NAME if distinct > _FEW else 0.5) and distinct > 1:
+        return True
+    if is_so_called:
+        return _share(texts, lambda text: text[:1].isalpha()) >= 0.8 and (distinct > _FEW or full >= 0.8)
+    is_title_case = _share(texts, lambda text: all(word[0].isupper() for word in text.split())) >= 0.8
+    first_words = {text.partition(" ")[0] for text in texts}
+    return distinct > _MANY_NAMES and full >= 0.9 and is_title_case and len(first_words) > 0.3 * len(texts)
+
+
+def _are_long_codes(texts: list[str]) -> bool:
+    """Whole numbers of one length, as those of cards and passports are. Amounts vary in length, or are round."""
+    lengths = [len(text) for text in texts if text.isdecimal() and not text.endswith("000")]
+    usual = max(set(lengths), key=lengths.count, default=0)
+    is_a_timestamp = usual in (10, 13, 16, 19) and all(text.startswith("1") for text in texts)
+    is_one_length = lengths.count(usual) >= 0.85 * len(texts) or sum(length >= 13 for length in lengths) >= 0.85 * len(
+        texts
+    )
+    return usual >= _FEWEST_DIGITS_OF_A_CODE and is_one_length and not is_a_timestamp
+
+
+def is_a_write_in(value: Any, count: float) -> bool:
+    """Whether a value is one person's own words or details, in a column that also has fixed choices."""
+    if not isinstance(value, str) or len(value) <= 5:
+        return False
+    is_a_remark = count < 2 and len(value.split()) >= _WORDS_IN_A_REMARK
+    return is_a_remark or any(pattern.fullmatch(value[:_LONGEST_DETAIL]) for pattern in _DETAILS.values())
+
+
+def _is_free_text(counts: Mapping[Any, float], is_so_called: bool, is_mostly_blank: bool) -> bool:
+    phrases = [count for value, count in counts.items() if isinstance(value, str) and " " in value.strip()]
+    are_words = sum(isinstance(value, str) and not is_number(value) for value in counts) > len(counts) / 2
+    once = sum(count < 2 for count in counts.values())
+    if is_so_called and are_words and (once or len(counts) > _FEW or (phrases and is_mostly_blank)):
+        return True
+    write_ins = sum(is_a_write_in(value, count) for value, count in counts.items())
+    return write_ins > 0.5 * sum(counts.values()) or (is_mostly_blank and write_ins >= max(2, len(counts) / 3))
