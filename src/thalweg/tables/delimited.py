@@ -5,7 +5,7 @@ import re
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -15,8 +15,8 @@ from thalweg.kernels import text as kernels
 from thalweg.kernels.bits import pack_digits, words_for
 from thalweg.rows.packed import BitRows
 from thalweg.tables.cells import Cells
-from thalweg.tables.layout import MOST_FOOTER_ROWS, Layout, count_footer
-from thalweg.tables.numbers import MARKS_AMONG_NUMBERS
+from thalweg.tables.layout import MOST_FOOTER_ROWS, Layout, count_footer, warn_of_copies
+from thalweg.tables.numbers import MARKS_AMONG_NUMBERS, are_versions
 from thalweg.tables.reading import Reading
 from thalweg.tables.scanning import NOTHING, Scan, regular, texts_of
 from thalweg.tables.streams import TextFile
@@ -39,13 +39,13 @@ class DelimitedReader:
         self._file, self._separator, self._layout, self._reading = file, separator, layout, reading
         self._has_points = (reading.decimal or layout.decimal) == "."
         self._footer: int | None = None
-        self._has_warned = False
+        self._has_warned = self._has_found_copies = False
         width = len(layout.kept)
         self._is_numeric, self._is_coded = np.zeros(width, bool), np.zeros(width, bool)
         columns = list(zip(*(row.cells for row in layout.sample), strict=True))[layout.kept.start : layout.kept.stop]
         for place, cells in enumerate(columns):
-            distinct = len(set(cells))
-            has_many = distinct > min(FEW_NUMBERS + 1, 0.8 * len(cells))
+            distinct = len(values := set(cells))
+            has_many = distinct > min(FEW_NUMBERS + 1, 0.8 * len(cells)) and not are_versions(values)
             self._is_numeric[place] = has_many and any(map(_STARTS_LIKE_A_NUMBER.match, cells[:3]))
             self._is_coded[place] = distinct <= min(_MOST_CODED_VALUES, 0.8 * len(cells))
 
@@ -108,9 +108,10 @@ class DelimitedReader:
     def _rows_of_data(self, scan: Scan, is_last: bool) -> np.ndarray:
         layout, lines = self._layout, scan.lines[:-1]
         is_data = lines >= layout.first_line
+        is_data[self._copies_of_header(scan)] = False
         if is_last and (footer := self._count_footer(scan)):
             is_data[np.flatnonzero(~scan.is_blank)[-footer] :] = False
-        if len(layout.kept) == 1 and self._blank_lines_are_cells():
+        if self._blank_lines_are_cells() if len(layout.kept) == 1 else layout.has_only_ticks:
             is_data &= ~scan.is_blank | (np.diff(scan.firsts) >= layout.kept.stop)
         else:
             self._warn_of_empty_rows(scan, is_data)
@@ -124,6 +125,22 @@ class DelimitedReader:
                 "if they are titles or notes, say --skip or --footer."
             )
         return np.flatnonzero(is_data)
+
+    @cached_property
+    def _header_texts(self) -> set[bytes]:
+        skip, lines = self._reading.skip or 0, [row.line for row in self._layout.header]
+        if not lines:
+            return set()
+        head = Scan(regular(self._file.head(skip), self._separator), self._separator, 1 + skip)
+        return {head.text_of(row) for row in np.flatnonzero(np.isin(head.lines[:-1], lines)).tolist()}
+
+    def _copies_of_header(self, scan: Scan) -> list[int]:
+        found = [row for text in self._header_texts for row in scan.rows_equal_to(text)]
+        copies = sorted(row for row in found if scan.lines[row] >= self._layout.first_line)
+        if copies and not self._has_found_copies:
+            self._has_found_copies = True
+            warn_of_copies(self._file.source, scan.lines[copies[0]])
+        return copies
 
     def _count_footer(self, scan: Scan) -> int:
         if self._footer is None:

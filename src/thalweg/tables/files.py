@@ -100,7 +100,9 @@ def _format_of(head: bytes) -> str | None:
 
 def _text(file: TextFile, reading: Reading, expected: Sequence[str] | None) -> Table:
     format = reading.format or _format_of(file.head())
-    readers = {"arff": arff.read_arff, "jsonl": records.read_json, "libsvm": sparse.read_libsvm}
+    if format == "jsonl":
+        return records.read_json(file, reading.skip or 0)
+    readers = {"arff": arff.read_arff, "libsvm": sparse.read_libsvm}
     if format in readers:
         return readers[format](file)
     head = file.head(reading.skip or 0)

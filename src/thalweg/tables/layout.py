@@ -1,15 +1,16 @@
 """Where a table lies in a text file or a sheet: under which titles and header rows, and above which notes."""
 
 import logging
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, takewhile
 
 import numpy as np
 
 from thalweg.core.errors import InputError
-from thalweg.tables.likeness import likeness
+from thalweg.tables.likeness import MOST_COLUMNS, has_values, likeness
 from thalweg.tables.numbers import as_numbers, is_mark, is_number, marks_in_use
 from thalweg.tables.reading import Reading
 from thalweg.tables.scanning import Row
@@ -26,6 +27,10 @@ _TOTALS = re.compile(
     r"(grand |sub)?(totals?|totaal|totale|totalt)|sum|summe|suma|(ins)?gesamt|average|mean", re.IGNORECASE
 )
 _CELLS_TO_FIND_THE_MARK = 600
+_RULE = re.compile(r"[-=_`:][-=_`][-=_`+: ]+")  # a line drawn under a header, or above notes
+_MOST_COPIES = 0.1  # of the rows; one that comes again more often is a usual row, and not the header of each part
+_WORDS_IN_A_SENTENCE = 6
+_MOST_GAPS = 10  # with more, blank lines are a habit of the file and do not part its tables
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,13 @@ class Layout:
     names: tuple[str, ...] | None
     sample: list[Row]  # the first rows of data
     decimal: str | None  # the one mark that they show to be in use
+    header: list[Row]  # if a row that repeats it cannot be data, as in files that were joined end to end
+
+    @property
+    def has_only_ticks(self) -> bool:
+        """An empty row is then someone who ticked no box."""
+        columns = ({row.cells[place] for row in self.sample} for place in self.kept)
+        return len(self.sample) >= _FEWEST_ROWS_TO_ASK and all(len(cells) == 2 and "" in cells for cells in columns)
 
 
 def find_layout(rows: list[Row], reading: Reading, expected: Sequence[str] | None, source: str) -> Layout:
@@ -51,6 +63,7 @@ def find_layout(rows: list[Row], reading: Reading, expected: Sequence[str] | Non
         count = int(reading.header)
     header, sample = rows[first : first + count], top.below(first + count - 1)
     names = _names(header, top.width, sample, source) if header else None
+    sample, repeatable = _without_copies(header, sample)
     used = [place for place in range(top.width) if (names and names[place]) or any(row.cells[place] for row in sample)]
     # Columns with no name and no cell, at either side, are a spreadsheet's margins.
     kept = range(used[0], used[-1] + 1) if used and (header or len(sample) > 2) else range(top.width)
@@ -59,7 +72,24 @@ def find_layout(rows: list[Row], reading: Reading, expected: Sequence[str] | Non
         is_numbered = names == [str(number) for number in range(len(names))]
         names = None if is_numbered else [name or f"x{number}" for number, name in enumerate(names)]
     first_line = header[-1].line + 1 if header else rows[first].line
-    return Layout(first_line, top.width, kept, names and tuple(names), sample, _decimal_in(sample))  # type: ignore[arg-type]
+    labels = tuple(names) if names else None
+    return Layout(first_line, top.width, kept, labels, sample, _decimal_in(sample), repeatable if labels else [])
+
+
+def _without_copies(header: list[Row], sample: list[Row]) -> tuple[list[Row], list[Row]]:
+    """The sample without copies of the header, and the header; or else all of it and none, if they may be rows."""
+    copies = [row.cells for row in header]
+    rest = [row for row in sample if row.cells not in copies]
+    if not header or len(header[0].filled) < 2 or not rest or len(header[0].cells) != len(rest[0].cells):
+        return sample, []
+    names = enumerate(header[0].cells[:MOST_COLUMNS])
+    words = ((place, name) for place, name in names if name and not is_number(name))
+    has_own_word = any(all(row.cells[place] != name for row in rest) for place, name in words)
+    return (rest, header) if has_own_word else (sample, [])
+
+
+def warn_of_copies(source: str, line: int) -> None:
+    log.warning("%s, line %d: rows like this one, which repeat the header, are left out.", source, line)
 
 
 def _decimal_in(sample: list[Row]) -> str | None:
@@ -81,6 +111,17 @@ class _Top:
     def below(self, number: int) -> list[Row]:
         return [row for row in self.rows[number + 1 :] if len(row.cells) == self.width]
 
+    def _data_below(self, number: int) -> list[Row]:
+        """Without more rows of the header, copies of it and later tables, which would make it look usual."""
+        below = self.below(number)
+        others = [row for row in below if row.cells != self.rows[number].cells]
+        if len(below) - len(others) <= _MOST_COPIES * len(below) and len(self.rows[number].filled) > 1:
+            below = others
+        start = next((count for count, row in enumerate(below[:_MOST_HEADER_ROWS]) if has_values(row)), None)
+        if start is None:
+            return below
+        return list(takewhile(lambda row: not row.follows_gap or has_values(row), below[start:]))
+
     def count_titles(self) -> int:
         return next(number for number in range(len(self.rows)) if not self._is_title(number))
 
@@ -92,7 +133,7 @@ class _Top:
         heads_an_index = not row.cells[0] and filled == self.width - 1
         if not below or (len(row.cells) == self.width and (not is_sparse or heads_an_index)):
             return False
-        if self._names_expected(row):
+        if self._names_expected(row) or _is_partly_ticked(row, below):
             return False
         if self.rows[number + 1].follows_gap and not below[-1].follows_gap:
             return True
@@ -137,7 +178,7 @@ class _Top:
         return self.rows[number + 1].follows_gap and not self.rows[-1].follows_gap
 
     def _is_header(self, number: int) -> bool:
-        row, below = self.rows[number], self.below(number)
+        row, below = self.rows[number], self._data_below(number)
         cells = row.filled
         is_numbered = any(cells == [str(start + i) for i in range(len(cells))] for start in (0, 1))
         if self._names_expected(row) or (is_numbered and len(cells) > 3):
@@ -147,7 +188,8 @@ class _Top:
         is_distinct = len(set(cells)) == len(cells)
         strangeness = likeness(row, below).strangeness
         if strangeness is None:
-            return is_distinct and not any(is_number(cell) or is_mark(cell) for cell in cells)
+            are_names = is_distinct and not any(is_number(cell) or is_mark(cell) for cell in cells)
+            return are_names and not _is_partly_ticked(row, self.below(number))
         if _CLEARLY_DATA < strangeness < _CLEARLY_STRANGE and is_distinct and len(below) >= _FEWEST_ROWS_TO_ASK:
             raise InputError(
                 f"{self._source}, line {row.line} may be a header or a row. "
@@ -157,17 +199,32 @@ class _Top:
 
     def _is_further_header(self, number: int) -> bool:
         """Such as a row of questions or of units. A row of rare values must not pass for one."""
-        row, below = self.rows[number], self.below(number)
+        row, below = self.rows[number], self._data_below(number)
+        if self.width > 1 and _is_a_rule(row):
+            return True
         if len(row.cells) != self.width or self.width == 1:
             return False
         found = likeness(row, below)
         if not found.votes or 4 * found.usual > found.votes:
+            return False
+        if found.usual and any(map(is_number, row.filled)):  # a reading, though most of it is out of range
             return False
         has_digits = any(re.search(r"\d", cell) for cell in row.filled)
         if found.foreign:
             return found.votes > 1 or not has_digits
         has_repeats = len(set(row.filled)) < len(row.filled)
         return not found.usual and not any(map(is_number, row.filled)) and found.new >= (2 if has_repeats else 4)
+
+
+def _is_partly_ticked(row: Row, below: list[Row]) -> bool:
+    """A header may be the labels of tick boxes, but it would have them all."""
+    if "" not in row.cells or not below or len(row.cells) != len(below[0].cells):
+        return False
+    return all({other.cells[place] for other in below} == {"", cell} for place, cell in enumerate(row.cells) if cell)
+
+
+def _is_a_rule(row: Row) -> bool:
+    return all(map(_RULE.fullmatch, row.filled))
 
 
 def _names(header: list[Row], width: int, sample: list[Row], source: str) -> list[str]:
@@ -184,8 +241,8 @@ def _names(header: list[Row], width: int, sample: list[Row], source: str) -> lis
         top.insert(0, "")
     if len(top) != width:
         counts = f"the header has {len(top)} names, but the rows have {width} cells"
-        raise InputError(f"{source}, line {header[0].line}: {counts}")
-    if len(header) == 1 or len(header[1].cells) != width:
+        raise InputError(f"{source}, line {header[0].line}: {counts}. If the table starts further down, say --skip.")
+    if len(header) == 1 or len(header[1].cells) != width or _is_a_rule(header[1]):
         return top
     names, spanning = [], ""
     for place, (name, detail) in enumerate(zip(top, header[1].cells, strict=True)):
@@ -210,23 +267,50 @@ def count_footer(last: list[Row], layout: Layout, reading: Reading, source: str)
             start = number
         elif not _might_be_a_note(row, above, layout):
             break
-        elif (row.follows_gap and not above[1].follows_gap) or _is_evidently_a_note(row, above, layout):
+        elif (row.follows_gap and not above[1].follows_gap) or _is_evidently_a_note(row, above):
             start = number
+    _check_for_one_table(last, start, layout, source)
     if start < len(last):
         what = f"the rows from line {last[start].line} on are taken for totals or notes"
         log.warning("%s: %s, and left out. If they are data, say --footer 0.", source, what)
     return len(last) - start
 
 
+def _check_for_one_table(last: list[Row], footer_start: int, layout: Layout, source: str) -> None:
+    """A second table of the same width shows by its own header, under a blank line."""
+    stop = last[footer_start].line if footer_start < len(last) else math.inf
+    after_gaps = {row.line: row for row in layout.sample + last if row.follows_gap and row.line < stop}
+    for row in after_gaps.values() if len(after_gaps) <= _MOST_GAPS else ():
+        above = [other for other in layout.sample if other.line < row.line]
+        is_a_copy = any(row.cells == other.cells for other in layout.header)
+        if is_a_copy or len(above) < _FEWEST_ROWS_TO_ASK or len(row.filled) < len(layout.kept):
+            continue
+        below = [other for other in layout.sample + last if other.line > row.line]
+        found = likeness(row, above)
+        if found.votes > 1 and not found.usual and below and not likeness(row, below).usual:
+            raise InputError(
+                f"{source}, line {row.line} looks like the header of a second table. "
+                "Pick one with --skip or --footer; if it is a row, say --footer 0."
+            )
+
+
 def _might_be_a_note(row: Row, above: list[Row], layout: Layout) -> bool:
     is_sparse = len(row.filled) <= 2 and len(row.filled) < len(layout.kept)
+    if is_sparse and len(row.cells) < len(layout.kept):  # too short for a row, whatever it holds
+        return True
     return is_sparse and not is_number(row.filled[-1]) and not likeness(row, above[::-1]).usual
 
 
-def _is_evidently_a_note(row: Row, above: list[Row], layout: Layout) -> bool:
-    """A phrase on a short line, or in a column of numbers or codes."""
-    is_phrase = " " in row.filled[0]
-    return is_phrase and len(row.filled) == 1 and (len(row.cells) == 1 or likeness(row, above).foreign > 0)
+def _is_evidently_a_note(row: Row, above: list[Row]) -> bool:
+    """A rule; or a phrase on a short line, in a column of numbers or codes, or far longer than any in its column."""
+    text = row.filled[0]
+    if len(row.filled) > 1 or " " not in text:
+        return _is_a_rule(row)
+    if len(row.cells) == 1 or likeness(row, above).foreign:
+        return True
+    place = row.cells.index(text)
+    longest = max((len(other.cells[place]) for other in above if place < len(other.cells)), default=0)
+    return len(text.split()) >= _WORDS_IN_A_SENTENCE and len(text) > 2 * longest
 
 
 def _is_totals(row: Row, above: list[Row]) -> bool:

@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,7 @@ _NUMBER = re.compile(
     rf"(?P<after>\s?(?:%|{_CURRENCY}))?(?P<last_sign>-)?(?(bracket)\))"
 )
 _BOUND = re.compile(r"(?:[<>]=?|[≤≥])\s?(.+)|(.+)\+")
+_WIDE_SIGNS = str.maketrans("\uff0e\uff0c\uff0d\uff05", ".,-%")  # as East Asian keyboards type them
 _EXAMPLES = 1000  # cells from which to learn how a column is written
 
 
@@ -40,7 +41,7 @@ def is_mark(cell: Any) -> bool:
 
 def readings(text: str) -> dict[str, float]:
     """The number that the text is with each decimal mark that fits it."""
-    if not (found := _NUMBER.fullmatch(text.strip())):
+    if not (found := _NUMBER.fullmatch((text if text.isascii() else text.translate(_WIDE_SIGNS)).strip())):
         return {}
     is_negative = found["bracket"] or found["late_sign"] or found["last_sign"] or found["sign"] in ("-", "\u2212")
     numbers = {}
@@ -60,6 +61,13 @@ def is_bound(text: str) -> bool:
     """Such as "<5" or "90+"."""
     found = _BOUND.fullmatch(text.strip())
     return found is not None and is_number(found[1] or found[2])
+
+
+def are_versions(texts: Collection[str]) -> bool:
+    """Or the numbers of sections: 3.1, 3.9 and 3.10 are all there, and nothing like 3.05."""
+    stems = [text.removesuffix("10") for text in texts if text.endswith(".10")]
+    counts_on = any(stem + "1" in texts and stem + "9" in texts and stem + "11" in texts for stem in stems)
+    return counts_on and not any(re.search(r"\.0\d", text) for text in texts)
 
 
 def marks_in_use(cells: Iterable[Any]) -> dict[str, str]:

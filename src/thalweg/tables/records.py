@@ -10,9 +10,16 @@ from thalweg.tables.arrays import table_of_objects
 from thalweg.tables.streams import TextFile
 from thalweg.tables.table import Table
 
+_STARTS_OF_COMMENTS = ("#", "//", "```")
+
 
 def looks_like_json(head: bytes) -> bool:
-    return re.match(rb'\s*(\[\s*)?\{\s*("|\})|\s*\[[^\n]*,[^\n]*\]\s*(\n\[|$)', head) is not None
+    """By its start, or by most of its lines, since a title or a comment may stand above them."""
+    if re.match(rb'\s*(\[\s*)?\{\s*("|\})|\s*\[[^\n]*,[^\n]*\]\s*(\n\[|$)', head):
+        return True
+    lines = [line.strip() for line in head.splitlines() if line.strip()]
+    records = [line.startswith(b'{"') and line.endswith(b"}") for line in lines]
+    return 2 * sum(records) > len(lines)
 
 
 def _parsed(text: str, line: int, source: str) -> Any:
@@ -24,16 +31,16 @@ def _parsed(text: str, line: int, source: str) -> Any:
         raise InputError(f"{source}, line {line} is not JSON that can be read: {error}") from error
 
 
-def _lines(file: TextFile) -> Iterator[tuple[int, Any]]:
+def _lines(file: TextFile, skip: int) -> Iterator[tuple[int, Any]]:
     for number, line in enumerate(file.lines(), 1):
-        if line.strip():
+        if number > skip and line.strip() and not line.lstrip().startswith(_STARTS_OF_COMMENTS):
             yield number, _parsed(line, number, file.source)
 
 
-def read_json(file: TextFile) -> Table:
+def read_json(file: TextFile, skip: int) -> Table:
     """A key that a record lacks is an empty cell."""
     is_one_list = re.match(rb"\s*\[\s*\{", file.head()) is not None
-    records = enumerate(_parsed("\n".join(file.lines()), 1, file.source), 1) if is_one_list else _lines(file)
+    records = enumerate(_parsed("\n".join(file.lines()), 1, file.source), 1) if is_one_list else _lines(file, skip)
     columns: dict[str, list[Any]] = {}
     lines: list[int] = []
     for number, record in records:

@@ -62,6 +62,17 @@ class Scan:
     def start_of(self, row: int) -> int:
         return int(self.ends[self.firsts[row] - 1]) + 1
 
+    def text_of(self, row: int) -> bytes:
+        """With its line's end."""
+        return self._padded[self.start_of(row) : self.start_of(row + 1)]
+
+    def rows_equal_to(self, text: bytes) -> list[int]:
+        """One word of each row rules out nearly all of them."""
+        starts = self.ends[self.firsts[:-1] - 1] + 1
+        mask = np.uint64((1 << 8 * len(text[:8])) - 1)
+        alike = np.flatnonzero(self.words[starts] & mask == np.uint64(int.from_bytes(text[:8], "little")))
+        return [row for row in alike.tolist() if self.text_of(row) == text]
+
     @cached_property
     def filled_spans(self) -> np.ndarray:
         spans = np.empty((self.count, 2), np.int32)

@@ -12,7 +12,7 @@ from typing import IO, Any
 
 from thalweg.core.errors import InputError
 from thalweg.tables.arrays import table_of_objects
-from thalweg.tables.layout import count_footer, find_layout
+from thalweg.tables.layout import count_footer, find_layout, warn_of_copies
 from thalweg.tables.reading import Reading
 from thalweg.tables.scanning import Row
 from thalweg.tables.streams import PIECE, check_unpacked
@@ -102,8 +102,12 @@ def read_workbook(path: Path, reading: Reading, expected: Any) -> Table:
     lines = [line for line in filled if line >= layout.first_line]
     last = as_text(lines[-(reading.footer or _ROWS_TO_JUDGE_BY) :])
     lines = lines[: len(lines) - count_footer(last, layout, reading, str(path))]
-    if len(layout.kept) == 1 and lines:  # an empty row is then an empty cell
-        lines = list(range(layout.first_line, lines[-1] + 1))
+    header = [rows[row.line] for row in layout.header]
+    if copies := {line for line in lines if rows[line] in header}:
+        warn_of_copies(str(path), min(copies))
+        lines = [line for line in lines if line not in copies]
+    if (len(layout.kept) == 1 or layout.has_only_ticks) and lines:  # an empty row is then a row
+        lines = [line for line in range(layout.first_line, lines[-1] + 1) if line not in copies]
     for line in lines if len(layout.kept) < layout.width else ():
         if any(cell is not None for cell in rows[line][: layout.kept.start] + rows[line][layout.kept.stop :]):
             raise InputError(f"{path}, line {line} has a cell outside the table's columns")
