@@ -133,6 +133,8 @@ FIRST, LAST = ["Maria", "John", "Wei", "Olga", "Kwame", "Ines"], ["Okafor", "Lun
     [
         ("x", lambda n: f"{FIRST[n % 6]} {LAST[n % 5]}"),
         ("x", lambda n: f"{LAST[n % 5]}, {FIRST[n % 6]}".upper()),
+        ("name", lambda n: f"Person{n} Surname{n}"),
+        ("name", lambda n: f"{['Zed', 'Kip', 'Oona'][n % 3]} Okafor"),
         ("Surname", lambda n: LAST[n % 5]),
         ("customer", lambda n: f"Zed{'abcdefghijklmnopqrstuvwxyzABCD'[n]}"),
         ("x", lambda n: f"p{n}@example.org"),
@@ -214,3 +216,50 @@ def test_supervised_models_take_column_kinds():
         tw.LinearRegressor(columns={"shop": "categorical"}).fit(frame[["shop"]], frame["y"]).score(frame, frame["y"])
         > 0.95
     )
+
+
+def test_versions_are_not_amounts(fitted):
+    assert fitted(repeated([f"3.{n}" for n in range(1, 31)]))[2].size == 30
+    assert fitted([*(f"{3 + n / 100:.2f}" for n in range(ROWS - 2)), "3.1", "3.9"])[2].kind == "numeric"
+
+
+def test_a_lone_dash_and_wide_digits_among_numbers(fitted):
+    column = fitted(["-", "\uff11\uff0e\uff15", *(f"{n}.5" for n in range(2, ROWS))])[2]
+    assert (column.kind, column.words) == ("numeric", ("-",))
+
+
+@pytest.mark.parametrize(
+    "pattern", ["%Y/%m/%d %I:%M:%S %p GMT+1", "%Y-%m-%d %H:%M:%S EST", "%a %b %d %H:%M:%S %Y", "%A, %B %d, %Y", "%Y %b"]
+)
+def test_dates_with_words_in_them(fitted, pattern):
+    times = pd.Timestamp("2020-01-01 10:30") + pd.to_timedelta(np.arange(ROWS) * 250, "h")
+    column = fitted(list(times.strftime(pattern)))[2]
+    assert (column.kind, column.pattern) == ("date", pattern)
+
+
+@pytest.mark.parametrize("name", ["name_last", "Name of your manager", "Name of household head", "姓名"])
+def test_more_ways_to_call_a_column_of_names(fitted, name):
+    assert fitted(repeated(LAST), name)[2].summary() == "names of people"
+
+
+def test_short_answers_in_the_box_beside_other_are_free_text(fitted):
+    cells = [None if n % 10 else "by bus" if n % 20 else f"on {'abcdefghijkl'[n // 20]}foot" for n in range(ROWS)]
+    assert fitted(cells)[2].summary() == "free text"
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("owner", ["First Owner", "Second Owner", "Third Owner"]),
+        ("Affected by", ["Heavy rain", "Strong wind"]),
+        ("name", ["GAPDH", "ACTB", "TP53", "MYC", "EGFR", "KRAS", "BRCA1", "IL6", "TNF", "CD4"]),
+        ("town", ["San Jose", "Santa Maria", "San Antonio"]),
+        ("x", ["2 Wheel Drive", "4 Wheel Drive", "2 Way Radio"]),
+    ],
+)
+def test_labels_that_resemble_details(fitted, name, values):
+    assert fitted(repeated(values), name)[2].size == len(values)
+
+
+def test_large_amounts_of_one_length_are_not_personal_numbers(fitted):
+    assert fitted([200_000_001 + 456_789 * n for n in range(ROWS)], "Population")[2].kind == "numeric"

@@ -12,7 +12,7 @@ from thalweg.schema.amounts import Date, Numeric, in_units, largest_unit
 from thalweg.schema.context import Context
 from thalweg.schema.quantiles import summarise
 from thalweg.tables.declared import MOMENTS, SPANS
-from thalweg.tables.numbers import as_numbers, decimal_mark, is_bound, is_doubtful, is_mark, is_number
+from thalweg.tables.numbers import are_versions, as_numbers, decimal_mark, is_bound, is_doubtful, is_mark, is_number
 from thalweg.tables.spelling import spelling
 from thalweg.tables.table import FEW_NUMBERS
 from thalweg.tables.times import COMPACT, SPAN, as_times, find_pattern, is_span
@@ -79,8 +79,10 @@ def as_numeric(values: Values, context: Context, is_asked: bool) -> Numeric | No
 
 
 def _are_codes(cells: list[Any]) -> bool:
-    """Such as postcodes: digits of one length, with leading zeros."""
+    """Such as versions, or postcodes: digits of one length, with leading zeros."""
     texts = [spelling(cell) for cell in cells]
+    if are_versions(set(texts)):
+        return True
     padded = [text for text in texts if re.fullmatch(r"0\d+", text)]
     return len(padded) > 1 and sum(len(text) == len(padded[0]) for text in texts) >= 0.95 * len(texts)
 
@@ -155,9 +157,11 @@ def _fields(cells: list[Any], numbers: np.ndarray, values: Values, context: Cont
 
 
 def _is_a_word(cell: Any, count: float) -> bool:
-    """A bound, or a word that repeats, is meant. One stray cell, or a number with its unit, is a fault."""
+    """A bound, a sign such as a dash, or a word that repeats is meant. A stray word or a unit is a fault."""
     text = spelling(cell)
-    return is_bound(text) or (count > 1 and not re.search(r"\d", text) and text.lstrip("-").casefold() != "inf")
+    if is_bound(text) or not any(map(str.isalnum, text)):
+        return True
+    return count > 1 and not re.search(r"\d", text) and text.lstrip("-").casefold() != "inf"
 
 
 def _fault(cell: Any, context: Context, what: str) -> InputError:

@@ -8,15 +8,20 @@ from typing import Any
 from thalweg.schema.given_names import GIVEN_NAMES
 from thalweg.tables.numbers import is_number
 from thalweg.tables.spelling import NO, YES, folded, spelling, words_of
+from thalweg.tables.times import patterns_of
 
-_PERSON = (
+_SOMEONE = (
     "first|last|full|given|family|middle|maiden|nick|sur|fore|user|display|legal|person|customer|client|patient|"
     "employee|student|member|contact|owner|author|doctor|physician|manager|passenger|respondent|participant|recipient|"
-    "applicant|holder|teacher|parent|child|father|mother|spouse|driver|buyer|seller|sender|your|f|l"
+    "applicant|holder|teacher|parent|child|father|mother|spouse|driver|buyer|seller|sender"
 )
+_PERSON = f"{_SOMEONE}|your|f|l"
 # What a column is called, as `words_of` gives it.
 _NAMES_OF_DETAILS = {
-    "names of people": rf"\b({_PERSON})( s)? ?names?\b|\b((vor|nach)name|pr[ée]nom|apellidos?|cognome|initials)\b",
+    "names of people": (
+        rf"\b({_PERSON})( s)? ?names?\b|\bnames? (of (the |your )?)?({_SOMEONE}|(household )?head( of household)?)$"
+        r"|\b((vor|nach)name|pr[ée]nom|apellidos?|cognome|initials|姓名|氏名|фио|фамилия)\b"
+    ),
     "contact details": r"\b(e ?mail|(tele|cell )?phone|mobile|tel|telefon|fax|ip)( (address|number|no|\d))?$",
     "addresses": r"\b(address|addr|street|adresse|anschrift|stra(ß|ss)e|dirección|direccion)( (line )?\d)?$",
     "personal numbers": (
@@ -25,11 +30,17 @@ _NAMES_OF_DETAILS = {
     ),
 }
 PERSONAL = frozenset(_NAMES_OF_DETAILS)
+_NAME_OF_ANYTHING = re.compile(r"^(names?|nom|nombre|naam|nome)$")
 _MAY_NAME_PEOPLE = re.compile(
-    r"^(names?|nom|nombre|naam|nome|who)$|\b(by|assignee|interviewer|nurse|surgeon|rep|salesperson)$|"
-    rf"^({_PERSON.removesuffix('|your|f|l')})$"
+    rf"{_NAME_OF_ANYTHING.pattern}|\b(by|assignee|interviewer|nurse|surgeon|rep|salesperson)$|^(who|{_SOMEONE})$"
 )
-_MAY_BE_FREE_TEXT = re.compile(r"\b(comments?|notes?|remarks?|feedback|specify|explain|describe|text|open ended)\b")
+_MAY_BE_FREE_TEXT = re.compile(
+    r"\b(comments?|notes?|remarks?|feedback|suggestions?|specify|explain|describe|text|open ended|anything else)\b"
+)
+_NAME_OF_AN_AMOUNT = re.compile(
+    r"\b(pop|population|total|sum|amount|value|count|price|cost|revenue|sales|income|assets|gdp|volume|size|bytes)\b"
+)
+_STARTS_OF_PLACES = frozenset(["san", "santa", "santo", "são", "sao", "st", "saint", "port", "fort", "lake", "mount"])
 _ANY_NAME = re.compile("|".join([*_NAMES_OF_DETAILS.values(), _MAY_NAME_PEOPLE.pattern, _MAY_BE_FREE_TEXT.pattern]))
 _STREET = r"street|st|road|rd|avenue|ave|lane|ln|drive|dr|boulevard|blvd|way|close|court|ct|place|pl|terrace|apt|suite"
 _OCTET = r"(25[0-5]|2[0-4]\d|1?\d?\d)"
@@ -41,7 +52,7 @@ _DETAILS = {
         re.IGNORECASE,
     ),
     "addresses": re.compile(
-        rf"\d+\w?,? .{{0,60}}\b({_STREET})\b.*|.{{0,60}}(stra(ß|ss)e|str\.|weg|gasse|straat|gatan) \d+.*"
+        rf"\d+\w?,? (?!wheel )\S.{{0,60}}\b({_STREET})\b.*|.{{0,60}}(stra(ß|ss)e|str\.|weg|gasse|straat|gatan) \d+.*"
         r"|(\d+,? )?(rue|calle|avenida|rua) .*\d.*|\d+,? (rue|calle|avenida|rua) .*",
         re.IGNORECASE | re.DOTALL,
     ),
@@ -55,6 +66,7 @@ _LONGEST_DETAIL = 300  # characters
 _FEW = 8  # so few values under such a name are rather answers to a question about it: "Phone: yes, no, unknown"
 _MANY_NAMES = 50  # of places and products, most have one word, and few tables have so many with two
 _SHARE_WITH_A_GIVEN_NAME = 0.25  # the list has only the commonest
+_MOST_WITH_A_DIGIT = 0.25  # of people's names, where it is a slip or tells namesakes apart
 _FEWEST_DIGITS_OF_A_CODE = 9
 _WORDS_IN_A_REMARK = 4
 
@@ -81,11 +93,12 @@ def personal_reason(name: str, counts: Mapping[Any, float], is_mostly_blank: boo
         is_enough = len(values) > _FEW or reason == "names of people"
         if re.search(named, words) and is_enough and not are_answers and not are_amounts:
             return reason
-    if _are_names(texts, len(values), _MAY_NAME_PEOPLE.search(words) is not None):
+    if _are_names(texts, len(values), words):
         return "names of people"
-    if len(values) > _FEW and _are_long_codes(texts):
+    if len(values) > _FEW and _are_long_codes(texts) and not _NAME_OF_AN_AMOUNT.search(words):
         return "personal numbers"
-    return "free text" if _is_free_text(counts, _MAY_BE_FREE_TEXT.search(words) is not None, is_mostly_blank) else None
+    is_free_text = _is_free_text(counts, _MAY_BE_FREE_TEXT.search(words) is not None, is_mostly_blank)
+    return "free text" if is_free_text and not all(map(patterns_of, texts[:_FEW])) else None  # a date has words too
 
 
 def _share(texts: Sequence[str], fits: Callable[[str], Any]) -> float:
@@ -94,18 +107,31 @@ def _share(texts: Sequence[str], fits: Callable[[str], Any]) -> float:
 
 def _has_a_given_name(text: str) -> bool:
     words = folded(text).replace(",", " ").replace(".", " ").split()
+    if words and words[0] in _STARTS_OF_PLACES:
+        return False
     return len(words) <= 5 and not GIVEN_NAMES.isdisjoint(words[:1] + words[-1:] if "," not in text else words)
 
 
-def _are_names(texts: list[str], distinct: int, is_so_called: bool) -> bool:
+def _are_names(texts: list[str], distinct: int, column_name: str) -> bool:
     given, full = _share(texts, _has_a_given_name), _share(texts, _FULL_NAME.fullmatch)
     if given >= (_SHARE_WITH_A_GIVEN_NAME if distinct > _FEW else 0.5) and distinct > 1:
         return True
-    if is_so_called:
-        return _share(texts, lambda text: text[:1].isalpha()) >= 0.8 and (distinct > _FEW or full >= 0.8)
     is_title_case = _share(texts, lambda text: all(word[0].isupper() for word in text.split())) >= 0.8
+    if _NAME_OF_ANYTHING.search(column_name) and _are_symbols(texts):
+        return False
+    if _MAY_NAME_PEOPLE.search(column_name) and distinct > _FEW:
+        return _share(texts, lambda text: text[:1].isalpha()) >= 0.8
+    if _MAY_NAME_PEOPLE.search(column_name):
+        are_labels = _share(texts, lambda text: folded(text).endswith(" " + column_name)) >= 0.5  # "First Owner"
+        return full >= 0.8 and is_title_case and not are_labels
     first_words = {text.partition(" ")[0] for text in texts}
     return distinct > _MANY_NAMES and full >= 0.9 and is_title_case and len(first_words) > 0.3 * len(texts)
+
+
+def _are_symbols(texts: list[str]) -> bool:
+    """Of genes or products: single words in capitals, many of them with a digit."""
+    are_capitals = all(text.isupper() and " " not in text for text in texts)
+    return are_capitals and _share(texts, re.compile(r"\d").search) > _MOST_WITH_A_DIGIT
 
 
 def _are_long_codes(texts: list[str]) -> bool:
@@ -133,5 +159,7 @@ def _is_free_text(counts: Mapping[Any, float], is_so_called: bool, is_mostly_bla
     once = sum(count < 2 for count in counts.values())
     if is_so_called and are_words and (once or len(counts) > _FEW or (phrases and is_mostly_blank)):
         return True
+    if is_mostly_blank and are_words and 2 * len(phrases) >= len(counts) and once > max(_FEW, len(counts) / 2):
+        return True  # the box beside "Other", whose answers are short but seldom the same
     write_ins = sum(is_a_write_in(value, count) for value, count in counts.items())
     return write_ins > 0.5 * sum(counts.values()) or (is_mostly_blank and write_ins >= max(2, len(counts) / 3))

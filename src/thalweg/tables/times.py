@@ -24,10 +24,14 @@ _MIGHT_BE_A_TIME = re.compile(r"\d[-/.:]\d|\d.*[A-Za-z]{3}|[A-Za-z]{3}.*\d")
 _DAY_FIRST = tuple(f"%d{gap}%m{gap}{year}" for gap in "/.-" for year in ("%Y", "%y"))
 _MONTH_FIRST = tuple(f"%m{gap}%d{gap}{year}" for gap in "/-" for year in ("%Y", "%y"))
 _NAMED = ("%d %b %Y", "%d-%b-%Y", "%d-%b-%y", "%d%b%Y", "%b %d, %Y", "%b %d %Y", "%d %B %Y", "%B %d, %Y")
-_MONTHS = ("%Y-%m", "%b-%Y", "%b %Y", "%B %Y", "%m/%Y", "%YM%m")
+_WITH_WEEKDAYS = ("%A, %B %d, %Y", "%A, %d %B %Y", "%A %d %B %Y", "%a, %d %b %Y", "%a %d %b %Y")
+_WITH_THE_YEAR_LAST = "%a %b %d %H:%M:%S %Y"
+# A name such as EST has several meanings, so it is kept as it is written, and the time is that on the local clock.
+_NAMED_ZONE = re.compile(r" ([A-Z]{2,3}T|UTC|(GMT|UTC)[-+]\d\d?(:?\d\d)?)$")
+_MONTHS = ("%Y %b", "%Y-%m", "%b-%Y", "%b %Y", "%B %Y", "%m/%Y", "%YM%m")
 _CLOCKS = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p")
-_DAYS = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", *_DAY_FIRST, *_MONTH_FIRST, *_NAMED)
-_LONGEST = 40  # characters
+_DAYS = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", *_DAY_FIRST, *_MONTH_FIRST, *_NAMED, *_WITH_WEEKDAYS)
+_LONGEST = 48  # characters
 _EXAMPLES = 20  # cells from which the patterns to try are taken
 _LEAST_SHARE = 0.8  # of a column's values; the others are then reported, and do not make it text
 
@@ -40,12 +44,17 @@ def _strictly(text: str, pattern: str) -> datetime | timedelta | None:
         days, hours, minutes, seconds = (float(part or 0) for part in found.groups())
         return timedelta(days=days, hours=hours, minutes=minutes, seconds=seconds)
     with suppress(ValueError, OverflowError):
-        if pattern.startswith("%Y-%m-%d") and _ISO.match(text) and "%p" not in pattern:  # many times faster
+        if _is_iso(pattern) and _ISO.match(text):  # many times faster
             return in_utc(datetime.fromisoformat(text.replace(" UTC", "Z")))
         if pattern != COMPACT or len(text) == len("20240131"):
             moment = in_utc(datetime.strptime(text, pattern))
             return since_midnight(moment.time()) if is_span(pattern) else moment
     return None
+
+
+@lru_cache(maxsize=1 << 8)
+def _is_iso(pattern: str) -> bool:
+    return pattern.startswith("%Y-%m-%d") and "%p" not in pattern and not _NAMED_ZONE.search(pattern)
 
 
 def is_span(pattern: str) -> bool:
@@ -65,9 +74,11 @@ def patterns_of(text: str) -> tuple[str, ...]:
         clock = _CLOCKS[2] if "." in text else _CLOCKS[1] if re.search(r"\d\d:\d\d:\d\d", text) else _CLOCKS[0]
         zone = "%z" if re.search(r"(Z|UTC|[-+][\d:]+)$", text[len("2024-01-31 1") :]) else ""
         return (f"%Y-%m-%d{text[10]}{clock}{zone}",)
+    if named := _NAMED_ZONE.search(text):
+        return tuple(pattern + named[0] for pattern in patterns_of(text[: named.start()]) if not is_span(pattern))
     day = re.split(r",? +\d+:", text)[0]
     days = [pattern for pattern in _DAYS if _strictly(day, pattern) is not None]
-    candidates = [*map("".join, product(days, (" ", ", "), _CLOCKS)), *_CLOCKS[3:]]
+    candidates = [*map("".join, product(days, (" ", ", "), _CLOCKS)), *_CLOCKS[3:], _WITH_THE_YEAR_LAST]
     return tuple(pattern for pattern in candidates if _strictly(text, pattern) is not None)
 
 
