@@ -42,7 +42,7 @@ def generated(seed):
         "long": rng.integers(16 * 10**17, 17 * 10**17, ROWS).tolist(),
         "ratio": (rng.integers(1, 99, ROWS) / 7 + 0.03125).tolist(),
         "tiny": (rng.integers(1, 999, ROWS) * 1e-13).tolist(),
-        "price": [Decimal(n) / 100 for n in rng.integers(1, 10**5, ROWS).tolist()],
+        "price": [Decimal(n) / 100 for n in rng.integers(1, 40_000, ROWS).tolist()],
         "region": some(["NA", "EU", "SA"]),
         "ion": some(["Na", "K", "Cl"]),
         "version": some(["3.1", "3.10", "3.9"]),

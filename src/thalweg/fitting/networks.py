@@ -14,11 +14,11 @@ from thalweg.core.result import Iterate, Record, Result, Status
 from thalweg.core.version import VERSION
 from thalweg.densities.autoregressive import Network
 from thalweg.fitting.orders import column_order
+from thalweg.fitting.runs import Outcome, Run, resumably
 from thalweg.fitting.session import Session
 from thalweg.methods import Adam, Method
 from thalweg.rows.packed import BitRows
 
-_WORTHWHILE = 1e-4  # a relative gain in validation loss that is worth waiting for
 _ROWS_TO_JUDGE_REFIT = 5000
 _ROWS_WORTH_ROUNDING_TO = 1_000_000  # a refit is of whole passes, or whole stretches of so many rows
 _REFIT_PASSES, _REFIT_STEP = 0.3, 0.6  # of the first run's; longer starts to overfit the old rows
@@ -157,57 +157,19 @@ class Trainer:
         start: np.ndarray | None,
         valid: BitRows | None,
         redraws: list[np.ndarray],
-    ) -> tuple[np.ndarray, float, Status, list[Record]]:
-        """One run, which a checkpoint may finish or shorten. Returns the best weights and the passes they took."""
-        key, done = storage.digest([self._fingerprint, repr(settings), valid is None], {}), 0.0
-        if (stored := self.session.checkpoints.recall(key)) is not None:
-            start, done = objective.checked_point(stored.tensors["w"]), stored.description["passes"]
-            if stored.description["status"]:
-                trace = [Record(*record) for record in stored.description["trace"]]
-                return start, done, Status(stored.description["status"]), trace
+    ) -> Outcome:
         method = self._method(settings.step).for_objective(objective)
-        patience = self.patience or (method.patience if self.method else max(4, 150 // self.batches))
-        limits = {"max_passes": max(0, settings.passes - done), "patience": patience, "seed": self._seed(settings)}
-        label = f"{settings.hidden} units, {settings.order if isinstance(settings.order, str) else 'given'} order"
-        run = _Run(label, key, objective, method, start, valid, redraws, limits, done, stops_when_slow=not self.method)
-        result = self.session.delegate(run)
-        status = Status.EARLY_STOPPED if result.status is Status.STOPPED else result.status
-        scored = [record for record in result.trace if valid is None or record.validation == result.validation]
-        best_passes = done + (scored[-1 if valid is None else 0].passes if scored else 0)
-        if status is Status.DIVERGED and valid is not None and self.method and best_passes == 0:
-            raise InputError(f"Training with {result.method} diverged. Give it a smaller step.")
-        if status is not Status.INTERRUPTED:
-            self.session.checkpoints.keep(key, result.x, passes=best_passes, status=status, trace=result.trace)
-        return result.x, best_passes, status, result.trace
-
-
-@dataclass
-class _Run:
-    """All that one call of `minimize` needs, so that it can be made on another machine."""
-
-    label: str
-    key: str
-    objective: objectives.NADE
-    method: Method
-    start: np.ndarray | None
-    valid: BitRows | None
-    redraws: list[np.ndarray]
-    limits: dict[str, Any]
-    passes_before: float
-    stops_when_slow: bool
-
-    def __call__(self, session: Session) -> Result:
-        lows, patience = [math.inf], self.limits["patience"]
-
-        def watch(iterate: Iterate) -> bool:
-            record = iterate.record
-            if self.redraws and self.method.streams:  # or the network would learn one draw's noise
-                self.objective.replace_bits(self.redraws[record.iteration % len(self.redraws)])
-            if record.validation is None or record.validation < lows[-1]:
-                session.checkpoints.keep(self.key, iterate.x, passes=self.passes_before + record.passes, status=None)
-            lows.append(lows[-1] if record.validation is None else min(lows[-1], record.validation))
-            slow = len(lows) > patience + 1 and lows[-1 - patience] - lows[-1] < _WORTHWHILE * lows[-1]
-            return slow and self.stops_when_slow
-
-        arguments = self.label, self.objective, self.method, self.start
-        return replace(session.minimize(*arguments, validation=self.valid, watch=watch, **self.limits), state=None)
+        run = Run(
+            label=f"{settings.hidden} units, {settings.order if isinstance(settings.order, str) else 'given'} order",
+            key=storage.digest([self._fingerprint, repr(settings), valid is None], {}),
+            objective=objective,
+            method=method,
+            validation=valid,
+            passes=settings.passes,
+            patience=self.patience or (method.patience if self.method else max(4, 150 // self.batches)),
+            seed=self._seed(settings),
+            stops_when_slow=not self.method,
+            start=start,
+            between_epochs=(lambda own, epoch: own.replace_bits(redraws[epoch % len(redraws)])) if redraws else None,
+        )
+        return resumably(run, self.session)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
+from thalweg.kernels.dense import Layer, add_outer, affine, pull_back
 from thalweg.kernels.functions import sigmoid
 from thalweg.kernels.linear import Model, differentiate
 from thalweg.kernels.linear_curvature import bend_scores
@@ -56,15 +57,14 @@ def _times_slopes(net: Network, level: int, count: int, array: np.ndarray) -> No
         target[i] *= _slope(net.activation, values[i])
 
 
-@routine
+@inline
+def _layer(net: Network, layer: int) -> Layer:
+    return Layer(net.gemm, net.sizes[layer], net.sizes[layer + 1], net.weight_starts[layer], net.bias_starts[layer])
+
+
+@inline
 def _affine(net: Network, layer: int, count: int, inputs: np.ndarray, w: np.ndarray, outputs: np.ndarray) -> None:
-    fan_in, fan_out, target = net.sizes[layer], net.sizes[layer + 1], _level(net, outputs, layer + 1)
-    biases = span(w, net.bias_starts[layer], fan_out)
-    for r in range(count):
-        for i in range(len(biases)):
-            padded(target, r * fan_out)[i] = biases[i]
-    weights = w[net.weight_starts[layer] :]
-    multiply(net.gemm, count, fan_in, fan_out, 1.0, _level(net, inputs, layer), False, weights, False, 1.0, target)
+    affine(_layer(net, layer), count, _level(net, inputs, layer), w, _level(net, outputs, layer + 1))
 
 
 @inline
@@ -93,16 +93,14 @@ def forward(net: Network, w: np.ndarray, rows: np.ndarray) -> None:
     _copy(_level(net, net.values, last), net.head.scores, count * net.sizes[last])
 
 
-@routine
+@inline
 def _pull_back(
     net: Network, layer: int, count: int, errors: np.ndarray, w: np.ndarray, keep: float, out: np.ndarray
 ) -> None:
-    above, weights = _level(net, errors, layer + 1), w[net.weight_starts[layer] :]
-    fan_in, fan_out = net.sizes[layer], net.sizes[layer + 1]
-    multiply(net.gemm, count, fan_out, fan_in, 1.0, above, False, weights, True, keep, _level(net, out, layer))
+    pull_back(_layer(net, layer), count, _level(net, errors, layer + 1), w, keep, _level(net, out, layer))
 
 
-@routine
+@inline
 def _add_outer(
     net: Network,
     layer: int,
@@ -113,14 +111,8 @@ def _add_outer(
     out: np.ndarray,
     biases: bool,
 ) -> None:
-    fan_in, fan_out, above = net.sizes[layer], net.sizes[layer + 1], _level(net, errors, layer + 1)
-    weights, target = out[net.weight_starts[layer] :], span(out, net.bias_starts[layer], fan_out)
-    multiply(net.gemm, fan_in, count, fan_out, scale, _level(net, inputs, layer), True, above, False, 1.0, weights)
-    for i in range(len(target) if biases else 0):
-        column_sums = zero(target)
-        for r in range(count):
-            column_sums += padded(above, r * fan_out)[i]
-        target[i] += scale * column_sums
+    below, above = _level(net, inputs, layer), _level(net, errors, layer + 1)
+    add_outer(_layer(net, layer), count, below, above, scale, out, biases)
 
 
 @routine

@@ -6,5 +6,6 @@ from thalweg.objectives.function import from_function
 from thalweg.objectives.linear import Linear
 from thalweg.objectives.mlp import MLP
 from thalweg.objectives.nade import FVSBN, NADE
+from thalweg.objectives.orderless import OrderlessNADE
 
-__all__ = ["FVSBN", "MLP", "NADE", "Linear", "from_function", "from_jax", "from_torch", "on_cluster"]
+__all__ = ["FVSBN", "MLP", "NADE", "Linear", "OrderlessNADE", "from_function", "from_jax", "from_torch", "on_cluster"]

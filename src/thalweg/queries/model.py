@@ -95,7 +95,7 @@ class TableDensity:
                     errors[done] = np.where(found.is_exact, np.nan, found.errors)
                 done += len(found.log_probs)
         result = Scores(
-            np.concatenate(parts), np.full(done, np.nan) if errors else None, None, encoder.lines.unless_evident()
+            np.concatenate(parts), np.full(done, np.nan) if errors else None, None, encoder.inspector.lines()
         )
         for start, part in errors.items():
             result.errors[start : start + len(part)] = part  # type: ignore[index]

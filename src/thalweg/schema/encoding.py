@@ -1,7 +1,7 @@
 """From a table's cells to the levels of a schema's columns, and to packed rows."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -72,12 +72,13 @@ class LevelReader:
             return Cells([0 if self.table.form in ("baskets", "libsvm") else None], np.zeros(block.rows, np.uint8))
         return block[place]
 
-    def levels(self, block: Block) -> np.ndarray:
+    def levels(self, block: Block, with_bins: bool = True) -> np.ndarray:
+        """Without bins, the columns of numbers and dates are left unset."""
         levels = np.empty((block.rows, len(self._columns)), np.int16)
-        is_left = np.ones(len(self._columns), bool)
+        is_left = self._has_values | with_bins
         if block.grid:
             is_left[self._from_grid(block.grid, levels)] = False
-        if block.numbers:
+        if block.numbers and with_bins:
             is_left[self._from_numbers(block.numbers, levels)] = False
         for position in np.flatnonzero(is_left).tolist():
             number = self.schema.used[position]
@@ -135,17 +136,32 @@ class LevelReader:
         return targets
 
 
-class Lines:
-    """Gathers the lines at which a table's rows start, as its blocks go by."""
+class Inspector:
+    """As a table's blocks go by, it notes where their rows lie, and the values that the model does not know."""
 
-    def __init__(self) -> None:
+    def __init__(self, table: Table) -> None:
+        self._table = table
         self._parts: list[Any] = []
+        self.rows = self._strange = 0
+        self.example = ""
 
-    def add(self, block: Block) -> None:
+    def add(self, block: Block, rows: np.ndarray, places: Sequence[int]) -> None:
+        """`rows` has an entry for each unknown value, and `places` starts with the column of the first."""
+        if len(rows) and not self._strange:
+            (cell,) = block[places[0]].taken(rows[:1]).to_list()
+            where = self._table.where(block, rows[0], self.rows)
+            self.example = f"{where}, column {self._table.labels[places[0]]!r}: {cell!r}"
+        self._strange += len(rows)
+        self.rows += block.rows
         if block.lines is not None:
             self._parts.append(block.lines)
 
-    def unless_evident(self) -> np.ndarray | None:
+    def report(self) -> None:
+        if self._strange:
+            message = "%s has %d value(s) that the model does not know. The first: %s."
+            log.warning(message, self._table.source, self._strange, self.example)
+
+    def lines(self) -> np.ndarray | None:
         """None if the rows lie on one line each, from the first or the second on."""
         if not self._parts:
             return None
@@ -161,7 +177,7 @@ class Encoder:
     def __init__(self, schema: Schema, table: Table) -> None:
         self._schema, self._table, self._places = schema, table, schema.places(table)
         self._is_as_it_lies = schema.is_plain and self._places == list(range(table.width))
-        self.lines = Lines()
+        self.inspector = Inspector(table)
 
     @cached_property
     def _reader(self) -> LevelReader:
@@ -179,38 +195,24 @@ class Encoder:
         if self._is_as_it_lies and self._table.bits is not None:
             whole = replace(self._table.bits, names=None)
             for block in self._table.blocks():
-                self.lines.add(block)
+                self.inspector.add(block, _NO_CELLS, ())
         else:
             whole = BitRows.joined(rows())
-        return Encoded(whole, np.concatenate(unseen), np.concatenate(empty), self._places, self.lines.unless_evident())
+        return Encoded(whole, np.concatenate(unseen), np.concatenate(empty), self._places, self.inspector.lines())
 
     def blocks(self) -> Iterator[Encoded]:
         """Their cells' rows are counted from the top of the table. Values never seen are reported."""
-        table, done, strange, example = self._table, 0, 0, ""
+        table, inspector = self._table, self.inspector
         for block in table.blocks(range(table.width)) if self._is_as_it_lies else self._reader.blocks():
-            part = self._block(block)
-            if len(part.unseen) and not strange:
-                row, column = part.unseen[0].tolist()
-                example = self._example(block, row, column, done)
+            part, done = self._block(block), inspector.rows
+            places = [-1 - column if column < 0 else self._places[column] or 0 for column in part.unseen[:1, 1].tolist()]
+            inspector.add(block, part.unseen[:, 0], places)
+            if inspector.example and self._schema.is_plain and table.form == "array":
+                raise InputError(f"{table.source}, {inspector.example} is not 0 or 1")
             part.unseen[:, 0] += done
             part.empty_constants[:, 0] += done
-            done += block.rows
-            strange += len(part.unseen)
-            self.lines.add(block)
             yield part
-        if strange:
-            log.warning(
-                "%s has %d value(s) that the model does not know. The first: %s.", table.source, strange, example
-            )
-
-    def _example(self, block: Block, row: int, column: int, rows_before: int) -> str:
-        table = self._table
-        place = -1 - column if column < 0 else self._places[column] or 0
-        (cell,) = block[place].taken(slice(row, row + 1)).to_list()
-        example = f"{table.where(block, row, rows_before)}, column {table.labels[place]!r}: {cell!r}"
-        if self._schema.is_plain and table.form == "array":
-            raise InputError(f"{table.source}, {example} is not 0 or 1")
-        return example
+        inspector.report()
 
     def _block(self, block: Block) -> Encoded:
         schema, places = self._schema, self._places

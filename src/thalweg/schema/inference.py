@@ -51,11 +51,11 @@ def infer_schema(
     survey = Survey(table, counted, marks.numbers)
     if survey.is_bits and not wishes and not marks.numbers:
         columns: list[Column] = [BIT] * table.width
+        repeats = 1
     else:
-        columns = _columns(survey, wishes, marks, table, counting_ids)
-    schema = Schema(
-        tuple(columns), table.names, table.form, tuple(sorted(marks.texts)) if marks.are_stated else None, survey.rows
-    )
+        columns, repeats = _columns(survey, wishes, marks, table, counting_ids)
+    stated = tuple(sorted(marks.texts)) if marks.are_stated else None
+    schema = Schema(tuple(columns), table.names, table.form, stated, survey.rows, repeats)
     if not schema.modelled:
         raise InputError(f"{table.source} has no column to model: each is constant, an id or free text.\n{schema}")
     if schema.variables.bits > MOST_COLUMNS:
@@ -92,7 +92,8 @@ def _doubtful_numbers(numbers: NumberSample, wishes: Mapping[int, str]) -> set[i
     return set(places[is_faulty].tolist()) | (set(places[may_be_keys].tolist()) - wishes.keys())
 
 
-def _columns(survey: Survey, wishes: Mapping[int, str], marks: Marks, table: Table, counting_ids: bool) -> list[Column]:
+def _columns(survey: Survey, wishes: Mapping[int, str], marks: Marks, table: Table, counting_ids: bool) -> tuple[list[Column], int]:
+    """And the most rows that one person has."""
     survey.tally_instead(_doubtful_numbers(survey.numbers, wishes))
     survey.gather_counts()
     contexts = {place: Context(table, place, marks) for place in survey.tallies}
@@ -116,7 +117,7 @@ def _columns(survey: Survey, wishes: Mapping[int, str], marks: Marks, table: Tab
             and values[place].pattern in patterns
         ):
             found[place] = _ignored(contexts[place], f"goes one to one with {patterns[values[place].pattern]}")
-    return [found[place] for place in range(table.width)]
+    return [found[place] for place in range(table.width)], round(rows_of_one_person)
 
 
 def _tells_people_apart(column: Column, values: Values) -> bool:

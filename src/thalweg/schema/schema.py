@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, cast
 
@@ -40,6 +40,7 @@ class Schema:
     form: str = "array"  # see `Table`
     missing: tuple[str, ...] | None = None  # the marks of a missing cell, if they are not the usual ones
     rows: int = 0
+    rows_of_one_person: int = field(default=1, compare=False)  # the most, going by its ids and names; not stored
 
     @classmethod
     def of_bits(cls, count: int, names: Sequence[str] | None = None, form: str = "array", rows: int = 0) -> "Schema":

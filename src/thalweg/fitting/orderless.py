@@ -1,0 +1,199 @@
+"""Fitting orderless networks by cross-validation.
+
+Each network leaves out one fold of the rows, and stops when it no longer improves on them. So every row is trained
+on, their mean is better than any one of them, and each row has a network by which it can be judged as new.
+"""
+
+import math
+import os
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from thalweg.core import storage
+from thalweg.core.errors import InputError
+from thalweg.core.result import Record, Status
+from thalweg.core.version import VERSION
+from thalweg.densities.orderless import Orderless, as_stored, row_hashes
+from thalweg.fitting.runs import Outcome, Run, resumably
+from thalweg.fitting.session import Session
+from thalweg.methods import Adam, Method
+from thalweg.objectives.orderless import Examples, OrderlessNADE
+from thalweg.rules.measures import Measures
+from thalweg.rules.rulebook import Rulebook
+from thalweg.schema.coding import Coder
+from thalweg.schema.schema import Schema
+from thalweg.schema.values import ValueReader, Values
+from thalweg.tables.table import Table
+
+K = lambda n, d: type(d)(os.environ.get(n, d))
+
+
+class Effort(NamedTuple):
+    networks: int
+    folds: int
+    hidden: int
+    rows_visited: float  # at most, by a network of a table of `_USUAL_ROWS`
+
+
+EFFORTS = {
+    "quick": Effort(networks=1, folds=8, hidden=128, rows_visited=2e5),
+    "default": Effort(networks=K("NETS", 4), folds=K("FOLDS", 4), hidden=K("H", 128), rows_visited=K("VISITS", 4e5)),
+    "thorough": Effort(networks=8, folds=8, hidden=192, rows_visited=1.5e6),
+}
+_USUAL_ROWS = 5000
+_MOST_CELLS_KEPT, _FEWEST_ROWS_KEPT = 10_000_000, 10_000  # of a longer table, a part teaches as much as the whole
+_COPIES_OF_A_COMMON_ROW = 5  # from which on every network sees it, or it would seem a rare one
+_VALIDATION_ROWS = K("VR", 3000)  # with their masks, for each look
+_UPDATES_BETWEEN_LOOKS = K("LOOK", 60)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What the user fixed. None leaves the choice to the fit."""
+
+    effort: str
+    hidden: int | None = None
+    networks: int | None = None
+    l1: float = 0.0
+    l2: float = 0.0
+    order: Any = None
+    method: Method | None = None
+    patience: int | None = None
+    max_passes: float | None = None
+    validation_fraction: float | None = None
+    dtype: str = "float32"
+
+
+class Fitted(NamedTuple):
+    model: Orderless
+    rules: Rulebook
+    status: Status
+    trace: list[Record]
+    report: dict[str, Any]
+
+
+def training_values(schema: Schema, table: Table, weights: np.ndarray | None) -> tuple[Values, np.ndarray | None]:
+    """All the rows that weigh anything or, of a very long table, an even random share."""
+    share = max(_FEWEST_ROWS_KEPT, _MOST_CELLS_KEPT / len(schema.used)) / schema.rows
+    rng, parts, rows, done = np.random.default_rng(0), [], [], 0
+    for values in ValueReader(schema, table).blocks():
+        is_kept = rng.random(values.rows) < share
+        kept = np.flatnonzero(is_kept if weights is None else is_kept & (weights[done : done + values.rows] > 0))
+        parts.append(values.taken(kept))
+        rows.append(done + kept)
+        done += values.rows
+    return Values.joined(parts), None if weights is None else weights[np.concatenate(rows)]
+
+
+def fit_orderless(
+    schema: Schema,
+    train: Values,
+    weights: np.ndarray | None,
+    valid: Values | None,
+    settings: Settings,
+    session: Session,
+    seed: int,
+) -> Fitted:
+    coder = Coder.of(schema, train)
+    hashes = row_hashes(train, coder)
+    rules = Rulebook.of(Measures(schema, coder), train, hashes)
+    order = np.array(rules.ordered(_column_order(settings.order, coder, train, seed)))
+    trainer = _Trainer(Examples(schema, coder, coder.coded(train)), weights, valid, hashes, order, settings, session, seed)
+    outcomes = session.each("Training", range(trainer.networks), trainer.fit)
+    networks = tuple(as_stored(outcome.w) for outcome in outcomes)
+    model = Orderless(coder, trainer.shape, networks, order, trainer.folds)
+    described = [{"hidden": model.shape.hidden, "passes": outcome.passes} for outcome in outcomes]
+    report = {"family": model.kind, "networks": described, "rules": rules.descriptions()}
+    return Fitted(model, rules, outcomes[0].status, outcomes[0].trace, report)
+
+
+def _column_order(wanted: Any, coder: Coder, train: Values, seed: int) -> list[int]:
+    """By default categories come first: they split the rows into groups whose numbers are simpler."""
+    columns = list(range(coder.columns))
+    if wanted == "random":
+        return np.random.default_rng([seed, 6]).permutation(columns).tolist()
+    if wanted in ("file", "reversed") or K("ORDER", "") == "file":
+        return columns if wanted == "file" or wanted is None else columns[::-1]
+    if wanted not in (None, "learned"):
+        return list(wanted)
+    sizes = [coder.scales[c].greatest - coder.scales[c].least if c in coder.scales else coder.states[c] for c in columns]
+    if K("ORDER", "") == "big":
+        return sorted(columns, key=lambda column: (column in coder.scales, -sizes[column] * (column not in coder.scales)))
+    return sorted(columns, key=lambda column: column in coder.scales and not coder.scales[column].is_closed)
+
+
+@dataclass
+class _Trainer:
+    examples: Examples
+    weights: np.ndarray | None
+    valid: Values | None
+    hashes: np.ndarray
+    order: np.ndarray
+    settings: Settings
+    session: Session
+    seed: int
+
+    def __post_init__(self) -> None:
+        settings, effort = self.settings, EFFORTS[self.settings.effort]
+        self.networks = settings.networks or effort.networks
+        self.folds = max(effort.folds, self.networks)
+        if settings.validation_fraction is not None:
+            self.folds = max(2, round(1 / settings.validation_fraction))
+        self.shape = self.examples.coder.shape(settings.hidden or effort.hidden, K("DEPTH", 3))
+        self._rows_visited = effort.rows_visited * max(1, len(self.hashes) / _USUAL_ROWS) ** 0.5
+        _, copies_of, copies = np.unique(self.hashes, return_inverse=True, return_counts=True)
+        self._can_be_left_out = copies[copies_of] < _COPIES_OF_A_COMMON_ROW
+        if self._can_be_left_out.mean() < 0.5:  # in a table of few distinct rows, copies go to folds at random
+            self.hashes = np.random.default_rng([self.seed, 7]).permutation(len(self.hashes)).astype(np.uint64)
+            self._can_be_left_out[:] = True
+        facts = [VERSION, self.seed, repr(settings), self.order.tolist()]
+        tensors = {"hashes": self.hashes} | ({} if self.weights is None else {"weights": self.weights})
+        self._fingerprint = storage.digest(facts, tensors | ({} if self.valid is None else self.valid._asdict()))
+
+    def _objectives(self, network: int, threads: int) -> tuple[OrderlessNADE, OrderlessNADE]:
+        settings, cells = self.settings, self.examples.cells
+        is_left_out = self._can_be_left_out & (self.hashes % np.uint64(self.folds) == network % self.folds)
+        if is_left_out.all() or not is_left_out.any():  # a handful of rows
+            kept = left_out = np.arange(len(is_left_out))
+        else:
+            kept, left_out = np.flatnonzero(~is_left_out), np.flatnonzero(is_left_out)[:_VALIDATION_ROWS]
+        options: dict[str, Any] = {"l1": settings.l1, "l2": settings.l2, "dtype": settings.dtype, "n_jobs": threads}
+        whole = OrderlessNADE(self.examples, self.shape.hidden, self.shape.depth, **options)
+        whole.favour(self.order, K("ORD", 0.3))
+        weights = np.ones(len(is_left_out)) if self.weights is None else self.weights
+        masks = max(1, round(_UPDATES_BETWEEN_LOOKS * K("BATCH", 128) / len(kept)))
+        objective = whole.with_cells(cells.taken(kept), weights[kept], masks, K("DROP", 0.1))
+        if self.valid is None:
+            held_out, held_weights = cells.taken(left_out), weights[left_out]
+        else:
+            held_out, held_weights = self.examples.coder.coded(self.valid.taken(slice(10 * _VALIDATION_ROWS))), None
+        return objective, whole.with_cells(held_out, held_weights, math.ceil(_VALIDATION_ROWS / len(held_out.states)))
+
+    def fit(self, network: int, threads: int) -> Outcome:
+        settings = self.settings
+        objective, validation = self._objectives(network, threads)
+        passes = settings.max_passes / objective.masks if settings.max_passes else self._rows_visited / objective.n_rows
+        from thalweg.methods.schedules import Cosine
+        memory = K("AVG", 150.0) * K("BATCH", 128) / objective.n_rows
+        method = settings.method or Adam(
+            step=K("LR", 0.004), batch_size=K("BATCH", 128), beta2=0.99, weight_decay=K("WD", 0.1), average=memory, schedule=Cosine(passes, K("FLOOR", 1.0))
+        )
+        method = method.for_objective(objective)
+        seed = int(np.random.SeedSequence([self.seed, network]).generate_state(1)[0])
+        patience = settings.patience or (method.patience if settings.method else K("PAT", 4))
+        run = Run(
+            label=f"network {network + 1}",
+            key=storage.digest([self._fingerprint, network], {}),
+            objective=objective,
+            method=method,
+            validation=validation,
+            passes=passes if settings.max_passes or not settings.method else 10 * passes,
+            patience=patience,
+            seed=seed,
+            between_epochs=lambda own, epoch: own.redraw_masks(seed + epoch),
+            stops_when_slow=not settings.method,
+        )
+        outcome = resumably(run, self.session)
+        return outcome._replace(passes=outcome.passes * objective.masks)

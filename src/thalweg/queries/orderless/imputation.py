@@ -1,0 +1,119 @@
+"""The expected value of each missing number, and the likeliest of each missing category, within the rules."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from thalweg.densities.forecasts import Forecast
+from thalweg.densities.orderless import Orderless, Walk
+from thalweg.rules.measures import Limits
+from thalweg.rules.rulebook import Rulebook
+from thalweg.schema.categories import Ordinal
+from thalweg.schema.columns import ABSENT, UNSEEN
+from thalweg.schema.values import Values
+
+_SURE = 0.95  # a category this likely cannot clash with another's best value, unless that is very unlikely
+_CLASH = 0.15  # of the chance of the best value given another filled cell; a value with less is changed
+_MOST_ROUNDS = 3
+
+
+class Outlook(NamedTuple):
+    """For some rows of one column, given their known cells."""
+
+    rows: np.ndarray
+    forecast: Forecast
+    limits: Limits
+
+    def chances(self, column: int, rules: Rulebook) -> np.ndarray:
+        """Of each state or, for an ordinal, of each level."""
+        own = rules.measures.column(column)
+        if isinstance(own, Ordinal) and own.size > 1:
+            levels = [np.full(len(self.rows), float(level)) for level in range(own.size)]
+            masses = np.column_stack([self.forecast.mass(level, level) for level in levels])
+            is_allowed = (self.limits.low[:, None] <= np.arange(own.size)) & (np.arange(own.size) <= self.limits.high[:, None])
+            chances = (masses + 1e-300) * is_allowed
+        else:
+            chances = (self.forecast.states + 1e-300) * self.limits.allowed
+        return chances / chances.sum(axis=1, keepdims=True)
+
+    def mean(self, column: int, rules: Rulebook) -> np.ndarray:
+        """As a count."""
+        return self.forecast.mean(*rules.measures.counts_within(self.limits, column))
+
+    def quantile(self, share: float, column: int, rules: Rulebook) -> np.ndarray:
+        counts = self.forecast.quantile(share, *rules.measures.counts_within(self.limits, column))
+        return rules.measures.numbers_within(counts, self.limits, column)
+
+
+def outlooks(model: Orderless, rules: Rulebook, values: Values, wanted: np.ndarray) -> dict[int, Outlook]:
+    """From one pass of the networks, after the cells that a rule fixes have been put in."""
+    values = values.taken(slice(None))
+    values.states[wanted | (values.states == ABSENT)] = UNSEEN
+    values.numbers[wanted] = np.nan
+    rows = {column: np.flatnonzero(wanted[:, column]) for column in model.order.tolist() if wanted[:, column].any()}
+    limits = {}
+    for column, own in rows.items():
+        limits[column] = own_limits = _limits(rules, column, values, own)
+        is_fixed = own_limits.low == own_limits.high
+        values.states[own[is_fixed], column], values.numbers[own[is_fixed], column] = 0, own_limits.low[is_fixed]
+    walk = Walk(model, values)
+    walk.show(model.order)
+    walk.settle()
+    return {column: Outlook(own, walk.forecast(column, own), limits[column]) for column, own in rows.items()}
+
+
+def _limits(rules: Rulebook, column: int, values: Values, rows: np.ndarray) -> Limits:
+    return rules.limits(column, values.taken(rows)) if rules.bind(column) else rules.measures.no_limits(column, len(rows))
+
+
+def imputed(
+    model: Orderless, rules: Rulebook, values: Values, found: dict[int, Outlook], leaves_blanks: bool
+) -> Values:
+    """With `leaves_blanks`, a cell that such rows never have stays blank."""
+    filled = values.taken(slice(None))
+    filled.states[filled.states == ABSENT] = UNSEEN
+    chances = {c: outlook.chances(c, rules) for c, outlook in found.items() if c not in model.coder.scales}
+    _reconcile(model, filled, found, chances)
+    left_blank = []
+    for column, outlook in found.items():
+        limits = _limits(rules, column, filled, outlook.rows)  # now by the cells filled so far too
+        if column in chances:
+            filled.states[outlook.rows, column] = (chances[column] * limits.allowed).argmax(axis=1)
+        else:
+            states = outlook.forecast.states.argmax(axis=1)
+            numbers = rules.measures.numbers_within(outlook.mean(column, rules), limits, column)
+            filled.states[outlook.rows, column] = states
+            filled.numbers[outlook.rows, column] = np.where(states == 0, numbers, np.nan)
+        if leaves_blanks and (limits.blank > 0).any():
+            left_blank.append((rows := outlook.rows[limits.blank > 0], column))
+            filled.states[rows, column], filled.numbers[rows, column] = UNSEEN, np.nan
+    for rows, column in left_blank:
+        filled.states[rows, column] = ABSENT
+    return filled
+
+
+def _reconcile(model: Orderless, values: Values, found: dict[int, Outlook], chances: dict[int, np.ndarray]) -> None:
+    """Two linked categories may each be likeliest alone, and yet never go together.
+
+    So in a row with several in doubt, the surest is settled, and the others' values that then prove unlikely are struck out.
+    """
+    doubt = np.full(values.states.shape, -1.0)  # of the cells still in doubt, how sure their best value is
+    for column, own in chances.items():
+        doubt[found[column].rows, column] = np.where(own.max(axis=1) < _SURE, own.max(axis=1), -1)
+    values = values.taken(slice(None))
+    for _ in range(_MOST_ROUNDS):
+        if not len(rows := np.flatnonzero((doubt >= 0).sum(axis=1) > 1)):
+            return
+        surest = doubt[rows].argmax(axis=1)
+        for column in np.unique(surest).tolist():
+            own_rows = rows[surest == column]
+            values.states[own_rows, column] = chances[column][np.searchsorted(found[column].rows, own_rows)].argmax(axis=1)
+        doubt[rows, surest] = -1
+        walk = Walk(model, values.taken(rows))
+        walk.show(model.order)
+        walk.settle()
+        for column in np.flatnonzero((doubt[rows] >= 0).any(axis=0)).tolist():
+            places = np.flatnonzero(doubt[rows, column] >= 0)
+            given = walk.forecast(column, places).states
+            is_unlikely = given < _CLASH * given.max(axis=1, keepdims=True)
+            chances[column][np.searchsorted(found[column].rows, rows[places])] *= np.where(is_unlikely, 1e-9, 1)

@@ -1,0 +1,130 @@
+"""One column is fixed by one or two others, as a route fixes its distance."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
+
+import numpy as np
+
+from thalweg.rules.base import FEWEST_EXPECTED_BREACHES, Rule
+from thalweg.rules.measures import Limits, Measures
+from thalweg.schema.amounts import Amount
+from thalweg.schema.values import Values
+
+_MOST_KEYS_TO_PAIR = 30
+_ROWS_FOR_A_GLANCE = 400
+_MOST_ENTRIES = 5000
+_FEWEST_ROWS_FOR_A_NUMBER = 3  # or it would be one row's own
+_LEAST_SHARE_FIXED = 0.9  # of the rows; for the other keys the table says nothing
+_MOST_SHARE_VARYING = 0.01  # of the rows, whose key has two values
+_NEW_KEY_CHANCE = 0.02  # below this, keys that no row has are taken not to exist
+
+
+@dataclass(frozen=True)
+class Lookup(Rule):
+    """Each entry has the values of the keys, and then the last column's, or None where they do not fix it."""
+
+    entries: tuple[tuple[float | None, ...], ...]
+    is_complete: bool  # whether new rows nearly always have keys that are listed
+
+    @cached_property
+    def _table(self) -> np.ndarray:
+        return np.array(self.entries, float).reshape(-1, len(self.columns))
+
+    def _matches(self, values: Values, without: int) -> tuple[np.ndarray, np.ndarray]:
+        """The distinct ways in which rows have its other columns, each with the entries that fit; and each row's way."""
+        others = [place for place in range(len(self.columns)) if place != without]
+        cells = values.plain([self.columns[place] for place in others])
+        keys = _as_keys(cells)
+        _, firsts, ways = np.unique(keys, return_index=True, return_inverse=True)
+        differs = np.abs(cells[firsts, None] - self._table[:, others]) > 1e-7 * np.abs(self._table[:, others])
+        return ~differs.any(axis=2), ways
+
+    def is_broken(self, values: Values, measures: Measures) -> np.ndarray:
+        fixed, own = self._fixed(values), values.plain(self.columns[-1])
+        return np.abs(own - fixed) > 1e-7 * np.abs(fixed)
+
+    def _fixed(self, values: Values) -> np.ndarray:
+        """What the last column must be, or NaN."""
+        listed, asked = _as_keys(self._table[:, :-1]), _as_keys(values.plain(self.columns[:-1]))
+        places = np.searchsorted(listed, asked).clip(max=len(listed) - 1)
+        return np.where(listed[places] == asked, self._table[places, -1], np.nan)
+
+    def limit(self, limits: Limits, column: int, values: Values, measures: Measures) -> None:
+        is_number = column in measures.coder.scales
+        if column == self.columns[-1]:
+            fixed = self._fixed(values)
+            if is_number:
+                limits.narrow(fixed, fixed)
+            else:
+                limits.allow(np.isnan(fixed)[:, None] | (fixed[:, None] == np.arange(limits.allowed.shape[1])))
+        elif self.is_complete:
+            fits, ways = self._matches(values, place := self.columns.index(column))
+            levels = self._table[:, place].astype(int)
+            allowed = np.zeros((len(fits), measures.column(column).size), bool)
+            way, entry = np.nonzero(fits)
+            allowed[way, levels[entry]] = True
+            if is_number:
+                ends = allowed.argmax(axis=1), allowed.shape[1] - 1 - allowed[:, ::-1].argmax(axis=1)
+                limits.narrow(*(end[ways] for end in ends))
+            else:
+                limits.allow(allowed[ways])
+
+    def describe(self, measures: Measures) -> str:
+        *keys, target = map(measures.label, self.columns)
+        return f"{target} is fixed by {' and '.join(keys)}"
+
+
+def _as_keys(cells: np.ndarray) -> np.ndarray:
+    """One or two columns as one that sorts as they do."""
+    known = np.nan_to_num(cells, nan=-1e300)
+    return known[:, 0] + 1j * known[:, -1]
+
+
+def find_lookups(values: Values, measures: Measures) -> Iterator[Lookup]:
+    columns = range(measures.coder.columns)
+    keys = [c for c in columns if not isinstance(measures.column(c), Amount) and measures.column(c).size > 1]
+    cells, largest = values.plain(), sorted(keys, key=lambda key: -measures.column(key).size)
+    can_be_fixed = np.array([not getattr(measures.column(column), "words", ()) for column in columns])
+    for own in [*((key,) for key in largest), *combinations(sorted(largest[:_MOST_KEYS_TO_PAIR]), 2)]:
+        if len(own) == 2 and not can_be_fixed[list(own)].all():
+            continue  # a key that is fixed itself adds nothing
+        for target in _likely_targets(cells[:_ROWS_FOR_A_GLANCE], own, can_be_fixed):
+            if rule := _verified(cells[:, [*own, target]], (*own, target), measures):
+                can_be_fixed[target] = False
+                can_be_fixed[list(own)] &= len(own) == 2  # or two columns that go one to one would make two rules
+                yield rule
+
+
+def _likely_targets(cells: np.ndarray, keys: tuple[int, ...], can_be_fixed: np.ndarray) -> list[int]:
+    """The columns that hardly ever differ between rows with the same keys."""
+    cells = cells[~np.isnan(cells[:, keys]).any(axis=1)]
+    ordered = cells[np.argsort(_as_keys(cells[:, keys]), kind="stable")]
+    steps = np.abs(np.diff(ordered, axis=0))
+    steps = steps[(steps[:, keys] == 0).all(axis=1)]
+    is_likely = can_be_fixed & ((steps > 0).sum(axis=0) <= _MOST_SHARE_VARYING * len(steps)) & (steps == 0).any(axis=0)
+    return [target for target in np.flatnonzero(is_likely).tolist() if target not in keys]
+
+
+def _verified(cells: np.ndarray, columns: tuple[int, ...], measures: Measures) -> Lookup | None:
+    cells = cells[~np.isnan(cells[:, :-1]).any(axis=1)]
+    _, firsts, groups, sizes = np.unique(_as_keys(cells[:, :-1]), True, True, True)
+    is_known = ~np.isnan(cells[:, -1])
+    targets, groups = cells[is_known, -1], groups[is_known]
+    counts = np.bincount(groups, minlength=len(sizes))
+    least, greatest = np.full(len(sizes), np.inf), np.full(len(sizes), -np.inf)
+    np.minimum.at(least, groups, targets)
+    np.maximum.at(greatest, groups, targets)
+    is_number = isinstance(measures.column(columns[-1]), Amount)
+    fewest = max(_FEWEST_ROWS_FOR_A_NUMBER, 2 * measures.schema.rows_of_one_person) if is_number else 1
+    is_fixed = (least == greatest) & (counts >= fewest)
+    chance_of_differing = 1 - ((np.unique(targets, return_counts=True)[1] / len(targets)) ** 2).sum()
+    by_chance = (counts[is_fixed] - 1).sum() * chance_of_differing / 2
+    may_vary = _MOST_SHARE_VARYING * len(targets) if is_number else 0  # an airport may have been measured anew
+    is_rule = counts[is_fixed & (counts > 1)].sum() >= _LEAST_SHARE_FIXED * len(targets) and counts[least < greatest].sum() <= may_vary
+    if not is_rule or by_chance < FEWEST_EXPECTED_BREACHES or len(sizes) > _MOST_ENTRIES:
+        return None
+    fixed = [value if own else None for value, own in zip(least.tolist(), is_fixed, strict=True)]
+    entries = tuple((*keys, value) for keys, value in zip(cells[firsts, :-1].tolist(), fixed, strict=True))
+    return Lookup(columns, entries, bool(np.mean(np.repeat(sizes, sizes) == 1) <= _NEW_KEY_CHANCE))

@@ -1,0 +1,83 @@
+"""All the rules of one table."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from thalweg.kernels.runtime.threads import single_threaded_blas
+from thalweg.rules.base import Rule
+from thalweg.rules.blanks import BlankWhen, find_blanks
+from thalweg.rules.lookups import Lookup, find_lookups
+from thalweg.rules.measures import Limits, Measures
+from thalweg.rules.orders import AtMost, find_orders
+from thalweg.rules.sums import Sum, find_sums
+from thalweg.schema.values import Values
+
+_CLASSES: dict[str, type[Rule]] = {kind.__name__: kind for kind in (Sum, Lookup, AtMost, BlankWhen)}
+_CELLS_TO_SEARCH = 2_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Rulebook:
+    measures: Measures
+    rules: tuple[Rule, ...]  # the stricter sorts first
+
+    @classmethod
+    def of(cls, measures: Measures, values: Values, hashes: np.ndarray) -> "Rulebook":
+        """A row that repeats counts once. A long table is searched in part, and checked in full."""
+        distinct = np.unique(hashes, return_index=True)[1]  # in the order of their hashes, which is a random one
+        some = values.taken(distinct[: max(1000, _CELLS_TO_SEARCH // measures.coder.columns)])
+        with single_threaded_blas():
+            found = [rule for find in (find_sums, find_lookups, find_orders, find_blanks) for rule in find(some, measures)]
+        return cls(measures, tuple(rule for rule in found if not rule.is_broken(values, measures).any()))
+
+    @cached_property
+    def _by_column(self) -> dict[int, list[Rule]]:
+        by_column: dict[int, list[Rule]] = {}
+        for rule in self.rules:
+            for column in rule.columns:
+                by_column.setdefault(column, []).append(rule)
+        return by_column
+
+    def bind(self, column: int) -> bool:
+        return column in self._by_column
+
+    def limits(self, column: int, values: Values, first: Limits | None = None) -> Limits:
+        """On that column's cells, by the other cells that are known. The `first` limits hold whatever the rules say."""
+        limits = first or self.measures.no_limits(column, values.rows)
+        for rule in self._by_column.get(column, ()):
+            rule.limit(limits, column, values, self.measures)
+        return limits
+
+    def broken(self, values: Values) -> np.ndarray:
+        """(rules, rows)."""
+        return np.array([rule.is_broken(values, self.measures) for rule in self.rules], bool).reshape(-1, values.rows)
+
+    def ordered(self, order: list[int]) -> list[int]:
+        """With each column that others fix moved to just after them."""
+        order = list(order)
+        for rule in self.rules:
+            *others, last = rule.columns
+            if isinstance(rule, Sum | Lookup) and order.index(last) < max(map(order.index, others)):
+                order.remove(last)
+                order.insert(1 + max(map(order.index, others)), last)
+        return order
+
+    def descriptions(self) -> list[str]:
+        return [rule.describe(self.measures) for rule in self.rules]
+
+    def stored(self) -> list[dict[str, Any]]:
+        return [rule.stored() for rule in self.rules]
+
+    @classmethod
+    def from_stored(cls, measures: Measures, stored: list[dict[str, Any]]) -> "Rulebook":
+        """Raises one of Python's usual errors if a rule does not fit the columns."""
+        book = cls(measures, tuple(_CLASSES[rule["class"]].from_stored(rule) for rule in stored))
+        trial = Values(np.zeros((1, measures.coder.columns), np.int16), np.zeros((1, measures.coder.columns)))
+        for column in book._by_column:
+            book.limits(column, trial)
+        book.broken(trial)
+        book.descriptions()
+        return book

@@ -1,0 +1,225 @@
+"""The two scales on which an orderless network measures a column's numbers.
+
+A number is first a whole count of the column's steps, and so owns an interval of one step. The axis is then
+stretched by the last digits of that count, so that round numbers, or weekdays, get intervals as wide as they are
+common. From that axis, a standard score is a shift and a factor away, and a normal score is a broken line.
+Intervals lie end to end on both scales, so a distribution on either gives probabilities that sum to 1.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import NormalDist
+
+import numpy as np
+
+from thalweg.schema.amounts import Date, Numeric
+from thalweg.schema.columns import Modelled
+from thalweg.schema.quantiles import normal_shares
+
+_PERIODS_OF_TIME = {"M": (12,), "D": (7,), "h": (168, 24), "m": (60,), "s": (60,)}
+_PERIODS = (100, 10)
+_FEWEST_PERIODS = 3  # that the middle 80% of the numbers span, or their last digits would only mirror their shape
+_CLEAR_HEAPING = 5.0  # standard deviations of the chi-squared statistic
+_FEWEST_TO_SHARE = 5  # rows, for a number to be stored as it is
+_MOST_SHARED = 400
+_ROWS_TO_A_KNOT, _FEWEST_KNOTS, _MOST_KNOTS = 40, 7, 65
+_TAIL_DOUBLINGS = 60  # past the last knot, each doubling of the distance adds `_TAIL_STEP` to the normal score
+_TAIL_STEP = 0.7
+_LARGEST_INPUT = 5.0
+_OPEN_END = 1e4  # of an ordinal's first and last intervals, on both scales
+_TABLE_REACH, _TABLE_POINTS = 8.0, 4097
+_SHARES = normal_shares(np.linspace(-_TABLE_REACH, _TABLE_REACH, _TABLE_POINTS))
+
+
+@dataclass(frozen=True, eq=False)
+class Scale:
+    step: float
+    origin: float  # a whole number of periods, taken off every count so that floats keep their last digits
+    stretch: np.ndarray  # where each of one period's intervals starts, and where the last ends
+    centre: float
+    spread: float
+    points: np.ndarray  # the corners of the broken line
+    scores: np.ndarray
+    least: float  # counts that draws stay between
+    greatest: float
+    is_closed: bool  # an ordinal's: its first and last values take all that lies beyond them
+
+    @classmethod
+    def of(cls, column: Modelled, numbers: np.ndarray, rows_of_one_person: int) -> "Scale":
+        """`numbers` are a training table's, without NaN."""
+        if not isinstance(column, Numeric):
+            ends = np.arange(column.size + 1.0)
+            below = np.cumsum(np.bincount(numbers.astype(int), minlength=column.size) + 0.5)
+            scores = _normal_scores(np.concatenate([[0.25], below[:-1], [below[-1] - 0.25]]) / below[-1])
+            centre, spread = _moments(numbers + 0.5)
+            return cls(1.0, 0.0, ends[:2], centre, spread, ends, scores, 0, column.size - 1, True)
+        counts = np.sort(np.rint(numbers / column.step)) if len(numbers) else np.rint(np.array(column.knots) / column.step)
+        periods = _PERIODS_OF_TIME.get(column.unit, ()) if isinstance(column, Date) else _PERIODS
+        stretch = _stretch(counts, periods)
+        period = len(stretch) - 1
+        origin = period * math.floor(float(np.mean(counts[len(counts) // 4 :][: 1 + len(counts) // 2])) / period)
+        counts -= origin
+        shared = _shared(counts, rows_of_one_person)
+        starts, stops = _stretched(counts, stretch), _stretched(counts + 1, stretch)
+        points, scores = _broken_line(starts, stops, np.isin(counts, shared), rows_of_one_person)
+        lowest, highest = column.edges[0] if column.floor is None else max(column.floor, column.edges[0]), column.edges[-1]
+        least = counts[0] if counts[0] in shared else min(counts[0], math.ceil(lowest / column.step - 1e-6) - origin)
+        greatest = counts[-1] if counts[-1] in shared else max(counts[-1], math.floor(highest / column.step) - origin)
+        centre, spread = _moments((starts + stops) / 2)
+        return cls(column.step, origin, stretch, centre, spread, points, scores, least, greatest, False)
+
+    def counts_of(self, numbers: np.ndarray) -> np.ndarray:
+        return (np.rint(numbers / self.step) - self.origin).clip(-1e15, 1e15)
+
+    def numbers_of(self, counts: np.ndarray) -> np.ndarray:
+        return (counts + self.origin) * self.step
+
+    def starts(self, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Where the intervals of these counts start: in standard scores, and in normal scores."""
+        points = _stretched(counts, self.stretch)
+        standard, normal = (points - self.centre) / self.spread, np.interp(points, self.points, self.scores)
+        if self.is_closed:
+            beyond = np.where(counts <= self.least, -_OPEN_END, np.where(counts > self.greatest, _OPEN_END, 0))
+            return standard + beyond, normal + beyond
+        return standard, normal
+
+    def coded(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """As `Coded` has its inputs and bounds."""
+        counts = self.counts_of(np.nan_to_num(numbers, nan=self.origin * self.step))
+        (low, normal_low), (high, normal_high) = self.starts(counts), self.starts(counts + 1)
+        bounds = np.column_stack([low, high, normal_low, normal_high])
+        middles = counts + 0.5 if self.is_closed else self.centre + self.spread * (low + high) / 2
+        normal = np.interp(middles, self.points, self.scores)
+        scores = np.column_stack([(middles - self.centre) / self.spread, normal]).clip(-_LARGEST_INPUT, _LARGEST_INPUT)
+        return np.column_stack([scores, _SHARES[_table_places(normal)]]), bounds
+
+    def counts_at(self, scores: np.ndarray, is_normal: np.ndarray | bool) -> np.ndarray:
+        """With a fraction that says how far into its interval each score lies."""
+        points = np.where(is_normal, np.interp(scores, self.scores, self.points), self.centre + self.spread * scores)
+        period = len(self.stretch) - 1
+        if period == 1:
+            return points
+        periods = np.floor(points / period) * period
+        return periods + np.interp(points - periods, self.stretch, np.arange(period + 1))
+
+    @cached_property
+    def _tables(self) -> np.ndarray:
+        scores = np.linspace(-_TABLE_REACH, _TABLE_REACH, _TABLE_POINTS)
+        return np.floor(self.counts_at(scores, True)).clip(self.least, self.greatest)
+
+    def rough_counts(self, standard: np.ndarray, normal: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Quickly, and well enough for a mean."""
+        counts = self.counts_at(standard, False) if len(self.stretch) > 2 else self.centre + self.spread * standard
+        return np.floor(counts).clip(self.least, self.greatest), self._tables[_table_places(normal)]
+
+    def tensors(self) -> dict[str, np.ndarray]:
+        facts = [self.step, self.origin, self.centre, self.spread, self.least, self.greatest, self.is_closed]
+        return {"facts": np.array(facts, float), "stretch": self.stretch, "line": np.array([self.points, self.scores])}
+
+    @classmethod
+    def from_tensors(cls, facts: np.ndarray, stretch: np.ndarray, line: np.ndarray) -> "Scale":
+        step, origin, centre, spread, least, greatest, is_closed = facts.tolist()
+        points, scores = line
+        are_finite = all(np.isfinite(part).all() for part in (facts, stretch, line))
+        are_rising = all(part.ndim == 1 and len(part) > 1 and (np.diff(part) >= 0).all() for part in (stretch, *line))
+        if not (are_finite and are_rising and step > 0 and spread > 0 and least <= greatest):
+            raise ValueError("a column's scale is not sound")
+        return cls(step, origin, stretch, centre, spread, points, scores, least, greatest, bool(is_closed))
+
+
+def _table_places(normal: np.ndarray) -> np.ndarray:
+    places = (normal + _TABLE_REACH) * ((_TABLE_POINTS - 1) / (2 * _TABLE_REACH)) + 0.5
+    return places.clip(0, _TABLE_POINTS - 1).astype(np.int32)
+
+
+def _normal_scores(shares: np.ndarray) -> np.ndarray:
+    return np.array(list(map(NormalDist().inv_cdf, shares.tolist())))
+
+
+def _moments(points: np.ndarray) -> tuple[float, float]:
+    """With the furthest 1% drawn in, so that one slip of units does not squash the rest."""
+    if not len(points):
+        return 0.0, 1.0
+    inner = points.clip(*np.quantile(points, [0.005, 0.995]))
+    return float(inner.mean()), max(float(inner.std()), 0.5)
+
+
+def _stretched(counts: np.ndarray, stretch: np.ndarray) -> np.ndarray:
+    period = len(stretch) - 1
+    if period == 1:
+        return counts
+    periods = np.floor(counts / period) * period
+    return periods + stretch[(counts - periods).astype(np.intp)]
+
+
+def _stretch(counts: np.ndarray, periods: tuple[int, ...]) -> np.ndarray:
+    """By the longest period in which some last digits are clearly commoner than others."""
+    span = np.ptp(np.quantile(counts, [0.1, 0.9]))
+    # One very common number says nothing of other numbers that end as it does.
+    distinct, times = np.unique(counts, return_counts=True)
+    times = np.minimum(times, max(3, np.quantile(times, 0.95)))
+    for period in periods:
+        seen = np.bincount((distinct % period).astype(np.intp), times, period)
+        expected = seen.mean()
+        excess = ((seen - expected) ** 2).sum() / expected - (period - 1)
+        if span >= _FEWEST_PERIODS * period and excess > _CLEAR_HEAPING * math.sqrt(2 * period):
+            prior = expected * (period - 1) / excess  # by empirical Bayes: the clearer the heaps, the weaker
+            return np.append(0, np.cumsum(seen + prior)) * period / (seen + prior).sum()
+    return np.array([0.0, 1.0])
+
+
+def _shared(counts: np.ndarray, rows_of_one_person: int) -> np.ndarray:
+    """The numbers that so many rows have that they are no one's own."""
+    distinct, times = np.unique(counts, return_counts=True)
+    fewest = max(_FEWEST_TO_SHARE, 2 * rows_of_one_person)
+    if len(distinct) > 1 and np.median(np.diff(distinct)) > 10:  # a list of such scattered numbers would tell
+        fewest = max(fewest, 3 * int(np.median(times)))
+    commonest = np.argsort(-times, kind="stable")[:_MOST_SHARED]
+    return np.sort(distinct[commonest[times[commonest] >= fewest]])
+
+
+def _broken_line(
+    starts: np.ndarray, stops: np.ndarray, is_shared: np.ndarray, rows_of_one_person: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """A shared number gets its own share of the rows. The others' is spread between smoothed quantiles."""
+    rows = len(starts)
+    shared_starts, firsts, times = np.unique(starts[is_shared], return_index=True, return_counts=True)
+    shared_stops = stops[is_shared][firsts]
+    knots, below = _smoothed_quantiles((starts + stops)[~is_shared] / 2, rows_of_one_person)
+    points = np.unique(np.concatenate([knots, shared_starts, shared_stops]))
+    points = points if len(points) > 1 else points + np.array([-0.5, 0.5])
+    rows_below = np.append(0, np.cumsum(times))[np.searchsorted(shared_stops, points, "right")].astype(float)
+    inside = np.searchsorted(shared_starts, points, "right") - 1
+    if len(times):
+        into = (points - shared_starts[inside]) / (shared_stops - shared_starts)[inside]
+        rows_below += np.where((inside >= 0) & (into < 1), into * times[inside], 0)
+    rows_below += np.interp(points, knots, below) if len(knots) else 0
+    # One more row is spread over all of it, so that no interval is empty, and half of one lies beyond each end.
+    rows_below += 0.5 + (points - points[0]) / (points[-1] - points[0])
+    scores = _normal_scores(rows_below / (rows + 2))
+    low, high = (_tail(points[::way], scores[::way]) for way in (-1, 1))
+    rises = _TAIL_STEP * np.arange(1, _TAIL_DOUBLINGS + 1)
+    return np.concatenate([low[::-1], points, high]), np.concatenate([scores[0] - rises[::-1], scores, scores[-1] + rises])
+
+
+def _smoothed_quantiles(ordered: np.ndarray, rows_of_one_person: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each is the mean of several people's numbers. With them, how many rows lie below each."""
+    size = len(ordered)
+    if not size:
+        return np.empty(0), np.empty(0)
+    window = min(size, max(3, 2 * rows_of_one_person + 1))
+    reach = NormalDist().inv_cdf(max(0.6, 1 - window / 2 / size))
+    count = int(np.clip(size // _ROWS_TO_A_KNOT, _FEWEST_KNOTS, _MOST_KNOTS))
+    firsts = np.unique((normal_shares(np.linspace(-reach, reach, count)) * size - window / 2).round().clip(0, size - window))
+    knots = ordered[firsts.astype(int)[:, None] + np.arange(window)].mean(axis=1)
+    knots, last = np.unique(knots[::-1], return_index=True)
+    return knots, (firsts + window / 2)[::-1][last]
+
+
+def _tail(points: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Corners past the last, which start at the slope of the line's last stretch."""
+    inner = int(np.argmax(np.abs(scores - scores[-1]) <= 1.0))
+    inner = min(inner, len(points) - 2)
+    slope = (points[-1] - points[inner]) / abs(scores[-1] - scores[inner])
+    return points[-1] + slope * _TAIL_STEP / 2 * (2.0 ** np.arange(1, _TAIL_DOUBLINGS + 1) - 1)
