@@ -1,16 +1,13 @@
-"""The real tables of numbers, categories and dates, and the peers that are measured on them."""
+"""The real tables of numbers, categories and dates, and how answers on them are measured."""
 
 import os
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor, HistGradientBoostingClassifier
-from sklearn.experimental import enable_iterative_imputer  # noqa: F401
-from sklearn.impute import IterativeImputer
+from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.model_selection import StratifiedKFold, cross_val_score
 from sklearn.neighbors import NearestNeighbors
-from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 NINE = ("penguins", "titanic", "wage", "credit", "diamonds", "nhefs", "bfi", "flights", "hotel")
 _KEYS_AND_TEXT = ["Name", "Comments", "Individual ID", "tailnum", "seqn", "id", "emp_title"]
@@ -60,61 +57,15 @@ class Codes:
         return np.nan_to_num(points) * np.where(is_number, 1, 0.5**0.5)
 
 
-def missforest(X, codes, seed=0):
-    """Stekhoven and Buehlmann 2012, with 100 extremely randomised trees and 4 rounds."""
-    holes = np.isnan(X)
-    filled = np.where(holes, np.where(codes.is_number, np.nanmean(X, 0), 0), X)
-    for _ in range(4):
-        for column in np.argsort(holes.sum(0)):
-            if (rows := holes[:, column]).any():
-                kind = ExtraTreesRegressor if codes.is_number[column] else ExtraTreesClassifier
-                others = np.delete(filled, column, 1)
-                forest = kind(100, n_jobs=-1, random_state=seed).fit(others[~rows], X[~rows, column])
-                filled[rows, column] = forest.predict(others[rows])
-    return filled
-
-
-def fitted_iterative_imputer(X, codes):
-    """A function that fills such a table."""
-    imputer = IterativeImputer(random_state=0, keep_empty_features=True).fit(codes.one_hot(X)[0])
-
-    def fill(X):
-        wide, cuts = codes.one_hot(X)
-        parts = zip(np.split(imputer.transform(wide), cuts, axis=1), codes.is_number, strict=True)
-        return np.column_stack([part[:, 0] if is_number else part.argmax(1) for part, is_number in parts])
-
-    return fill
-
-
-def miceforest(X, codes, seed=0):
-    """Its point predictions, which are more accurate than its default draws."""
-    import miceforest as mf
-
-    frame = pd.DataFrame({f"c{n}": x if codes.is_number[n] else pd.Categorical(x) for n, x in enumerate(X.T)})
-    kernel = mf.ImputationKernel(frame, mean_match_candidates=0, random_state=seed)
-    kernel.mice(4)
-    return kernel.complete_data().astype(float).to_numpy()
-
-
-def sequential_trees(X, codes, count, rng):
-    """As synthpop's CART: each column in turn is drawn from the real rows in its leaf, of at least five."""
-    real = np.where(np.isnan(X), np.nanmin(X, 0) - 3 * np.nanstd(X, 0), X)
-    donors = np.empty((count, X.shape[1]), int)
-    donors[:, 0] = rng.integers(len(X), size=count)
-    for column in range(1, X.shape[1]):
-        kind = DecisionTreeRegressor if codes.is_number[column] else DecisionTreeClassifier
-        target = real[:, column] if codes.is_number[column] else np.unique(real[:, column], return_inverse=True)[1]
-        tree = kind(min_samples_leaf=5, random_state=0).fit(real[:, :column], target)
-        leaves, wanted = tree.apply(real[:, :column]), tree.apply(np.take_along_axis(real[:, :column], donors[:, :column], 0))
-        order = np.argsort(leaves)
-        starts, stops = (np.searchsorted(leaves[order], wanted, side) for side in ("left", "right"))
-        donors[:, column] = order[rng.integers(starts, stops)]
-    return np.take_along_axis(X, donors, 0)
-
-
 def detection_auc(synthetic, real):
     X, y = np.vstack([synthetic, real]), np.repeat([1, 0], [len(synthetic), len(real)])
-    return cross_val_score(HistGradientBoostingClassifier(random_state=0), X, y, cv=StratifiedKFold(4, shuffle=True, random_state=0), scoring="roc_auc").mean()
+    return cross_val_score(
+        HistGradientBoostingClassifier(random_state=0),
+        X,
+        y,
+        cv=StratifiedKFold(4, shuffle=True, random_state=0),
+        scoring="roc_auc",
+    ).mean()
 
 
 def distance_ratio(synthetic, held_out, train, codes):
@@ -129,7 +80,7 @@ def with_holes(frame, seed):
 
 
 def errors(filled, truth, holed, codes):
-    """The mean over columns of the RMSE in standard deviations, and of the accuracy. A cell left blank gets the mean."""
+    """Means over columns: the RMSE in standard deviations, and the accuracy. A number left blank gets the mean."""
     filled = np.where(np.isnan(filled) & codes.is_number, np.nanmean(holed, 0), filled)
     scores = []
     for column, rows in enumerate((np.isnan(holed) & ~np.isnan(truth)).T):

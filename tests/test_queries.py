@@ -66,6 +66,12 @@ class Enumerated:
         assert chisquare(*(np.append(v[~rare], v[rare].sum()) for v in (counts, expected))).pvalue > 1e-4
 
 
+def stated(density, rows, filled):
+    """The probability of each filled cell's value."""
+    holes = Selection.where(density.variables, density.variables.absent(rows))
+    return filled.chances[holes.first_slots + holes.levels(filled.rows.bits)]
+
+
 @pytest.fixture(scope="module", params=["nade", "mixture", "rbm"])
 def truth(request):
     return Enumerated(request.param)
@@ -93,7 +99,7 @@ def test_exact_marginals_and_imputations(truth):
         assert log_prob == pytest.approx(expected, abs=1e-5)
         assert best.tolist() == truth.every[chances.argmax()].tolist()
         probabilities += [chances[truth.every[:, v] == best[v]].sum() for v in np.flatnonzero(row < 0)]
-    np.testing.assert_allclose(filled.probabilities, probabilities, atol=1e-6)
+    np.testing.assert_allclose(stated(truth.density, truth.rows, filled), probabilities, atol=1e-6)
     assert found.is_exact.all()
     assert filled.is_exact.all()
 
@@ -109,7 +115,7 @@ def test_estimates_are_marked_and_within_their_errors(truth, by_sampling):
     best = truth.layout.levels(filled.rows)
     assert np.mean([(row == truth.every[p.argmax()]).all() for row, p in zip(best, chances, strict=True)]) >= 0.85
     exact = [chances[r][truth.every[:, v] == best[r, v]].sum() for r, v in np.argwhere(truth.holed < 0)]
-    assert np.abs(filled.probabilities - exact).mean() < 0.03
+    assert np.abs(stated(truth.density, truth.rows, filled) - exact).mean() < 0.03
     assert not filled.is_exact.any()
 
 
@@ -214,7 +220,11 @@ def test_a_wide_row_has_its_oddest_cells_scored_and_the_others_guessed(monkeypat
 
     def answers():
         filled = most_probable(density, holed, 2)
-        return expectations(density, as_bit_rows(X[:100]), 2), density.log_prob(filled.rows, 2), filled.probabilities
+        return (
+            expectations(density, as_bit_rows(X[:100]), 2),
+            density.log_prob(filled.rows, 2),
+            stated(density, holed, filled),
+        )
 
     assert density.changes_to_try < 30
     guessed, *guessed_fill = answers()

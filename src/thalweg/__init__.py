@@ -12,6 +12,7 @@ _MODULES = ("datasets", "methods", "objectives", "stopping")
 _HOMES = {
     "BernoulliMixture": "estimators",
     "FVSBN": "estimators",
+    "Imputer": "estimators",
     "IndependentBernoulli": "estimators",
     "InputError": "core.errors",
     "LinearClassifier": "estimators",
@@ -48,6 +49,7 @@ if TYPE_CHECKING:
         NADE,
         RBM,
         BernoulliMixture,
+        Imputer,
         IndependentBernoulli,
         LinearClassifier,
         LinearRegressor,

@@ -69,7 +69,13 @@ def score(
 def sample(
     model: o.Model,
     count: Annotated[int, Option("--count", "-n", min=0, help="Rows to draw.")] = 10,
-    given: Annotated[list[str] | None, Option(metavar="COLUMN=VALUE", help="Fix a cell. Can be repeated.")] = None,
+    given: Annotated[
+        list[str] | None,
+        Option(
+            metavar="COLUMN=VALUE", help="A value, a range such as 20..40, or choices such as a,b. Can be repeated."
+        ),
+    ] = None,
+    complete: Annotated[bool, Option("--complete", help="Leave no cell blank.")] = False,
     baskets: Annotated[bool, Option("--baskets", help="List the columns that are 1, a basket a line.")] = False,
     output: o.Output = None,
     seed: o.Seed = None,
@@ -80,17 +86,23 @@ def sample(
     import numpy as np
 
     from thalweg.core.workers import thread_count
+    from thalweg.queries.bit_model import BitModel
+    from thalweg.queries.given import from_text
     from thalweg.schema.decoding import polars_rows
     from thalweg.tables.writing import csv_bits, csv_lines
 
     check_table_output(output, model)
-    fitted, rng, fixed = read_model(model, device), np.random.default_rng(seed), pairs("--given", given)
+    fitted, rng = read_model(model, device), np.random.default_rng(seed)
+    fixed = {name: from_text(fitted.schema, name, text) for name, text in (pairs("--given", given) or {}).items()}
     labels, threads = fitted.schema.labels, thread_count(jobs)
-    if baskets and not (fitted.schema.is_plain and is_csv(output)):
+    are_bits = isinstance(fitted, BitModel) and fitted.samples_bits
+    if baskets and not (are_bits and (output is None or is_csv(output))):
         raise InputError("--baskets needs a model of zeros and ones, and text as the output")
-    if not (fitted.schema.is_plain and is_csv(output)):
-        write((polars_rows(fitted.schema, part) for part in fitted.samples(count, fixed, rng, threads)), output)
+    if not baskets and not (are_bits and is_csv(output)):
+        parts = fitted.samples(count, fixed, complete, rng, threads)
+        write((polars_rows(fitted.schema, part) for part in parts), output)
         return
+    assert isinstance(fitted, BitModel)
     with results(output) as file:
         for number, rows in enumerate(fitted.sampled_bits(count, fixed, rng, threads)):
             file.write(csv_lines([labels] * (not number and not baskets)))
@@ -107,7 +119,7 @@ def impute(
     data: o.Data,
     output: o.Output = None,
     probabilities: Annotated[
-        Path | None, Option(metavar="FILE", help="Also list each filled cell with its probability.")
+        Path | None, Option(metavar="FILE", help="Also list each filled cell with its probability or interval.")
     ] = None,
     draws: Annotated[
         int | None, Option(min=1, help="Fill at random instead, so many times; adds a column `draw`.")
@@ -118,7 +130,7 @@ def impute(
     *,
     reading: o.Reading,
 ) -> None:
-    """Print the table with each row's missing cells filled with their jointly most probable values."""
+    """Print the table with expected values for its missing numbers, and the likeliest for its missing categories."""
     import numpy as np
     import polars as pl
 
@@ -137,11 +149,13 @@ def impute(
         frames = (filled_frame(table, changes).insert_column(0, pl.lit(n).alias(name)) for n, changes in drawn)
         write(frames, output, are_text=not table.typed)
         return
-    changes, cells = fitted.imputation(table, thread_count(jobs))
+    imputation = fitted.imputation(table, thread_count(jobs))
+    changes = imputation.changes
     write([filled_frame(table, changes)], output, are_text=not table.typed)
     if probabilities:
-        write([_from_one(cells()).with_columns(pl.col("probability").round_sig_figs(4))], probabilities)
+        write([_from_one(imputation.listed()).with_columns(pl.col("probability").round_sig_figs(4))], probabilities)
     log.info("Filled %s cells.", f"{sum(len(rows) for rows, _ in changes.values()):,}")
+    imputation.report()
 
 
 @o.with_reading_options
@@ -159,10 +173,9 @@ def anomalies(
     import polars as pl
 
     from thalweg.core.workers import thread_count
-    from thalweg.queries.ranking import ranked_anomalies
 
     fitted, table = open_question(model, data, output, split, **reading)
-    ranked = _from_one(ranked_anomalies(fitted, table, top, thread_count(jobs)))
+    ranked = _from_one(fitted.anomalies(table, top, thread_count(jobs)))
     write(
         [ranked.with_columns(pl.col("score", "surprise").round(3), pl.col(r"^probability_\d$").round_sig_figs(3))],
         output,
@@ -170,24 +183,49 @@ def anomalies(
 
 
 @o.with_reading_options
-def predict(model: o.Model, data: o.Data, output: o.Output = None, *, reading: o.Reading) -> None:
-    """Print a linear or mlp model's prediction for each row."""
+def predict(
+    model: o.Model,
+    data: o.Data,
+    output: o.Output = None,
+    target: Annotated[
+        str | None, Option(metavar="COLUMN", help="The column that a density model is to predict.")
+    ] = None,
+    jobs: o.Jobs = None,
+    *,
+    reading: o.Reading,
+) -> None:
+    """Print a prediction for each row, with its probability or, from a density model, its 90% interval."""
+    import polars as pl
+
+    from thalweg.core import storage
+    from thalweg.core.workers import thread_count
+
+    check_table_output(output, model, data)
+    if "density" not in storage.read(model).description:
+        frame = _supervised_predictions(model, data, target, reading)
+    elif target is None:
+        raise InputError(f"{model} is a density model; name the column to predict with --target")
+    else:
+        fitted, table = open_question(model, data, output, None, **reading)
+        frame = fitted.predictions(table, target, thread_count(jobs))
+    write([frame.with_columns(pl.col("^probability$").round(6))], output)
+
+
+def _supervised_predictions(model: Path, data: str, target: str | None, reading: o.Reading) -> "pl.DataFrame":
     import polars as pl
 
     import thalweg
     from thalweg.schema.schema import Schema
 
-    check_table_output(output, model, data)
     fitted: Any = thalweg.load(model)
-    if not hasattr(fitted, "predict"):
-        raise InputError(
-            f"{model} is a density model. To predict a column with it, empty that column and use `impute`."
-        )
-    schema = fitted.design_.schema if fitted.design_ else Schema.of_bits(fitted.n_features_in_, fitted._names())
+    design = fitted.design_
+    schema = design.schema if design else Schema.of_bits(fitted.n_features_in_, fitted._names())
+    if target is not None and (design is None or design.target != schema.position(target)):
+        raise InputError(f"{model} was not fitted to predict {target!r}")
     table = read_data(data, "test", schema, **reading)
     ids = {} if table.examples else schema.ids(table, schema.places(table))
     columns: dict[str, Any] = dict(zip(ids, table.frame(ids.values()), strict=True))
     columns["prediction"] = fitted.predict(table)
     if hasattr(fitted, "predict_proba"):
-        columns["probability"] = fitted.predict_proba(table).max(axis=1).round(6)
-    write([pl.DataFrame(columns)], output)
+        columns["probability"] = fitted.predict_proba(table).max(axis=1)
+    return pl.DataFrame(columns)

@@ -8,13 +8,14 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
+from thalweg.cli.terminal import show_frames, show_rows
 from thalweg.core.errors import InputError
 from thalweg.disk.atomic import atomic_writer
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from thalweg.queries.model import TableDensity
+    from thalweg.queries.model import TableModel
     from thalweg.schema.schema import Schema
     from thalweg.tables.table import Table
 
@@ -35,19 +36,19 @@ def read_data(data: str, split: str, schema: "Schema | None" = None, **reading: 
     return datasets.find(data, split, **reading)
 
 
-def read_model(path: Path, device: str | None) -> "TableDensity":
+def read_model(path: Path, device: str | None) -> "TableModel":
     from thalweg.core import storage
-    from thalweg.queries.model import TableDensity
+    from thalweg.queries.loading import model_from
 
     stored = storage.read(path)
     with storage.refusing_damage(path):
-        model = TableDensity.from_stored(stored)
-    return TableDensity(model.density.to_device(device or "cpu"), model.schema)
+        model = model_from(stored)
+    return model.to_device(device or "cpu")
 
 
 def open_question(
     model: Path, data: str, output: Path | None, split: str | None, device: str | None = None, **reading: Any
-) -> tuple["TableDensity", "Table"]:
+) -> tuple["TableModel", "Table"]:
     from thalweg import datasets
 
     check_table_output(output, model, data)
@@ -128,7 +129,7 @@ def results(output: Path | None) -> Iterator[BinaryIO]:
 
 
 def is_csv(output: Path | None) -> bool:
-    return _ending(output) not in _WRITTEN[1:]
+    return not sys.stdout.isatty() if output is None else _ending(output) not in _WRITTEN[1:]
 
 
 def write(frames: Iterable["pl.DataFrame"], output: Path | None, are_text: bool = False) -> None:
@@ -138,6 +139,9 @@ def write(frames: Iterable["pl.DataFrame"], output: Path | None, are_text: bool 
 
     if are_text and _ending(output) in TYPED_ENDINGS:
         frames = (frame.with_columns(map(with_plain_types, frame.get_columns())) for frame in frames)
+    if output is None and sys.stdout.isatty():
+        show_frames(frames)
+        return
     with results(output) as file:
         write_frames(frames, file, _ending(output))
 
@@ -145,5 +149,9 @@ def write(frames: Iterable["pl.DataFrame"], output: Path | None, are_text: bool 
 def print_table(header: Iterable[str], rows: Iterable[Iterable[Any]]) -> None:
     from thalweg.tables.writing import csv_lines
 
+    texts = [list(map(str, row)) for row in [header, *rows]]
+    if sys.stdout.isatty():
+        show_rows(texts[0], texts[1:])
+        return
     with results(None) as file:
-        file.write(csv_lines(list(map(str, row)) for row in [header, *rows]))
+        file.write(csv_lines(texts))

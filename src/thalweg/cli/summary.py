@@ -7,7 +7,13 @@ from typing import Any
 
 def summarise(report: dict[str, Any], output: Path) -> str:
     lines = []
-    if networks := report.get("networks"):
+    networks = report.get("networks")
+    if networks and report.get("family") == "orderless":
+        passes = ", ".join(f"{network['passes']:.0f}" for network in networks)
+        lines.append(
+            f"Trained {len(networks)} orderless network(s) of {networks[0]['hidden']} units, for {passes} passes."
+        )
+    elif networks:
         kinds = Counter((network["hidden"], network["order"]) for network in networks)
         listed = ", ".join(
             f"{count} of {hidden} units in {order} order" for (hidden, order), count in kinds.most_common()
@@ -19,6 +25,8 @@ def summarise(report: dict[str, Any], output: Path) -> str:
         )
         if any(network.get("memorises") for network in networks):
             lines.append("New rows often repeat old ones, so one network has learned rows by heart; samples copy some.")
+    if rules := report.get("rules"):
+        lines += ["Every row obeys these rules, and so will samples and imputations:", *(f"  {rule}" for rule in rules)]
     if "message" in report:
         lines.append(f"Trained by {report['method']}. {report['message']}")
     if "components" in report:

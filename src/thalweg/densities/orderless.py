@@ -80,7 +80,9 @@ class Orderless:
         require(np.array_equal(np.sort(order), np.arange(len(states))), "the column order is not a permutation")
         coder = Coder(states, scales)
         shape = coder.shape(hidden, depth)
-        return cls(coder, shape, tuple(require_floats(weights, (len(weights), shape.size), "the weights")), order, folds)
+        return cls(
+            coder, shape, tuple(require_floats(weights, (len(weights), shape.size), "the weights")), order, folds
+        )
 
 
 class Walk:

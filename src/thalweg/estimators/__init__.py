@@ -7,6 +7,7 @@ from thalweg.core.errors import InputError
 from thalweg.estimators.autoregressive import FVSBN, NADE
 from thalweg.estimators.base import Estimator
 from thalweg.estimators.baselines import RBM, BernoulliMixture, IndependentBernoulli
+from thalweg.estimators.imputer import Imputer
 from thalweg.estimators.linear import LinearClassifier, LinearRegressor
 from thalweg.estimators.mlp import MLPClassifier, MLPRegressor
 
@@ -15,6 +16,7 @@ __all__ = [
     "NADE",
     "RBM",
     "BernoulliMixture",
+    "Imputer",
     "IndependentBernoulli",
     "LinearClassifier",
     "LinearRegressor",
@@ -29,6 +31,6 @@ def load(path: str | os.PathLike[str]) -> Estimator:
     stored = storage.read(path)
     with storage.refusing_damage(path):
         name = stored.description["model"]
-        if name not in __all__ or name == "load":
+        if name not in __all__ or name in ("load", "Imputer"):
             raise InputError(f"{path} holds a {name!r}, which this version of thalweg does not know")
         return globals()[name].from_stored(stored)

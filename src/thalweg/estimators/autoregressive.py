@@ -4,6 +4,7 @@ import os
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import repeat
 from typing import Any, Self
 
 import numpy as np
@@ -13,12 +14,15 @@ from thalweg.core import storage
 from thalweg.core.errors import InputError, check_count, check_range
 from thalweg.core.protocols import float_type
 from thalweg.densities.autoregressive import Autoregressive, Network
-from thalweg.estimators.base import one_more_pass, seed_from
+from thalweg.densities.orderless import as_stored
+from thalweg.estimators.base import log, one_more_pass, seed_from
 from thalweg.estimators.density import Fit, ValidatedEstimator
 from thalweg.fitting.checkpoints import Checkpoints
+from thalweg.fitting.families import suits_orderless
 from thalweg.fitting.missing import Splits, filled_independently
 from thalweg.fitting.nade import EFFORTS, FixedSettings, default_direct, fit_nade
 from thalweg.fitting.networks import Trainer
+from thalweg.fitting.orderless import OrderlessSettings, fit_orderless, objective_for, training_values
 from thalweg.fitting.orders import KINDS, column_order
 from thalweg.fitting.session import Session
 from thalweg.gpu import uses_gpu
@@ -27,10 +31,16 @@ from thalweg.methods import Adam, Auto, Method
 from thalweg.methods.catalogue import name_of, resolve
 from thalweg.objectives.compiled import check_size
 from thalweg.queries.completions import posterior_draws
+from thalweg.queries.orderless.model import OrderlessModel
+from thalweg.rows.features import as_row_weights
 from thalweg.rows.packed import BitRows
 from thalweg.schema.encoding import encode
+from thalweg.schema.schema import Schema
+from thalweg.schema.values import ValueReader
+from thalweg.tables.opening import as_table
 
 _ONLINE_HIDDEN = 128
+_ONLINE_STEP = 0.001  # for orderless networks that are trained already
 
 
 class _AutoregressiveEstimator(ValidatedEstimator):
@@ -49,19 +59,21 @@ class _AutoregressiveEstimator(ValidatedEstimator):
     def _structure(self, columns: int) -> dict[str, Any]:
         """`hidden`, `reach` and `networks`, as `FixedSettings` takes them."""
 
-    def _fixed_settings(self, rows: BitRows) -> FixedSettings:
-        columns, variables = rows.n_bits, len(rows.variables())
+    def _checked_order(self, variables: int) -> Any:
+        """After checking the other settings that both sorts of network have."""
         if self.effort not in EFFORTS:
             raise InputError(f"effort must be one of {', '.join(EFFORTS)}, not {self.effort!r}")
         check_range("l1", self.l1 or 0, 0, ends="[)")
         check_range("l2", self.l2, 0, ends="[)")
-        order = (
-            self.order if self.order is None or isinstance(self.order, str) else tuple(np.ravel(self.order).tolist())
-        )
+        is_named = self.order is None or isinstance(self.order, str)
+        order = self.order if is_named else tuple(np.ravel(self.order).tolist())
         if order not in (None, *KINDS) and sorted(order or ()) != list(range(variables)):
-            raise InputError(
-                f"order must be one of {', '.join(KINDS)}, or a permutation of the {variables} modelled columns"
-            )
+            choices = f"one of {', '.join(KINDS)}, or a permutation of the {variables} modelled columns"
+            raise InputError(f"order must be {choices}")
+        return order
+
+    def _fixed_settings(self, rows: BitRows) -> FixedSettings:
+        columns, order = rows.n_bits, self._checked_order(len(rows.variables()))
         common = {"l1": self.l1, "l2": self.l2, "max_passes": self.max_passes, "refit": self.refit}
         common["timed"] = self.max_seconds is not None
         fixed = FixedSettings(self.effort, order=order, **common, **self._structure(columns))  # type: ignore[arg-type]
@@ -73,10 +85,10 @@ class _AutoregressiveEstimator(ValidatedEstimator):
         method = resolve(self.method)
         return None if isinstance(method, Auto) else method
 
-    def _seed(self, rows: BitRows) -> int:
+    def _seed(self, cells: np.ndarray) -> int:
         if self.random_state is None and self.checkpoint is not None:  # a resumed fit must make the same choices
-            return int(storage.digest(None, {"bits": rows.bits})[:15], 16)
-        return super()._seed(rows)
+            return int(storage.digest(None, {"bits": cells})[:15], 16)
+        return super()._seed(cells)
 
     def _check(self, rows: BitRows) -> None:
         self._fixed_settings(rows)
@@ -94,7 +106,7 @@ class _AutoregressiveEstimator(ValidatedEstimator):
         fitted = fit_nade(trainer, self._fixed_settings(data.train), data.hashes)
         self.__dict__.pop("_online", None)
         report = {"method": name_of(method) if method else "adam", **fitted.chosen}
-        return fitted.density, fitted.best.status, fitted.best.trace, report
+        return fitted.density, fitted.before_refit, fitted.best.status, fitted.best.trace, report
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """One pass over these rows, keeping the optimiser's state from call to call.
@@ -102,9 +114,8 @@ class _AutoregressiveEstimator(ValidatedEstimator):
         Nothing is searched or held out. The first call makes one network, unless `fit` or `load` gave a model.
         """
         known: Any = getattr(self, "density_", None)
-        rows, schema = (
-            (encode(self.schema_, self._model().table(X)).rows, self.schema_) if known else self._training_rows(X)
-        )
+        table, schema = (self._table(X), self.schema_) if known else self._training_table(X)
+        rows = encode(schema, table).rows
         fixed, seed = self._fixed_settings(rows), seed_from(self.random_state)
         if rows.missing is not None:
             rng = np.random.default_rng(seed)
@@ -122,7 +133,7 @@ class _AutoregressiveEstimator(ValidatedEstimator):
             replace(network, w=result.x) for network, result in zip(density.networks, results, strict=True)
         )
         self._online, report = results, {"status": str(results[0].status), "method": results[0].method}
-        return self._adopt(replace(density, networks=networks, fold_networks=()), schema, report)
+        return self._adopt_density(replace(density, networks=networks, fold_networks=()), schema, report)
 
     def _blank(self, rows: BitRows, fixed: FixedSettings, seed: int) -> Autoregressive:
         order = column_order(fixed.order or "file", rows, np.random.default_rng(seed))
@@ -206,6 +217,67 @@ class NADE(_AutoregressiveEstimator):
     columns: Mapping[Any, str] | None = None
     missing: Sequence[str] | None = None
     scheduler: Any = None
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, X_val: Any = None) -> Self:
+        """Fit to an array, a sparse matrix, a data frame or a file. Only the orderless network takes row weights.
+
+        `X_val` gives the rows on which to stop and to choose settings; by default parts of X are held out.
+        After Ctrl-C the model is the best so far, and `report_["status"]` says "interrupted".
+        """
+        table, schema = self._training_table(X)
+        weights = table.weights if sample_weight is None else sample_weight
+        if weights is None and not suits_orderless(schema, table):
+            return self._fit_packed(table, schema, X_val)
+        weights = None if weights is None else as_row_weights(weights, schema.rows, np.dtype(np.float64))
+        settings, (train, weights) = self._orderless_settings(schema), training_values(schema, table, weights)
+        valid = (
+            None if X_val is None else ValueReader(schema, as_table(X_val, "X_val", schema.names, schema.form)).whole()
+        )
+        with self._session() as session:
+            fitted = fit_orderless(schema, train, weights, valid, settings, session, self._seed(train.numbers))
+        self.trace_ = fitted.trace
+        self.__dict__.pop("_online", None)
+        return self._adopt(fitted.model, {"status": str(session.halted_by or fitted.status), **fitted.report})
+
+    def _orderless_settings(self, schema: Schema) -> OrderlessSettings:
+        structure, order = self._structure(len(schema.used)), self._checked_order(len(schema.modelled))
+        if uses_gpu(self.device):
+            log.info("The orderless network is small, and trains on the processor.")
+        if self.validation_fraction is not None:
+            check_range("validation_fraction", self.validation_fraction, 0, 1)
+        return OrderlessSettings(
+            self.effort,
+            structure["hidden"],
+            structure["networks"],
+            self.l1 or 0.0,
+            self.l2,
+            order,
+            self._chosen_method(),
+            self.patience,
+            self.max_passes,
+            self.validation_fraction,
+            float_type(self.dtype).name,
+        )
+
+    def partial_fit(self, X: Any, y: Any = None) -> Self:
+        """One pass over these rows, keeping the optimiser's state from call to call.
+
+        Nothing is searched or held out. The first call makes one network over packed rows, in which numbers are bins,
+        unless `fit` or `load` gave a model.
+        """
+        model = getattr(self, "model_", None)
+        if not isinstance(model, OrderlessModel):
+            return super().partial_fit(X)
+        values, seed = ValueReader(model.schema, self._table(X)).whole(), seed_from(self.random_state)
+        objective = objective_for(model, values, self._orderless_settings(model.schema), self._threads())
+        method, results = self._chosen_method() or Adam(step=_ONLINE_STEP), []
+        for w, last in zip(model.density.networks, vars(self).get("_online") or repeat(None), strict=False):
+            objective.redraw_masks(seed + (last.n_iterations if last else 0))
+            results.append(one_more_pass(objective, method, w, last, seed))
+        self._online = results
+        density = replace(model.density, networks=tuple(as_stored(result.x) for result in results))
+        report = self.report_ | {"status": str(results[0].status), "method": results[0].method}
+        return self._adopt(replace(model, density=density, rules=model.rules.obeyed_by(values)), report)
 
     def _structure(self, columns: int) -> dict[str, Any]:
         for name in ("hidden", "networks"):

@@ -14,6 +14,7 @@ from thalweg.fitting.rbm import fit_rbm
 from thalweg.fitting.session import Session
 from thalweg.objectives.compiled import check_size
 from thalweg.rows.packed import BitRows
+from thalweg.schema.encoding import encode
 
 
 @dataclass(eq=False, repr=False)
@@ -29,8 +30,9 @@ class IndependentBernoulli(DensityEstimator):
     def fit(self, X: Any, y: Any = None, *, X_val: Any = None) -> Self:
         """Count the ones. There is nothing to choose, so `X_val` is not used."""
         check_range("pseudocount", self.pseudocount, 1e-6, ends="[)")
-        rows, schema = self._training_rows(X)
-        return self._adopt(independent_columns(rows, self.pseudocount), schema, {"status": str(Status.CONVERGED)})
+        table, schema = self._training_table(X)
+        density = independent_columns(encode(schema, table).rows, self.pseudocount)
+        return self._adopt_density(density, schema, {"status": str(Status.CONVERGED)})
 
 
 @dataclass(eq=False, repr=False)
@@ -70,7 +72,13 @@ class BernoulliMixture(ValidatedEstimator):
         density, result, chosen = fit_mixture(
             data.train, data.valid, session, seed, components, prior, self.max_passes or 200
         )
-        return (density, result.status, result.trace, chosen | {"validation_log_prob": -(result.validation or 0.0)})
+        return (
+            density,
+            density,
+            result.status,
+            result.trace,
+            chosen | {"validation_log_prob": -(result.validation or 0.0)},
+        )
 
 
 @dataclass(eq=False, repr=False)
@@ -108,4 +116,4 @@ class RBM(ValidatedEstimator):
 
     def _fit(self, data: Splits, session: Session, seed: int) -> Fit:
         density, result = fit_rbm(data.train, data.valid, session, seed, self.hidden, self.gibbs_steps, self.max_passes)
-        return density, result.status, result.trace, {"validation_log_prob": -(result.validation or 0.0)}
+        return density, density, result.status, result.trace, {"validation_log_prob": -(result.validation or 0.0)}

@@ -2,7 +2,8 @@
 
 import sys
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, Self
 
 import numpy as np
@@ -17,7 +18,10 @@ from thalweg.core.workers import connected, thread_count
 from thalweg.estimators.base import Estimator, held_out_rows, log, seed_from
 from thalweg.fitting.missing import Splits, completed
 from thalweg.fitting.session import Session
-from thalweg.queries.model import TableDensity
+from thalweg.queries.bit_model import BitModel, blank_shares_of
+from thalweg.queries.completions import marginals
+from thalweg.queries.loading import model_from
+from thalweg.queries.model import TableModel
 from thalweg.rows.packed import BitRows
 from thalweg.schema.decoding import like_training_rows
 from thalweg.schema.encoding import encode
@@ -28,41 +32,53 @@ from thalweg.tables.conversion import in_form
 from thalweg.tables.filling import with_cells
 from thalweg.tables.opening import as_table
 from thalweg.tables.series import polars
+from thalweg.tables.table import Table
 
-Fit = tuple[densities.Density, Status, list[Record], dict[str, Any]]
+# The density, and as it was before it saw the validation rows; then how the fit went.
+Fit = tuple[densities.Density, densities.Density, Status, list[Record], dict[str, Any]]
 
 
 class DensityEstimator(DensityMixin, Estimator):
     """
     Attributes
     ----------
-    density_ : Density
+    density_
         The fitted distribution.
     schema_ : Schema
         What each column was taken to be; print it.
     report_ : dict
-        What the fit chose, how it did on the validation rows, and why it stopped ("status").
+        What the fit chose, how it did on the validation rows, the "rules" that it found, and why it stopped ("status").
     """
 
     n_jobs: int | None
     columns: Mapping[Any, str] | None
     missing: Sequence[str] | None
 
-    def _adopt(self, density: densities.Density, schema: Schema, report: dict[str, Any]) -> Self:
-        self.density_, self.schema_, self.report_ = density, schema, report
-        self._set_columns(len(schema.columns), schema.names)
+    def _adopt(self, model: TableModel, report: dict[str, Any]) -> Self:
+        self.model_, self.density_, self.schema_, self.report_ = model, model.density, model.schema, report
+        self._set_columns(len(model.schema.columns), model.schema.names)
         return self
 
-    def _training_rows(self, X: Any) -> tuple[BitRows, Schema]:
+    def _adopt_density(self, density: densities.Density, schema: Schema, report: dict[str, Any]) -> Self:
+        return self._adopt(BitModel(density, schema, blank_shares_of(schema)), report)
+
+    def _training_table(self, X: Any) -> tuple[Table, Schema]:
         table = as_table(X)
         schema = infer_schema(table, self.columns, self.missing)
         if getattr(self, "verbose", False):
             print(f"{table.source}: {schema}", file=sys.stderr)
-        return encode(schema, table).rows, schema
+        return table, schema
 
-    def _model(self) -> TableDensity:
+    def _model(self) -> TableModel:
         check_is_fitted(self)
-        return TableDensity(self.density_.to_device(getattr(self, "device", "cpu")), self.schema_)
+        return self.model_.to_device(getattr(self, "device", "cpu"))
+
+    def _table(self, X: Any) -> Table:
+        table = self._model().table(X)
+        if table.form == "array" and table.width not in (len(self.schema_.columns), len(self.schema_.used)):
+            expected = f"{type(self).__name__} is expecting {self.n_features_in_} features as input"
+            raise InputError(f"X has {table.width} features, but {expected}")
+        return table
 
     def _threads(self) -> int:
         return thread_count(self.n_jobs)
@@ -72,8 +88,7 @@ class DensityEstimator(DensityMixin, Estimator):
 
         It is exact, unless a row lacks so many cells that they have to be sampled; `score_table` says which do.
         """
-        model = self._model()
-        return model.scores(model.table(X), self._threads(), getattr(self, "scheduler", None)).log_probs
+        return self._model().scores(self._table(X), self._threads(), getattr(self, "scheduler", None)).log_probs
 
     def score(self, X: Any, y: Any = None) -> float:
         """The mean log-probability of the rows."""
@@ -81,79 +96,98 @@ class DensityEstimator(DensityMixin, Estimator):
 
     def score_table(self, X: Any) -> Any:
         """A data frame of `row` (from 0), the ids, `log_prob`, `std_error`, `estimated` and `unseen`."""
-        table = (model := self._model()).table(X)
+        model, table = self._model(), self._table(X)
         scores = model.scores(table, self._threads(), getattr(self, "scheduler", None))
-        blank = {
-            "row": (rows := np.arange(len(scores.log_probs))),
-            "log_prob": 0,
-            "std_error": 0.0 * rows,
-            "estimated": rows < 0,
-            "unseen": 0 * rows,
-        }
+        rows = np.arange(len(scores.log_probs))
+        blank = {"row": rows, "log_prob": 0, "std_error": 0.0 * rows, "estimated": rows < 0, "unseen": 0 * rows}
         return in_form(model.with_ids(table, polars().DataFrame(blank | scores.columns()), scores.lines), table.form)
 
-    def sample(self, n_samples: int = 1, *, given: Mapping[Any, Any] | None = None, random_state: Any = None) -> Any:
+    def sample(
+        self,
+        n_samples: int = 1,
+        *,
+        given: Mapping[Any, Any] | None = None,
+        complete: bool = False,
+        random_state: Any = None,
+    ) -> Any:
         """Independent draws, as an array or a frame like the training data, with made-up ids and no free text.
 
-        `given` fixes columns, by name or position. The draws are exact, unless the given cells are very rare
-        together; a warning then says so. Without a seed they differ from call to call.
+        Parameters
+        ----------
+        given : dict, optional
+            For a column, by name or position: a value, a range `(low, high)`, or a list of choices.
+        complete : bool
+            Leave no cell blank. By default rows have blanks where real ones do.
+        random_state : int or generator, optional
+            Without it, the draws differ from call to call.
         """
         model, rng = self._model(), np.random.default_rng(seed_from(random_state))
         check_count("n_samples", n_samples, 0)
-        if self.schema_.is_plain and self.schema_.form not in ("pandas", "polars", "baskets"):
-            return BitRows.joined(list(model.sampled_bits(n_samples, given, rng, self._threads()))).dense()
-        parts = zip(*model.samples(n_samples, given, rng, self._threads()), strict=True)
+        if isinstance(model, BitModel) and model.samples_bits and self.schema_.form in ("array", "file", "libsvm"):
+            return BitRows.joined(list(model.sampled_bits(n_samples, given or {}, rng, self._threads()))).dense()
+        parts = zip(*model.samples(n_samples, given or {}, complete, rng, self._threads()), strict=True)
         return like_training_rows(self.schema_, list(map(joined, parts)))
 
     def impute(
         self, X: Any, *, draws: int | None = None, return_probabilities: bool = False, random_state: Any = None
     ) -> Any:
-        """A copy of X with each row's missing cells filled with their jointly most probable values.
+        """A copy of X with expected values for its missing numbers, and the likeliest for its missing categories.
+
+        A cell that such rows never have stays blank.
 
         Parameters
         ----------
         draws : int, optional
             Return a list of so many copies instead, filled at random as the model expects.
         return_probabilities : bool
-            Also return a data frame with a row for each filled cell: its value, the probability of that given
-            the row's known cells, and whether these are estimates.
+            Also return a data frame with a row for each missing cell: its value; a category's probability, given
+            the row's known cells, and whether that is an estimate; and a number's 90% interval, `low` to `high`.
         """
-        table = (model := self._model()).table(X)
+        model, table = self._model(), self._table(X)
         if draws is None:
-            changes, cells = model.imputation(table, self._threads())
-            filled = with_cells(X, table, changes)
-            return (filled, in_form(cells(), table.form)) if return_probabilities else filled
+            imputation = model.imputation(table, self._threads())
+            imputation.report()
+            filled = with_cells(X, table, imputation.changes)
+            return (filled, in_form(imputation.listed(), table.form)) if return_probabilities else filled
         check_count("draws", draws)
         if return_probabilities:
             raise InputError("probabilities are of the most probable values, and do not go with draws")
         rng = np.random.default_rng(seed_from(random_state))
         return [with_cells(X, table, changes) for changes in model.draws(table, draws, rng, self._threads())]
 
+    def conditional(self, X: Any, column: Any) -> Any:
+        """What each row's other known cells say of one column, which X need not have.
+
+        Returns a data frame with a row for each of X's. For a category or an ordinal it has the probability of each
+        value; for a number or a date, its `mean` and the quantiles `5%`, `25%`, `50%`, `75%` and `95%`.
+        """
+        model = self._model()
+        table = model.table(X)
+        found = in_form(model.conditional(table, column, self._threads()), table.form)
+        return found.set_axis(X.index) if table.form == "pandas" and hasattr(X, "index") else found
+
     def anomalies(self, X: Any, *, top: int | None = None) -> Any:
         """A data frame of the rows, or the `top` few, from the most anomalous down.
 
         It has `row` (from 0), the ids, the `score` by which it is ranked, and `surprise` in nats. Up to three cells
-        follow, each with the value expected there given all the row's other cells, and the probability of its own.
-        In a long table only the 1,000 to 50,000 most surprising rows get a score and cells.
+        follow, each with the value expected there given all the row's other cells, and the probability of its own;
+        then any `broken_rule`. In a long table only the 1,000 to 50,000 most surprising rows get a score and cells.
         """
-        from thalweg.queries.ranking import ranked_anomalies
-
         if top is not None:
             check_count("top", top)
-        table = (model := self._model()).table(X)
-        return in_form(ranked_anomalies(model, table, top, self._threads()), table.form)
+        table = self._table(X)
+        return in_form(self._model().anomalies(table, top, self._threads()), table.form)
 
     def _stored(self) -> storage.Stored:
-        description, tensors = TableDensity(self.density_, self.schema_).stored()
+        description, tensors = self.model_.stored()
         return storage.Stored(description | {"report": self.report_}, tensors)
 
     def _restore(self, stored: storage.Stored) -> None:
-        model = TableDensity.from_stored(stored)
-        self._adopt(model.density, model.schema, stored.description["report"])
+        self._adopt(model_from(stored), stored.description["report"])
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.input_tags.allow_nan = tags.input_tags.categorical = True
+        tags.input_tags.sparse = tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
 
 
@@ -163,7 +197,7 @@ class ValidatedEstimator(DensityEstimator):
     Attributes
     ----------
     trace_ : list of Record
-        The learning curve of the best run. It is not saved.
+        The learning curve of one of its runs. It is not saved.
     """
 
     validation_fraction: float | None
@@ -181,8 +215,27 @@ class ValidatedEstimator(DensityEstimator):
     def _prepare(self, session: Session) -> None:
         return
 
-    def _seed(self, rows: BitRows) -> int:
+    def _seed(self, cells: np.ndarray) -> int:
         return seed_from(self.random_state)
+
+    @contextmanager
+    def _session(self) -> Iterator[Session]:
+        for name in ("max_passes", "max_seconds"):
+            if getattr(self, name) is not None:
+                check_range(name, getattr(self, name), 0)
+        session = Session(thread_count(self.n_jobs))
+        with (
+            connected(getattr(self, "scheduler", None)) as session.client,
+            session.bars.shown(self.verbose),
+            session.limited_to(self.max_seconds),
+        ):
+            self._prepare(session)
+            yield session
+        if session.halted_by is Status.INTERRUPTED:
+            session.checkpoints.flush()
+            log.warning("Interrupted; keeping the best model so far.")
+        else:
+            session.checkpoints.discard()
 
     def fit(self, X: Any, y: Any = None, *, X_val: Any = None) -> Self:
         """Fit to an array, a sparse matrix, a data frame or a file.
@@ -190,31 +243,20 @@ class ValidatedEstimator(DensityEstimator):
         `X_val` gives the rows on which to stop and to choose settings; by default part of X is held out.
         After Ctrl-C the model is the best so far, and `report_["status"]` says "interrupted".
         """
-        rows, schema = self._training_rows(X)
-        valid = None if X_val is None else encode(schema, as_table(X_val, "X_val", schema.names, schema.form)).rows
-        return self.fit_rows(rows, valid, schema)
+        return self._fit_packed(*self._training_table(X), X_val)
 
-    def fit_rows(self, train: BitRows, valid: BitRows | None, schema: Schema) -> Self:
-        """`fit`, for rows that a schema has encoded."""
-        for name in ("max_passes", "max_seconds"):
-            if getattr(self, name) is not None:
-                check_range(name, getattr(self, name), 0)
+    def _fit_packed(self, table: Table, schema: Schema, X_val: Any) -> Self:
+        train = encode(schema, table).rows
+        valid = None if X_val is None else encode(schema, as_table(X_val, "X_val", schema.names, schema.form)).rows
         self._check(train)
-        seed, session = self._seed(train), Session(thread_count(self.n_jobs))
+        seed = self._seed(train.bits)
         if valid is None:
             parts = held_out_rows(len(train), self.validation_fraction, seed) if len(train) > 1 else ([0], [0])
             train, valid = train[parts[0]], train[parts[1]]
             del parts
-        with (
-            connected(getattr(self, "scheduler", None)) as session.client,
-            session.bars.shown(self.verbose),
-            session.limited_to(self.max_seconds),
-        ):
-            self._prepare(session)
-            density, status, self.trace_, report = self._fit(
-                completed(train, valid, session, seed, self.max_passes), session, seed
-            )
-        session.checkpoints.flush() if session.halted_by is Status.INTERRUPTED else session.checkpoints.discard()
-        if session.halted_by is Status.INTERRUPTED:
-            log.warning("Interrupted; keeping the best model so far.")
-        return self._adopt(density, schema, {"status": str(session.halted_by or status), **report})
+        with self._session() as session:
+            data = completed(train, valid, session, seed, self.max_passes)
+            density, unspoilt, status, self.trace_, report = self._fit(data, session, seed)
+        if valid.missing is not None and not session.halted_by:  # the search scored these rows with their cells filled
+            report["validation_log_prob"] = float(marginals(unspoilt, valid, session.threads).log_probs.mean())
+        return self._adopt_density(density, schema, {"status": str(session.halted_by or status), **report})

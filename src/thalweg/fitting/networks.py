@@ -3,14 +3,12 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from thalweg import objectives
 from thalweg.core import storage
-from thalweg.core.errors import InputError
-from thalweg.core.result import Iterate, Record, Result, Status
+from thalweg.core.result import Record, Status
 from thalweg.core.version import VERSION
 from thalweg.densities.autoregressive import Network
 from thalweg.fitting.orders import column_order

@@ -6,20 +6,22 @@ on, their mean is better than any one of them, and each row has a network by whi
 
 import math
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from thalweg.core import storage
-from thalweg.core.errors import InputError
 from thalweg.core.result import Record, Status
 from thalweg.core.version import VERSION
 from thalweg.densities.orderless import Orderless, as_stored, row_hashes
 from thalweg.fitting.runs import Outcome, Run, resumably
 from thalweg.fitting.session import Session
+from thalweg.kernels.orderless.layout import Shape
 from thalweg.methods import Adam, Method
+from thalweg.methods.catalogue import name_of
 from thalweg.objectives.orderless import Examples, OrderlessNADE
+from thalweg.queries.orderless.model import OrderlessModel, log_probs_of
 from thalweg.rules.measures import Measures
 from thalweg.rules.rulebook import Rulebook
 from thalweg.schema.coding import Coder
@@ -43,6 +45,7 @@ EFFORTS = {
     "thorough": Effort(networks=8, folds=8, hidden=192, rows_visited=1.5e6),
 }
 _USUAL_ROWS = 5000
+_CELLS_TO_MEASURE_BY = 100_000
 _MOST_CELLS_KEPT, _FEWEST_ROWS_KEPT = 10_000_000, 10_000  # of a longer table, a part teaches as much as the whole
 _COPIES_OF_A_COMMON_ROW = 5  # from which on every network sees it, or it would seem a rare one
 _VALIDATION_ROWS = K("VR", 3000)  # with their masks, for each look
@@ -50,7 +53,7 @@ _UPDATES_BETWEEN_LOOKS = K("LOOK", 60)
 
 
 @dataclass(frozen=True)
-class Settings:
+class OrderlessSettings:
     """What the user fixed. None leaves the choice to the fit."""
 
     effort: str
@@ -67,8 +70,7 @@ class Settings:
 
 
 class Fitted(NamedTuple):
-    model: Orderless
-    rules: Rulebook
+    model: OrderlessModel
     status: Status
     trace: list[Record]
     report: dict[str, Any]
@@ -92,24 +94,53 @@ def fit_orderless(
     train: Values,
     weights: np.ndarray | None,
     valid: Values | None,
-    settings: Settings,
+    settings: OrderlessSettings,
     session: Session,
     seed: int,
 ) -> Fitted:
     coder = Coder.of(schema, train)
     hashes = row_hashes(train, coder)
     rules = Rulebook.of(Measures(schema, coder), train, hashes)
-    order = np.array(rules.ordered(_column_order(settings.order, coder, train, seed)))
-    trainer = _Trainer(Examples(schema, coder, coder.coded(train)), weights, valid, hashes, order, settings, session, seed)
+    order = np.array(rules.ordered(_column_order(settings.order, schema, coder, seed)))
+    trainer = _Trainer(
+        Examples(schema, coder, coder.coded(train)), weights, valid, hashes, order, settings, session, seed
+    )
     outcomes = session.each("Training", range(trainer.networks), trainer.fit)
     networks = tuple(as_stored(outcome.w) for outcome in outcomes)
-    model = Orderless(coder, trainer.shape, networks, order, trainer.folds)
-    described = [{"hidden": model.shape.hidden, "passes": outcome.passes} for outcome in outcomes]
-    report = {"family": model.kind, "networks": described, "rules": rules.descriptions()}
-    return Fitted(model, rules, outcomes[0].status, outcomes[0].trace, report)
+    density = Orderless(coder, trainer.shape, networks, order, trainer.folds)
+    some = train.taken(slice(None, None, 1 + train.rows * coder.columns // _CELLS_TO_MEASURE_BY))
+    model = OrderlessModel.of(density, rules, some, session.threads)
+    if valid is None:  # each row by the one network that left it out
+        validation = -float((some.states >= 0).mean(axis=0) @ model.usual_surprises)
+    else:
+        validation = float(log_probs_of(density, valid, session.threads).mean())
+    report = {
+        "family": density.kind,
+        "method": name_of(settings.method) if settings.method else "adam",
+        "networks": [{"hidden": density.shape.hidden, "passes": outcome.passes} for outcome in outcomes],
+        "validation_log_prob": validation,
+        "rules": rules.descriptions(),
+    }
+    return Fitted(model, outcomes[0].status, outcomes[0].trace, report)
 
 
-def _column_order(wanted: Any, coder: Coder, train: Values, seed: int) -> list[int]:
+def objective_for(model: OrderlessModel, values: Values, settings: OrderlessSettings, threads: int) -> OrderlessNADE:
+    """For training a fitted model's networks on more rows."""
+    density = model.density
+    examples = Examples(model.schema, density.coder, density.coder.coded(values))
+    return _objective(examples, density.shape, density.order, settings, threads)
+
+
+def _objective(
+    examples: Examples, shape: Shape, order: np.ndarray, settings: OrderlessSettings, threads: int
+) -> OrderlessNADE:
+    options: dict[str, Any] = {"l1": settings.l1, "l2": settings.l2, "dtype": settings.dtype, "n_jobs": threads}
+    objective = OrderlessNADE(examples, shape.hidden, shape.depth, masks=1, dropout=K("DROP", 0.1), **options)
+    objective.favour(order, K("ORD", 0.3))
+    return objective
+
+
+def _column_order(wanted: Any, schema: Schema, coder: Coder, seed: int) -> list[int]:
     """By default categories come first: they split the rows into groups whose numbers are simpler."""
     columns = list(range(coder.columns))
     if wanted == "random":
@@ -117,10 +148,15 @@ def _column_order(wanted: Any, coder: Coder, train: Values, seed: int) -> list[i
     if wanted in ("file", "reversed") or K("ORDER", "") == "file":
         return columns if wanted == "file" or wanted is None else columns[::-1]
     if wanted not in (None, "learned"):
-        return list(wanted)
-    sizes = [coder.scales[c].greatest - coder.scales[c].least if c in coder.scales else coder.states[c] for c in columns]
+        varying = [schema.used.index(schema.modelled[variable]) for variable in wanted]
+        return [column for column in columns if column not in varying] + varying
+    sizes = [
+        coder.scales[c].greatest - coder.scales[c].least if c in coder.scales else coder.states[c] for c in columns
+    ]
     if K("ORDER", "") == "big":
-        return sorted(columns, key=lambda column: (column in coder.scales, -sizes[column] * (column not in coder.scales)))
+        return sorted(
+            columns, key=lambda column: (column in coder.scales, -sizes[column] * (column not in coder.scales))
+        )
     return sorted(columns, key=lambda column: column in coder.scales and not coder.scales[column].is_closed)
 
 
@@ -131,7 +167,7 @@ class _Trainer:
     valid: Values | None
     hashes: np.ndarray
     order: np.ndarray
-    settings: Settings
+    settings: OrderlessSettings
     session: Session
     seed: int
 
@@ -159,12 +195,10 @@ class _Trainer:
             kept = left_out = np.arange(len(is_left_out))
         else:
             kept, left_out = np.flatnonzero(~is_left_out), np.flatnonzero(is_left_out)[:_VALIDATION_ROWS]
-        options: dict[str, Any] = {"l1": settings.l1, "l2": settings.l2, "dtype": settings.dtype, "n_jobs": threads}
-        whole = OrderlessNADE(self.examples, self.shape.hidden, self.shape.depth, **options)
-        whole.favour(self.order, K("ORD", 0.3))
+        whole = _objective(self.examples, self.shape, self.order, settings, threads)
         weights = np.ones(len(is_left_out)) if self.weights is None else self.weights
         masks = max(1, round(_UPDATES_BETWEEN_LOOKS * K("BATCH", 128) / len(kept)))
-        objective = whole.with_cells(cells.taken(kept), weights[kept], masks, K("DROP", 0.1))
+        objective = whole.with_cells(cells.taken(kept), weights[kept], masks, whole.dropout)
         if self.valid is None:
             held_out, held_weights = cells.taken(left_out), weights[left_out]
         else:
@@ -176,9 +210,15 @@ class _Trainer:
         objective, validation = self._objectives(network, threads)
         passes = settings.max_passes / objective.masks if settings.max_passes else self._rows_visited / objective.n_rows
         from thalweg.methods.schedules import Cosine
+
         memory = K("AVG", 150.0) * K("BATCH", 128) / objective.n_rows
         method = settings.method or Adam(
-            step=K("LR", 0.004), batch_size=K("BATCH", 128), beta2=0.99, weight_decay=K("WD", 0.1), average=memory, schedule=Cosine(passes, K("FLOOR", 1.0))
+            step=K("LR", 0.004),
+            batch_size=K("BATCH", 128),
+            beta2=0.99,
+            weight_decay=K("WD", 0.1),
+            average=memory,
+            schedule=Cosine(passes, K("FLOOR", 1.0)),
         )
         method = method.for_objective(objective)
         seed = int(np.random.SeedSequence([self.seed, network]).generate_state(1)[0])

@@ -52,9 +52,18 @@ class Run:
             is_slow = len(lows) > patience + 1 and lows[-1 - patience] - lows[-1] < _WORTHWHILE * lows[-1]
             return is_slow and self.stops_when_slow
 
-        arguments = self.label, self.objective, self.method, self.start
-        limits = {"max_passes": max(0, self.passes - self.passes_before), "patience": patience, "seed": self.seed}
-        return replace(session.minimize(*arguments, validation=self.validation, watch=watch, **limits), state=None)
+        result = session.minimize(
+            self.label,
+            self.objective,
+            self.method,
+            self.start,
+            validation=self.validation,
+            watch=watch,
+            max_passes=max(0, self.passes - self.passes_before),
+            patience=patience,
+            seed=self.seed,
+        )
+        return replace(result, state=None)
 
 
 def resumably(run: Run, session: Session) -> Outcome:

@@ -13,7 +13,7 @@ from thalweg.kernels.matrix import add_row
 from thalweg.kernels.runtime.blas import multiply
 from thalweg.kernels.runtime.jit import inline, kernel, routine
 from thalweg.kernels.runtime.vector import Vector, filled, if_less
-from thalweg.kernels.runtime.views import padded, span, width, zero
+from thalweg.kernels.runtime.views import padded, span, width
 
 ACTIVATIONS = ("relu", "tanh", "sigmoid")
 RELU, TANH, SIGMOID = range(3)

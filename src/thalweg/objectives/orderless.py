@@ -129,8 +129,12 @@ class OrderlessNADE(KernelObjective):
         """Small random weights, around the model of independent columns."""
         rng, w, shape = np.random.default_rng(seed), np.zeros(self.n_parameters, self.dtype), self.shape
         parts = shape.split(w)
-        parts["embedding"][:] = rng.standard_normal(parts["embedding"].shape, np.float32) * K("EI", 0.4) / np.sqrt(self.coder.columns)
-        parts["layers"][:] = rng.standard_normal(parts["layers"].shape, np.float32) * K("LI", 0.7) / np.sqrt(shape.hidden)
+        parts["embedding"][:] = (
+            rng.standard_normal(parts["embedding"].shape, np.float32) * K("EI", 0.4) / np.sqrt(self.coder.columns)
+        )
+        parts["layers"][:] = (
+            rng.standard_normal(parts["layers"].shape, np.float32) * K("LI", 0.7) / np.sqrt(shape.hidden)
+        )
         for column, biases in enumerate(np.split(parts["last_biases"], shape.output_starts[1:-1])):
             states, size = self.cells.states[:, column], shape.states[column]
             blanks, counts = np.count_nonzero(states == BLANK), np.bincount(states[states >= 0], minlength=size)
@@ -155,7 +159,9 @@ class OrderlessNADE(KernelObjective):
         factors = ((draws >= self.dropout) / (1 - self.dropout)).astype(self.dtype)
         masking = self.can_be_blank, self.ranks, self.ordered_share, self._seed
         memory = network.new_memory(self.shape, self.dtype)
-        return network.Lesson(self.shape, self.cells, self.weights, *masking, factors, memory, np.array([K("SKEW", 1), K("POW", 1)]))
+        return network.Lesson(
+            self.shape, self.cells, self.weights, *masking, factors, memory, np.array([K("SKEW", 1), K("POW", 1)])
+        )
 
     def loss(self, w: np.ndarray, rows: Rows) -> float:
         return self.average(rows, 0, lambda context, *rest: self.accumulate(context, w, *rest, w[:0]))[0]

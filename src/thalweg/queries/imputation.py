@@ -18,12 +18,12 @@ _WORTH_OF_A_CONDITIONAL = 4.0
 class Filled(NamedTuple):
     rows: BitRows
     # For each missing cell, in the order of `Variables.absent`:
-    probabilities: np.ndarray  # of its value, given the row's known cells
+    chances: np.ndarray  # of each of its levels in turn, given the row's known cells
     is_exact: np.ndarray
 
 
 def most_probable(density: Density, rows: BitRows, threads: int) -> Filled:
-    bits, parts = rows.bits.copy(), [(np.empty(0, int), np.empty(0), np.empty(0, bool))]
+    bits, parts = rows.bits.copy(), [(np.empty(0, int), np.empty(0, int), np.empty(0), np.empty(0, bool))]
     for batch in completions(density, rows, threads, thrift=3):
         cells = batch.cells
         chances = cells.tally(batch.bits, batch.weights, batch.counts)
@@ -35,10 +35,10 @@ def most_probable(density: Density, rows: BitRows, threads: int) -> Filled:
             trust = np.repeat(batch.worth[cells.rows] ** 2, cells.sizes)
             chances = (trust * chances + _WORTH_OF_A_CONDITIONAL * given_the_rest) / (trust + _WORTH_OF_A_CONDITIONAL)
         bits[batch.numbers], is_exact = best, np.full(len(cells), batch.worth is None)
-        parts.append((batch.numbers[cells.rows], chances[cells.first_slots + cells.levels(best)], is_exact))
-    numbers, probabilities, is_exact = map(np.concatenate, zip(*parts, strict=True))
-    order = np.argsort(numbers, kind="stable")
-    return Filled(rows.with_bits(bits), probabilities[order].clip(0, 1), is_exact[order])
+        parts.append((batch.numbers[cells.rows], cells.sizes, chances, is_exact))
+    numbers, sizes, chances, is_exact = map(np.concatenate, zip(*parts, strict=True))
+    slots = np.argsort(np.repeat(numbers, sizes), kind="stable")
+    return Filled(rows.with_bits(bits), chances[slots], is_exact[np.argsort(numbers, kind="stable")])
 
 
 def _searched(density: Density, batch: Completions, chances: np.ndarray, threads: int) -> tuple[np.ndarray, np.ndarray]:

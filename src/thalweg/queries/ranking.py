@@ -4,8 +4,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from thalweg.densities import Density
 from thalweg.queries.anomalies import FILLINGS_TO_EXAMINE, Expectations, expectations, log_odds_of_a_fault, surprises
-from thalweg.queries.model import TableDensity
+from thalweg.queries.model import CELLS_SHOWN, CLEARLY_ODD, TableModel
 from thalweg.rows.packed import blocks
 from thalweg.schema.encoding import Encoded, encode
 from thalweg.tables.series import as_text, polars
@@ -16,13 +17,13 @@ if TYPE_CHECKING:
 
 _CYCLES_TO_EXAMINE, _FEWEST_EXAMINED, _MOST_EXAMINED = 1e11, 1000, 50_000
 _CYCLES_FOR_A_GUESS = 300
-CELLS_SHOWN = 3
-_CLEARLY_ODD = np.log(5)  # the odds against any cell that is named after the first
 
 
-def ranked_anomalies(model: TableDensity, table: Table, top: int | None, threads: int) -> "pl.DataFrame":
+def ranked_anomalies(
+    model: TableModel, density: Density, table: Table, top: int | None, threads: int
+) -> "pl.DataFrame":
     """Examining a row costs as much as scoring dozens, so in a long table only the most surprising are."""
-    encoded, density = encode(model.schema, table), model.density
+    encoded = encode(model.schema, table)
     unseen = np.bincount(encoded.unseen[:, 0], minlength=len(encoded.rows))
     surprise = surprises(density, encoded.rows, threads) + unseen * model.surprise_of_unseen
     fold_density = next(density.out_of_fold(encoded.rows[:1]))[1]
@@ -50,7 +51,7 @@ def ranked_anomalies(model: TableDensity, table: Table, top: int | None, threads
     return model.with_ids(table, frame if top else polars().concat([frame, rest], how="diagonal"), encoded.lines)
 
 
-def _odd_cells(model: TableDensity, encoded: Encoded, rows: np.ndarray, found: Expectations) -> tuple[np.ndarray, ...]:
+def _odd_cells(model: TableModel, encoded: Encoded, rows: np.ndarray, found: Expectations) -> tuple[np.ndarray, ...]:
     """For each row: the oddest columns, or -1; the level expected in each; and the chance of its own value.
 
     An item that the schema lacks is numbered past the schema's columns, by its place in the table.
@@ -58,7 +59,7 @@ def _odd_cells(model: TableDensity, encoded: Encoded, rows: np.ndarray, found: E
     modelled, oddest = model.schema.modelled, np.argsort(-found.odds, axis=1, kind="stable")[:, :CELLS_SHOWN]
     chosen = [np.array(modelled)[oddest], *(np.take_along_axis(part, oddest, 1) for part in found)]
     columns, levels, chances, odds = (np.pad(part, [(0, 0), (0, CELLS_SHOWN - oddest.shape[1])]) for part in chosen)
-    columns[odds <= np.where(np.arange(CELLS_SHOWN), _CLEARLY_ODD, 0)] = -1
+    columns[odds <= np.where(np.arange(CELLS_SHOWN), CLEARLY_ODD, 0)] = -1
     positions, variables = ({key: place for place, key in enumerate(keys)} for keys in (rows.tolist(), modelled))
     for row, column in encoded.unseen[np.isin(encoded.unseen[:, 0], rows)].tolist():  # these come first
         at, column = positions[row], column if column >= 0 else len(model.schema.columns) - 1 - column
@@ -69,7 +70,7 @@ def _odd_cells(model: TableDensity, encoded: Encoded, rows: np.ndarray, found: E
 
 
 def _in_words(
-    model: TableDensity, table: Table, encoded: Encoded, rows: np.ndarray, *cells: np.ndarray
+    model: TableModel, table: Table, encoded: Encoded, rows: np.ndarray, *cells: np.ndarray
 ) -> dict[str, "pl.Series"]:
     schema, shown = model.schema, np.unique(cells[0][(cells[0] >= 0) & (cells[0] < len(model.schema.columns))])
     places = {column: place for column in shown.tolist() if (place := encoded.places[column]) is not None}
@@ -81,7 +82,12 @@ def _in_words(
         if column >= len(schema.columns):
             return table.labels[column - len(schema.columns)], "1", "0", chance
         value = texts[column][position] if column in texts else "0"
-        return schema.labels[column], value and value.strip(), schema[column].describe(level), chance
+        return (
+            schema.labels[column],
+            value and value.strip(),
+            schema[column].describe(level),
+            model.modest(chance, schema[column].size),
+        )
 
     frame = {}
     for rank in range(CELLS_SHOWN):

@@ -2,9 +2,12 @@
 
 import logging
 import math
+from collections.abc import Mapping
+from itertools import product
 
 import numpy as np
 
+from thalweg.core.errors import InputError
 from thalweg.densities.base import Density
 from thalweg.queries.completions import log_ways, marginals, most_to_list, posterior_draws
 from thalweg.rows.packed import BitRows
@@ -14,6 +17,28 @@ log = logging.getLogger("thalweg")
 _CYCLES_FOR_REJECTION, _TRIES_ALWAYS_WORTH_IT = 3e10, 300
 _WORDS_AT_ONCE = 1 << 20
 _DRAWS_FROM_ONE_POOL = 512
+_MOST_COMBINATIONS = 10_000
+
+
+def sample_within(
+    density: Density, choices: Mapping[int, np.ndarray], count: int, rng: np.random.Generator, threads: int
+) -> BitRows:
+    """`choices` gives, for some variables, the share of each level that is wanted."""
+    wanted = {variable: np.flatnonzero(shares) for variable, shares in choices.items()}
+    if math.prod(map(len, wanted.values())) > _MOST_COMBINATIONS:
+        raise InputError(f"the given ranges and sets have more than {_MOST_COMBINATIONS:,} combinations; give fewer")
+    combinations = np.array(list(product(*wanted.values())))
+    levels = np.full((len(combinations), len(density.variables)), -1)
+    levels[:, list(wanted)] = combinations
+    given = density.variables.rows(levels)
+    if len(given) == 1:
+        return sample_given(density, given, count, rng, threads)
+    log_chances = marginals(density, given, threads).log_probs
+    log_chances += sum(np.log(shares[levels[:, variable]]) for variable, shares in choices.items())
+    chances = np.exp(log_chances - log_chances.max())
+    counts = rng.multinomial(count, chances / chances.sum())
+    parts = [sample_given(density, given[[row]], counts[row], rng, threads).bits for row in np.flatnonzero(counts)]
+    return density.rows(rng.permutation(np.concatenate([given.bits[:0], *parts])))
 
 
 def sample_given(density: Density, given: BitRows, count: int, rng: np.random.Generator, threads: int) -> BitRows:

@@ -52,7 +52,8 @@ class BlankWhen(Rule):
         key, target = self.columns
         texts = ["blank" if level == ABSENT else measures.column(key).describe(level) for level in self.levels]
         shown = " or ".join(texts[:_LEVELS_SHOWN]) + (" and others" if len(texts) > _LEVELS_SHOWN else "")
-        return f"{measures.label(target)} is {'' if self.is_blank else 'never '}blank when {measures.label(key)} is {shown}"
+        state = "blank" if self.is_blank else "never blank"
+        return f"{measures.label(target)} is {state} when {measures.label(key)} is {shown}"
 
 
 def find_blanks(values: Values, measures: Measures) -> Iterator[BlankWhen]:

@@ -33,7 +33,7 @@ class Lookup(Rule):
         return np.array(self.entries, float).reshape(-1, len(self.columns))
 
     def _matches(self, values: Values, without: int) -> tuple[np.ndarray, np.ndarray]:
-        """The distinct ways in which rows have its other columns, each with the entries that fit; and each row's way."""
+        """The distinct ways in which rows have its other columns, with the entries that fit; and each row's way."""
         others = [place for place in range(len(self.columns)) if place != without]
         cells = values.plain([self.columns[place] for place in others])
         keys = _as_keys(cells)
@@ -122,7 +122,10 @@ def _verified(cells: np.ndarray, columns: tuple[int, ...], measures: Measures) -
     chance_of_differing = 1 - ((np.unique(targets, return_counts=True)[1] / len(targets)) ** 2).sum()
     by_chance = (counts[is_fixed] - 1).sum() * chance_of_differing / 2
     may_vary = _MOST_SHARE_VARYING * len(targets) if is_number else 0  # an airport may have been measured anew
-    is_rule = counts[is_fixed & (counts > 1)].sum() >= _LEAST_SHARE_FIXED * len(targets) and counts[least < greatest].sum() <= may_vary
+    is_rule = (
+        counts[is_fixed & (counts > 1)].sum() >= _LEAST_SHARE_FIXED * len(targets)
+        and counts[least < greatest].sum() <= may_vary
+    )
     if not is_rule or by_chance < FEWEST_EXPECTED_BREACHES or len(sizes) > _MOST_ENTRIES:
         return None
     fixed = [value if own else None for value, own in zip(least.tolist(), is_fixed, strict=True)]

@@ -30,8 +30,14 @@ class Rulebook:
         distinct = np.unique(hashes, return_index=True)[1]  # in the order of their hashes, which is a random one
         some = values.taken(distinct[: max(1000, _CELLS_TO_SEARCH // measures.coder.columns)])
         with single_threaded_blas():
-            found = [rule for find in (find_sums, find_lookups, find_orders, find_blanks) for rule in find(some, measures)]
-        return cls(measures, tuple(rule for rule in found if not rule.is_broken(values, measures).any()))
+            found = [
+                rule for find in (find_sums, find_lookups, find_orders, find_blanks) for rule in find(some, measures)
+            ]
+        return cls(measures, tuple(found)).obeyed_by(values)
+
+    def obeyed_by(self, values: Values) -> "Rulebook":
+        kept = (rule for rule in self.rules if not rule.is_broken(values, self.measures).any())
+        return Rulebook(self.measures, tuple(kept))
 
     @cached_property
     def _by_column(self) -> dict[int, list[Rule]]:
@@ -40,6 +46,9 @@ class Rulebook:
             for column in rule.columns:
                 by_column.setdefault(column, []).append(rule)
         return by_column
+
+    def without_blanks(self) -> "Rulebook":
+        return Rulebook(self.measures, tuple(rule for rule in self.rules if not isinstance(rule, BlankWhen)))
 
     def bind(self, column: int) -> bool:
         return column in self._by_column
@@ -60,7 +69,7 @@ class Rulebook:
         order = list(order)
         for rule in self.rules:
             *others, last = rule.columns
-            if isinstance(rule, Sum | Lookup) and order.index(last) < max(map(order.index, others)):
+            if not isinstance(rule, AtMost) and order.index(last) < max(map(order.index, others)):
                 order.remove(last)
                 order.insert(1 + max(map(order.index, others)), last)
         return order

@@ -37,7 +37,9 @@ class Sum(Rule):
         factors, own = np.array([*self.factors, -1]), self.columns.index(column)
         terms = np.delete(self._terms(values, measures), own, axis=1)
         extents = np.delete(np.sort([measures.extent(c) for c in self.columns] * factors[:, None]), own, axis=0)
-        ends = [-(np.where(np.isnan(terms), end, terms).sum(axis=1) + self.constant) / factors[own] for end in extents.T]
+        ends = [
+            -(np.where(np.isnan(terms), end, terms).sum(axis=1) + self.constant) / factors[own] for end in extents.T
+        ]
         own_columns = [measures.column(c) for c in self.columns]
         decimals = max((c.decimals for c in own_columns if isinstance(c, Amount)), default=0)
         own_decimals = getattr(measures.column(column), "decimals", 0)
@@ -47,7 +49,9 @@ class Sum(Rule):
 
     def describe(self, measures: Measures) -> str:
         terms = sorted(zip(self.factors, self.columns, strict=False), key=lambda term: term[0] < 0)
-        texts = [f"{'-' if f < 0 else '+'} {'' if abs(f) == 1 else f'{abs(f):g} x '}{measures.label(c)}" for f, c in terms]
+        texts = [
+            f"{'-' if f < 0 else '+'} {'' if abs(f) == 1 else f'{abs(f):g} x '}{measures.label(c)}" for f, c in terms
+        ]
         if self.constant:
             texts.append(f"{'-' if self.constant < 0 else '+'} {abs(self.constant):g}")
         return f"{measures.label(self.columns[-1])} = {' '.join(texts).removeprefix('+ ')}"
@@ -106,7 +110,9 @@ def _verified(columns: list[int], amounts: np.ndarray, measures: Measures) -> Su
     centred = rows - rows.mean(axis=0)
     fitted = np.linalg.lstsq(centred[:, :-1], centred[:, -1])[0]
     steps = np.array([getattr(measures.column(column), "step", 1.0) for column in columns])
-    matters = np.abs(fitted) * centred[:, :-1].std(axis=0) > 0.1 * min(steps[-1], _ROUNDING_SHARE * centred[:, -1].std())
+    matters = np.abs(fitted) * centred[:, :-1].std(axis=0) > 0.1 * min(
+        steps[-1], _ROUNDING_SHARE * centred[:, -1].std()
+    )
     if not matters.all():
         kept = np.flatnonzero(np.append(matters, True))
         return _verified([columns[k] for k in kept], amounts[:, kept], measures) if matters.any() else None
@@ -119,5 +125,10 @@ def _verified(columns: list[int], amounts: np.ndarray, measures: Measures) -> Su
         breaches = np.count_nonzero(np.abs(rows[:, -1] - np.roll(rows[:, :-1] @ factors, 1) - constant) > tolerance)
         if np.abs(gaps - constant).max() <= tolerance and breaches >= FEWEST_EXPECTED_BREACHES:
             is_whole = not (factors % 1).any() and np.abs(gaps - constant).max() == 0 and len(set(steps)) == 1
-            return Sum(tuple(columns), tuple(factors.tolist()), constant, float(steps[0] / 2 if is_whole else max(tolerance, rounding)))
+            return Sum(
+                tuple(columns),
+                tuple(factors.tolist()),
+                constant,
+                float(steps[0] / 2 if is_whole else max(tolerance, rounding)),
+            )
     return None

@@ -49,8 +49,8 @@ class Amount(Modelled):
         return self.bins + len(self.spikes) + len(self.words)
 
     @abstractmethod
-    def _within(self, bins: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
-        """A number from each of these bins: drawn, or else its median."""
+    def within(self, bins: np.ndarray, positions: np.ndarray | None) -> np.ndarray:
+        """A number from each of these bins, so far into it by its share of the rows; or else its median."""
 
     @abstractmethod
     def extent(self, level: int) -> tuple[float, float]:
@@ -104,7 +104,8 @@ class Amount(Modelled):
     def readings_of(self, levels: np.ndarray, rng: np.random.Generator | None) -> Readings:
         numbers = np.full(len(levels), np.nan)
         in_bins, past_bins = (levels >= 0) & (levels < self.bins), levels - self.bins
-        numbers[in_bins] = self._within(levels[in_bins], rng)
+        positions = None if rng is None else rng.random(np.count_nonzero(in_bins))
+        numbers[in_bins] = self.within(levels[in_bins], positions)
         is_spike = (past_bins >= 0) & (past_bins < len(self.spikes))
         numbers[is_spike] = np.array(self.spikes)[past_bins[is_spike]]
         return Readings(numbers, np.maximum(past_bins - len(self.spikes), ABSENT))
@@ -143,9 +144,12 @@ class Amount(Modelled):
         low, high = map(self.text_of, self.extent(level))
         return low if low == high else f"{low} to {high}"
 
+    def usual_range(self) -> tuple[float, float]:
+        return self.extent(0)[0], self.extent(self.bins - 1)[1]
+
     def summary(self) -> str:
-        low, high = self.extent(0)[0], self.extent(self.bins - 1)[1]
-        others = [self.describe(level) for level in range(self.bins, self.size)]
+        low, high = self.usual_range()
+        others = [self.text_of(spike) for spike in self.spikes if not low <= spike <= high] + list(self.words)
         return ", ".join([f"about {self.text_of(low)} to {self.text_of(high)}", *others])
 
     def is_sound(self) -> bool:
@@ -191,21 +195,23 @@ class Numeric(Amount):
         on_steps = on_steps.round(self.decimals) if self.decimals <= 20 else on_steps
         return on_steps if self.floor is None else np.maximum(on_steps, self.floor)
 
-    def _at(self, bins: np.ndarray, positions: np.ndarray | float) -> np.ndarray:
-        """`positions` say how far into each bin, by its share of the rows."""
+    def within(self, bins: np.ndarray, positions: np.ndarray | None) -> np.ndarray:
         shares, numbers = self._quantiles
         edges = np.array(self.edges)
         below = np.interp(edges, numbers, shares)
-        found = np.interp(below[bins] + positions * np.diff(below)[bins], shares, numbers)
+        found = np.interp(
+            below[bins] + (0.5 if positions is None else positions) * np.diff(below)[bins], shares, numbers
+        )
         margin = 0.01 * self.step
         return self.rounded(found.clip(edges[bins] + margin, edges[bins + 1] - margin))
 
-    def _within(self, bins: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
-        return self._at(bins, 0.5 if rng is None else rng.random(len(bins)))
+    def usual_range(self) -> tuple[float, float]:
+        low, high = self.rounded(np.array([self.knots[0], self.knots[-1]]))
+        return low, high
 
     def extent(self, level: int) -> tuple[float, float]:
-        low, high = self._at(np.array([level, level]), np.array([0.0, 1.0]))
-        least, greatest = self.rounded(np.array([self.knots[0], self.knots[-1]]))
+        low, high = self.within(np.array([level, level]), np.array([0.0, 1.0]))
+        least, greatest = self.usual_range()
         return min(high, max(low, least)), max(low, min(high, greatest))
 
     def is_sound(self) -> bool:

@@ -6,12 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from thalweg.core.errors import InputError
 from thalweg.schema.amounts import Amount, Date
 from thalweg.schema.columns import Unmodelled
 from thalweg.schema.context import Context, Style
 from thalweg.schema.schema import Schema
-from thalweg.tables.arrays import table_of_objects
 from thalweg.tables.cells import Cells
 from thalweg.tables.conversion import as_pandas, as_polars, conformed, with_plain_types
 from thalweg.tables.declared import UNTYPED, Declared
@@ -22,15 +20,6 @@ if TYPE_CHECKING:
     import polars as pl
 
 _EXAMPLES = 1000  # cells from which to learn how a column of text is written
-
-
-def given_cells(schema: Schema, name: Any, values: list[Any]) -> tuple[int, Cells, Context]:
-    """The column that a user names, and values for it as cells."""
-    number = schema.position(name)
-    if isinstance(schema.columns[number], Unmodelled):
-        raise InputError(f"the column {name!r} is not modelled: it is {schema.columns[number].kind}")
-    table = table_of_objects([values], [schema.labels[number]], "given")
-    return number, table.cells([0])[0], Context(table, 0, schema.marks_in(table))
 
 
 def styles(schema: Schema, table: Table, places: Mapping[int, int]) -> dict[int, Style]:

@@ -174,8 +174,9 @@ class Inspector:
 
 
 class Encoder:
-    def __init__(self, schema: Schema, table: Table) -> None:
-        self._schema, self._table, self._places = schema, table, schema.places(table)
+    def __init__(self, schema: Schema, table: Table, optional: Sequence[int] = ()) -> None:
+        """The table may lack the `optional` columns."""
+        self._schema, self._table, self._places = schema, table, schema.places(table, optional)
         self._is_as_it_lies = schema.is_plain and self._places == list(range(table.width))
         self.inspector = Inspector(table)
 
@@ -205,7 +206,9 @@ class Encoder:
         table, inspector = self._table, self.inspector
         for block in table.blocks(range(table.width)) if self._is_as_it_lies else self._reader.blocks():
             part, done = self._block(block), inspector.rows
-            places = [-1 - column if column < 0 else self._places[column] or 0 for column in part.unseen[:1, 1].tolist()]
+            places = [
+                -1 - column if column < 0 else self._places[column] or 0 for column in part.unseen[:1, 1].tolist()
+            ]
             inspector.add(block, part.unseen[:, 0], places)
             if inspector.example and self._schema.is_plain and table.form == "array":
                 raise InputError(f"{table.source}, {inspector.example} is not 0 or 1")

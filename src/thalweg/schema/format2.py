@@ -20,12 +20,12 @@ class Binned(Amount):
     middles: tuple[float, ...]
     highs: tuple[float, ...]
 
-    def _within(self, bins: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
-        if rng is None:
+    def within(self, bins: np.ndarray, positions: np.ndarray | None) -> np.ndarray:
+        if positions is None:
             return np.array(self.middles, float)[bins]
         half = 0.4999 * 10.0**-self.decimals
         lows, highs = np.array(self.lows)[bins], np.array(self.highs)[bins]
-        return np.round(rng.uniform(lows - half, highs + half), self.decimals).clip(lows, highs)
+        return np.round(lows - half + positions * (highs - lows + 2 * half), self.decimals).clip(lows, highs)
 
     def extent(self, level: int) -> tuple[float, float]:
         return self.lows[level], self.highs[level]

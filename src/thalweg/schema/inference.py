@@ -92,7 +92,9 @@ def _doubtful_numbers(numbers: NumberSample, wishes: Mapping[int, str]) -> set[i
     return set(places[is_faulty].tolist()) | (set(places[may_be_keys].tolist()) - wishes.keys())
 
 
-def _columns(survey: Survey, wishes: Mapping[int, str], marks: Marks, table: Table, counting_ids: bool) -> tuple[list[Column], int]:
+def _columns(
+    survey: Survey, wishes: Mapping[int, str], marks: Marks, table: Table, counting_ids: bool
+) -> tuple[list[Column], int]:
     """And the most rows that one person has."""
     survey.tally_instead(_doubtful_numbers(survey.numbers, wishes))
     survey.gather_counts()

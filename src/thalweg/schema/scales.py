@@ -54,7 +54,9 @@ class Scale:
             scores = _normal_scores(np.concatenate([[0.25], below[:-1], [below[-1] - 0.25]]) / below[-1])
             centre, spread = _moments(numbers + 0.5)
             return cls(1.0, 0.0, ends[:2], centre, spread, ends, scores, 0, column.size - 1, True)
-        counts = np.sort(np.rint(numbers / column.step)) if len(numbers) else np.rint(np.array(column.knots) / column.step)
+        counts = (
+            np.sort(np.rint(numbers / column.step)) if len(numbers) else np.rint(np.array(column.knots) / column.step)
+        )
         periods = _PERIODS_OF_TIME.get(column.unit, ()) if isinstance(column, Date) else _PERIODS
         stretch = _stretch(counts, periods)
         period = len(stretch) - 1
@@ -63,7 +65,10 @@ class Scale:
         shared = _shared(counts, rows_of_one_person)
         starts, stops = _stretched(counts, stretch), _stretched(counts + 1, stretch)
         points, scores = _broken_line(starts, stops, np.isin(counts, shared), rows_of_one_person)
-        lowest, highest = column.edges[0] if column.floor is None else max(column.floor, column.edges[0]), column.edges[-1]
+        lowest, highest = (
+            column.edges[0] if column.floor is None else max(column.floor, column.edges[0]),
+            column.edges[-1],
+        )
         least = counts[0] if counts[0] in shared else min(counts[0], math.ceil(lowest / column.step - 1e-6) - origin)
         greatest = counts[-1] if counts[-1] in shared else max(counts[-1], math.floor(highest / column.step) - origin)
         centre, spread = _moments((starts + stops) / 2)
@@ -200,7 +205,9 @@ def _broken_line(
     scores = _normal_scores(rows_below / (rows + 2))
     low, high = (_tail(points[::way], scores[::way]) for way in (-1, 1))
     rises = _TAIL_STEP * np.arange(1, _TAIL_DOUBLINGS + 1)
-    return np.concatenate([low[::-1], points, high]), np.concatenate([scores[0] - rises[::-1], scores, scores[-1] + rises])
+    return np.concatenate([low[::-1], points, high]), np.concatenate(
+        [scores[0] - rises[::-1], scores, scores[-1] + rises]
+    )
 
 
 def _smoothed_quantiles(ordered: np.ndarray, rows_of_one_person: int) -> tuple[np.ndarray, np.ndarray]:
@@ -211,7 +218,9 @@ def _smoothed_quantiles(ordered: np.ndarray, rows_of_one_person: int) -> tuple[n
     window = min(size, max(3, 2 * rows_of_one_person + 1))
     reach = NormalDist().inv_cdf(max(0.6, 1 - window / 2 / size))
     count = int(np.clip(size // _ROWS_TO_A_KNOT, _FEWEST_KNOTS, _MOST_KNOTS))
-    firsts = np.unique((normal_shares(np.linspace(-reach, reach, count)) * size - window / 2).round().clip(0, size - window))
+    firsts = np.unique(
+        (normal_shares(np.linspace(-reach, reach, count)) * size - window / 2).round().clip(0, size - window)
+    )
     knots = ordered[firsts.astype(int)[:, None] + np.arange(window)].mean(axis=1)
     knots, last = np.unique(knots[::-1], return_index=True)
     return knots, (firsts + window / 2)[::-1][last]

@@ -39,6 +39,10 @@ class Values(NamedTuple):
         """A copy."""
         return Values(self.states[rows].copy(), self.numbers[rows].copy())
 
+    def with_blanks_unknown(self) -> "Values":
+        """A copy, for a question in which a blank is a value that is not known."""
+        return Values(np.where(self.states == ABSENT, np.int16(UNSEEN), self.states), self.numbers.copy())
+
     def put(self, rows: np.ndarray | slice, other: "Values") -> None:
         self.states[rows], self.numbers[rows] = other
 
@@ -88,7 +92,9 @@ class ValueReader:
         for block in self._levels.blocks():
             values = self._values(block)
             rows, positions = np.nonzero(values.states == UNSEEN)
-            self.inspector.add(block, rows, [self.places[self._schema.used[position]] or 0 for position in positions[:1]])
+            self.inspector.add(
+                block, rows, [self.places[self._schema.used[position]] or 0 for position in positions[:1]]
+            )
             yield values
         self.inspector.report()
 

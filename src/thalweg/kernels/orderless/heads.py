@@ -4,14 +4,7 @@ import math
 
 import numpy as np
 
-from thalweg.kernels.orderless.layout import (
-    COMPONENTS,
-    LEAST_LOG_SCALE,
-    MOST_LOG_SCALE,
-    PLAIN_COMPONENTS,
-    Coded,
-    Shape,
-)
+from thalweg.kernels.orderless.layout import COMPONENTS, LEAST_LOG_SCALE, MOST_LOG_SCALE, PLAIN_COMPONENTS, Coded, Shape
 from thalweg.kernels.runtime.jit import inline, kernel, routine
 
 _LEAST_MASS = 1e-290  # keeps the log of an absurd number's probability finite

@@ -35,7 +35,10 @@ def new_memory(shape: Shape, dtype: np.dtype) -> Memory:
     size = padded_size(BLOCK * shape.hidden, dtype) + spare
     return Memory(
         gemm_address(dtype),
-        *(aligned_zeros((rows, size), dtype) for rows in (1 + shape.depth, shape.depth, shape.depth, 2)),
+        aligned_zeros((1 + shape.depth, size), dtype),
+        aligned_zeros((shape.depth, size), dtype),
+        aligned_zeros((shape.depth, size), dtype),
+        aligned_zeros((2, size), dtype),
         aligned_zeros(BLOCK * int(shape.output_starts[-1]) + spare, dtype),
         np.zeros((BLOCK, len(shape.states)), bool),
         np.zeros(BLOCK, np.uint64),
@@ -95,7 +98,9 @@ def _count_inputs(shape: Shape, cells: Coded, row: int, column: int) -> int:
 
 
 @routine
-def _show(shape: Shape, cells: Coded, row: int, column: int, w: np.ndarray, sign: float, out: np.ndarray, at: int) -> None:
+def _show(
+    shape: Shape, cells: Coded, row: int, column: int, w: np.ndarray, sign: float, out: np.ndarray, at: int
+) -> None:
     for number in range(_count_inputs(shape, cells, row, column)):
         index, value = _input(shape, cells, row, column, number)
         _add_row(w, index * shape.hidden, sign * value, out, at, shape.hidden)

@@ -40,16 +40,25 @@ def _libraries() -> Any:
     return ThreadpoolController()
 
 
+def _let_any_thread_set_limits() -> None:
+    """From version 3.8 threadpoolctl ignores every thread but the first to set a limit, until that one lets go."""
+    for library in _libraries().lib_controllers:
+        if hasattr(library, "clear_controlling_thread"):
+            library.clear_controlling_thread()
+
+
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
     """While a team calls BLAS, BLAS must not start threads of its own. The last caller out restores the limit."""
     with _blas_lock:
         _blas_limits.append(_libraries().limit(limits=1, user_api="blas"))
+        _let_any_thread_set_limits()
     try:
         yield
     finally:
         with _blas_lock:
             _blas_limits.pop().restore_original_limits()
+            _let_any_thread_set_limits()
 
 
 def team_size(threads: int, cost: float, least: float = COST_WORTH_A_THREAD) -> int:

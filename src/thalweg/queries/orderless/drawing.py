@@ -24,7 +24,12 @@ class Condition(NamedTuple):
 
 
 def _draw(
-    forecast: Forecast, limits: Limits, column: int, rules: Rulebook, blank: np.ndarray | float, rng: np.random.Generator
+    forecast: Forecast,
+    limits: Limits,
+    column: int,
+    rules: Rulebook,
+    blank: np.ndarray | float,
+    rng: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray]:
     """`blank` is the chance of a blank."""
     states = draw_from((forecast.states + 1e-300) * limits.allowed, rng)
@@ -72,27 +77,36 @@ def _completed_once(
         if len(rows := np.flatnonzero(wanted[:, column])):
             forecast, limits = walk.forecast_of_one(column, rows, rng), rules.limits(column, values).taken(rows)
             blank = forecast.blank if with_blanks and rules.measures.column(column).missing else 0.0
-            values.states[rows, column], values.numbers[rows, column] = _draw(forecast, limits, column, rules, blank, rng)
+            values.states[rows, column], values.numbers[rows, column] = _draw(
+                forecast, limits, column, rules, blank, rng
+            )
             walk.replace(values, column)
     return values
 
 
 def meeting(
-    model: Orderless, rules: Rulebook, known: Values, conditions: Mapping[int, Condition], rng: np.random.Generator
+    model: Orderless, rules: Rulebook, count: int, conditions: Mapping[int, Condition], rng: np.random.Generator
 ) -> Values:
-    """Copies of one row, with cells that meet the conditions.
+    """Rows in which only the cells that have conditions are known.
 
     Each cell is drawn within its condition, given those before. Rows are then drawn again in proportion to how likely
     the later conditions were, which makes up for the earlier cells' not having known of them.
     """
-    count = known.rows
-    if len(conditions) > 1:
-        known = known.taken(np.zeros(max(_FEWEST_CANDIDATES, _CANDIDATES_FOR_A_ROW * count), int))
+    is_open = any(
+        len(own.states) > 1 or len(own.ranges) > 1 or np.diff(own.ranges).any() for own in conditions.values()
+    )
+    needs_weights = is_open and len(conditions) > 1
+    known = Values.unknown(
+        max(_FEWEST_CANDIDATES, _CANDIDATES_FOR_A_ROW * count) if needs_weights else count, model.coder.columns
+    )
+    if not conditions:
+        return known
     walk, weights = Walk(model, known, blanks=True), np.ones(known.rows)
-    walk.show(model.order)
     for column in (column for column in model.order.tolist() if column in conditions):
         forecast, condition = walk.forecast(column), conditions[column]
-        options = [_limits(rules, column, known, condition.states, own) for own in condition.ranges or [(np.nan, np.nan)]]
+        options = [
+            _limits(rules, column, known, condition.states, own) for own in condition.ranges or [(np.nan, np.nan)]
+        ]
         chances = np.column_stack([_chance(forecast, option, column, rules) for option in options])
         chosen, rows = draw_from(chances + 1e-300, rng), np.arange(known.rows)
         ends = [np.array([getattr(option, end) for option in options])[chosen, rows] for end in ("low", "high")]
@@ -101,7 +115,7 @@ def meeting(
         weights *= chances.sum(axis=1) + 1e-100
         weights /= weights.max()
         walk.replace(known, column)
-    if known.rows == count:
+    if not needs_weights:
         return known
     weights *= np.where(rules.broken(known).any(axis=0), 1e-100, 1)
     return known.taken(rng.choice(known.rows, count, p=weights / weights.sum()))

@@ -30,7 +30,9 @@ class Outlook(NamedTuple):
         if isinstance(own, Ordinal) and own.size > 1:
             levels = [np.full(len(self.rows), float(level)) for level in range(own.size)]
             masses = np.column_stack([self.forecast.mass(level, level) for level in levels])
-            is_allowed = (self.limits.low[:, None] <= np.arange(own.size)) & (np.arange(own.size) <= self.limits.high[:, None])
+            is_allowed = (self.limits.low[:, None] <= np.arange(own.size)) & (
+                np.arange(own.size) <= self.limits.high[:, None]
+            )
             chances = (masses + 1e-300) * is_allowed
         else:
             chances = (self.forecast.states + 1e-300) * self.limits.allowed
@@ -47,9 +49,8 @@ class Outlook(NamedTuple):
 
 def outlooks(model: Orderless, rules: Rulebook, values: Values, wanted: np.ndarray) -> dict[int, Outlook]:
     """From one pass of the networks, after the cells that a rule fixes have been put in."""
-    values = values.taken(slice(None))
-    values.states[wanted | (values.states == ABSENT)] = UNSEEN
-    values.numbers[wanted] = np.nan
+    values = values.with_blanks_unknown()
+    values.states[wanted], values.numbers[wanted] = UNSEEN, np.nan
     rows = {column: np.flatnonzero(wanted[:, column]) for column in model.order.tolist() if wanted[:, column].any()}
     limits = {}
     for column, own in rows.items():
@@ -63,15 +64,14 @@ def outlooks(model: Orderless, rules: Rulebook, values: Values, wanted: np.ndarr
 
 
 def _limits(rules: Rulebook, column: int, values: Values, rows: np.ndarray) -> Limits:
-    return rules.limits(column, values.taken(rows)) if rules.bind(column) else rules.measures.no_limits(column, len(rows))
+    return (
+        rules.limits(column, values.taken(rows)) if rules.bind(column) else rules.measures.no_limits(column, len(rows))
+    )
 
 
-def imputed(
-    model: Orderless, rules: Rulebook, values: Values, found: dict[int, Outlook], leaves_blanks: bool
-) -> Values:
-    """With `leaves_blanks`, a cell that such rows never have stays blank."""
-    filled = values.taken(slice(None))
-    filled.states[filled.states == ABSENT] = UNSEEN
+def imputed(model: Orderless, rules: Rulebook, values: Values, found: dict[int, Outlook]) -> Values:
+    """A cell that is blank by design stays so."""
+    filled = values.with_blanks_unknown()
     chances = {c: outlook.chances(c, rules) for c, outlook in found.items() if c not in model.coder.scales}
     _reconcile(model, filled, found, chances)
     left_blank = []
@@ -84,7 +84,7 @@ def imputed(
             numbers = rules.measures.numbers_within(outlook.mean(column, rules), limits, column)
             filled.states[outlook.rows, column] = states
             filled.numbers[outlook.rows, column] = np.where(states == 0, numbers, np.nan)
-        if leaves_blanks and (limits.blank > 0).any():
+        if (limits.blank > 0).any():
             left_blank.append((rows := outlook.rows[limits.blank > 0], column))
             filled.states[rows, column], filled.numbers[rows, column] = UNSEEN, np.nan
     for rows, column in left_blank:
@@ -95,7 +95,7 @@ def imputed(
 def _reconcile(model: Orderless, values: Values, found: dict[int, Outlook], chances: dict[int, np.ndarray]) -> None:
     """Two linked categories may each be likeliest alone, and yet never go together.
 
-    So in a row with several in doubt, the surest is settled, and the others' values that then prove unlikely are struck out.
+    So of a row's cells in doubt the surest is settled, and the others lose the values that then prove unlikely.
     """
     doubt = np.full(values.states.shape, -1.0)  # of the cells still in doubt, how sure their best value is
     for column, own in chances.items():
@@ -107,7 +107,9 @@ def _reconcile(model: Orderless, values: Values, found: dict[int, Outlook], chan
         surest = doubt[rows].argmax(axis=1)
         for column in np.unique(surest).tolist():
             own_rows = rows[surest == column]
-            values.states[own_rows, column] = chances[column][np.searchsorted(found[column].rows, own_rows)].argmax(axis=1)
+            values.states[own_rows, column] = chances[column][np.searchsorted(found[column].rows, own_rows)].argmax(
+                axis=1
+            )
         doubt[rows, surest] = -1
         walk = Walk(model, values.taken(rows))
         walk.show(model.order)

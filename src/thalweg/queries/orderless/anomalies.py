@@ -1,0 +1,99 @@
+"""How surprising each row is to a network that never saw it, and which of its cells make it so."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from thalweg.densities.forecasts import Forecast
+from thalweg.densities.orderless import Orderless, Walk
+from thalweg.rules.rulebook import Rulebook
+from thalweg.schema.scales import Scale
+from thalweg.schema.values import Values
+
+_WIDTH_OF_A_SLIP = 3.0  # in standard deviations: the scale of the Cauchy distribution that wild numbers are taken from
+
+
+class Findings(NamedTuple):
+    """For each cell, given all its row's other cells."""
+
+    odds: np.ndarray  # the log of how much likelier its value is as a mistake than as it should be; -inf without one
+    probabilities: np.ndarray  # of a category's own value, or of a number as far out as its own
+    expected: Values
+
+    @classmethod
+    def joined(cls, parts: list["Findings"]) -> "Findings":
+        odds, probabilities, expected = zip(*parts, strict=True)
+        return cls(np.concatenate(odds), np.concatenate(probabilities), Values.joined(expected))
+
+
+def cell_surprises(model: Orderless, values: Values) -> np.ndarray:
+    """Minus the log-probability of each cell in the model's order; NaN where it has no value."""
+    surprises, networks = np.empty(values.states.shape), model.fold_networks(values)
+    for network in np.unique(networks).tolist():
+        surprises[networks == network] = -model.cell_log_probs(values.taken(networks == network), [network])
+    return np.where(values.states < 0, np.nan, surprises)
+
+
+def examined(model: Orderless, rules: Rulebook, values: Values, shares: list[np.ndarray]) -> Findings:
+    """`shares` are those of each column's states among the training rows."""
+    size, networks = values.states.shape, model.fold_networks(values)
+    found = Findings(np.empty(size), np.empty(size), Values.unknown(*size))
+    for network in np.unique(networks).tolist():
+        rows = np.flatnonzero(networks == network)
+        own = values.taken(rows)
+        walk = Walk(model, own, [network])
+        walk.show(model.order)
+        for column in range(model.coder.columns):
+            walk.show([column], -1.0)
+            walk.settle()
+            log_probs, forecast = walk.log_probs(column), walk.forecast(column)
+            walk.show([column])
+            mistakes = _log_chances_as_mistakes(own, column, shares[column], model.coder.scales.get(column))
+            found.odds[rows, column] = np.where(own.states[:, column] >= 0, mistakes - log_probs, -np.inf)
+            found.probabilities[rows, column] = _stated(forecast, own, column, log_probs, model)
+            found.expected.states[rows, column], found.expected.numbers[rows, column] = _expected(
+                forecast, own, column, rules
+            )
+    return found
+
+
+def _log_chances_as_mistakes(values: Values, column: int, shares: np.ndarray, scale: Scale | None) -> np.ndarray:
+    """Half of all mistakes are taken to be another row's value, and half to be anything at all."""
+    states = values.states[:, column].clip(0)
+    as_another_rows, as_anything = shares[states], np.full(values.rows, 1 / len(shares))
+    if scale is not None:
+        low, high, normal_low, normal_high = scale.coded(values.numbers[:, column])[1].T
+        is_number = states == 0
+        as_another_rows = as_another_rows * np.where(is_number, _normal_mass(normal_low, normal_high), 1)
+        middle, width = (low + high) / 2 / _WIDTH_OF_A_SLIP, (high - low) / _WIDTH_OF_A_SLIP
+        wild = 1 / (1 + scale.greatest) if scale.is_closed else np.minimum(1, width / (math.pi * (1 + middle**2)))
+        as_anything = as_anything * np.where(is_number, wild, 1)
+    return np.log((as_another_rows + as_anything) / 2 + 1e-300)
+
+
+def _normal_mass(low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """By Simpson's rule, which is close enough and loses no digits on a narrow interval."""
+    low, high = low.clip(-4, None), high.clip(None, 4)
+    densities = [np.exp(-(point**2) / 2) for point in (low, (low + high) / 2, high)]
+    return (
+        (high - low).clip(0) * (densities[0] + 4 * densities[1] + densities[2]) / (6 * math.sqrt(2 * math.pi))
+    ).clip(0, 1)
+
+
+def _stated(forecast: Forecast, values: Values, column: int, log_probs: np.ndarray, model: Orderless) -> np.ndarray:
+    scale = model.coder.scales.get(column)
+    if scale is None or scale.is_closed:
+        return np.exp(log_probs)
+    counts, far = scale.counts_of(np.nan_to_num(values.numbers[:, column])), np.full(values.rows, 1e16)
+    tails = 2 * np.minimum(forecast.mass(-far, counts), forecast.mass(counts, far))
+    return np.where(values.states[:, column] == 0, tails.clip(0, 1), np.exp(log_probs))
+
+
+def _expected(forecast: Forecast, values: Values, column: int, rules: Rulebook) -> tuple[np.ndarray, np.ndarray]:
+    limits = rules.limits(column, values)
+    states = (forecast.states * limits.allowed).argmax(axis=1)
+    if column not in rules.measures.coder.scales:
+        return states, np.full(values.rows, np.nan)
+    mean = forecast.mean(*rules.measures.counts_within(limits, column))
+    return states, rules.measures.numbers_within(mean, limits, column)
