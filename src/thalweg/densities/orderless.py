@@ -72,7 +72,7 @@ class Orderless:
     @classmethod
     def from_tensors(cls, tensors: dict[str, np.ndarray], states: np.ndarray, on_lines: Sequence[int]) -> Self:
         """Raises ValueError or KeyError unless they fit together and fit these columns: kernels trust their shapes."""
-        parts = ("facts", "stretch", "line")
+        parts = ("facts", "stretch", "line", "shared")
         scales = {c: Scale.from_tensors(*(tensors[f"scale{c}.{name}"] for name in parts)) for c in on_lines}
         hidden, depth, folds = map(int, tensors["sizes"])
         weights, order = tensors["weights"].astype(np.float32), tensors["order"].astype(np.int64)

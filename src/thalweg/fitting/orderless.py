@@ -32,6 +32,13 @@ from thalweg.tables.table import Table
 K = lambda n, d: type(d)(os.environ.get(n, d))
 
 
+class A2(Adam):
+    def start(self, problem, x):
+        s = super().start(problem, x)
+        s.metric = problem.objective.steps()
+        return s
+
+
 class Effort(NamedTuple):
     networks: int
     folds: int
@@ -41,7 +48,7 @@ class Effort(NamedTuple):
 
 EFFORTS = {
     "quick": Effort(networks=1, folds=8, hidden=128, rows_visited=2e5),
-    "default": Effort(networks=K("NETS", 4), folds=K("FOLDS", 4), hidden=K("H", 128), rows_visited=K("VISITS", 4e5)),
+    "default": Effort(networks=K("NETS", 4), folds=K("FOLDS", 4), hidden=K("H", 128), rows_visited=K("VISITS", 2.5e5)),
     "thorough": Effort(networks=8, folds=8, hidden=192, rows_visited=1.5e6),
 }
 _USUAL_ROWS = 5000
@@ -136,7 +143,7 @@ def _objective(
 ) -> OrderlessNADE:
     options: dict[str, Any] = {"l1": settings.l1, "l2": settings.l2, "dtype": settings.dtype, "n_jobs": threads}
     objective = OrderlessNADE(examples, shape.hidden, shape.depth, masks=1, dropout=K("DROP", 0.1), **options)
-    objective.favour(order, K("ORD", 0.3))
+    objective.favour(order, K("ORD", 0.4))
     return objective
 
 
@@ -212,13 +219,13 @@ class _Trainer:
         from thalweg.methods.schedules import Cosine
 
         memory = K("AVG", 150.0) * K("BATCH", 128) / objective.n_rows
-        method = settings.method or Adam(
-            step=K("LR", 0.004),
+        method = settings.method or A2(
+            step=K("LR", 0.008),
             batch_size=K("BATCH", 128),
             beta2=0.99,
             weight_decay=K("WD", 0.1),
             average=memory,
-            schedule=Cosine(passes, K("FLOOR", 1.0)),
+            schedule=Cosine(passes, K("FLOOR", 0.05)),
         )
         method = method.for_objective(objective)
         seed = int(np.random.SeedSequence([self.seed, network]).generate_state(1)[0])

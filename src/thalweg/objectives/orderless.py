@@ -25,7 +25,7 @@ from thalweg.schema.values import ValueReader
 from thalweg.tables.opening import as_table
 
 K = lambda n, d: float(os.environ.get(n, d))
-_FIRST_MEANS, _FIRST_LOG_SCALE = (-0.6, 0.0, 0.6), -0.7  # together, about a standard normal distribution
+_FIRST_MEANS, _FIRST_LOG_SCALE = (0.0, -0.6, 0.6), -0.7  # together, about a standard normal distribution
 
 
 class Examples(NamedTuple):
@@ -135,6 +135,8 @@ class OrderlessNADE(KernelObjective):
         parts["layers"][:] = (
             rng.standard_normal(parts["layers"].shape, np.float32) * K("LI", 0.7) / np.sqrt(shape.hidden)
         )
+        for c in np.flatnonzero(shape.slots >= 0):
+            parts["embedding"][shape.input_starts[c + 1] - 12 : shape.input_starts[c + 1]] *= K("MH", 1)
         for column, biases in enumerate(np.split(parts["last_biases"], shape.output_starts[1:-1])):
             states, size = self.cells.states[:, column], shape.states[column]
             blanks, counts = np.count_nonzero(states == BLANK), np.bincount(states[states >= 0], minlength=size)
@@ -144,8 +146,21 @@ class OrderlessNADE(KernelObjective):
                 biases[1 : 1 + size] = logits - logits.mean()
             if shape.slots[column] >= 0:
                 _, means, log_scales = biases[-NUMBER_OUTPUTS:].reshape(3, COMPONENTS)
-                means[:], log_scales[:] = np.tile(_FIRST_MEANS, COMPONENTS // PLAIN_COMPONENTS), _FIRST_LOG_SCALE
+                means[:], log_scales[0] = np.tile(_FIRST_MEANS, COMPONENTS // PLAIN_COMPONENTS), _FIRST_LOG_SCALE
         return w
+
+    def steps(self):
+        m = np.ones(self.n_parameters, self.dtype)
+        parts, shape = self.shape.split(m), self.shape
+        parts["layers"][:] = K("ML", 1)
+        parts["last_biases"][:] = K("MB", 1)
+        for c in np.flatnonzero(shape.slots >= 0):
+            e, o = shape.input_starts[c + 1], shape.output_starts[c + 1]
+            parts["embedding"][e - 12 : e] = K("MH", 1)
+            parts["last"][:, o - 18 : o - 12] = K("MS", 1)
+            parts["last"][:, o - 11 : o - 6] = K("MD", 1)
+            parts["last"][:, o - 5 : o] = K("MD", 1)
+        return m
 
     @property
     def accumulate(self) -> Any:
@@ -160,7 +175,7 @@ class OrderlessNADE(KernelObjective):
         masking = self.can_be_blank, self.ranks, self.ordered_share, self._seed
         memory = network.new_memory(self.shape, self.dtype)
         return network.Lesson(
-            self.shape, self.cells, self.weights, *masking, factors, memory, np.array([K("SKEW", 1), K("POW", 1)])
+            self.shape, self.cells, self.weights, *masking, factors, memory, np.array([K("SKEW", .8), K("POW", 0)])
         )
 
     def loss(self, w: np.ndarray, rows: Rows) -> float:

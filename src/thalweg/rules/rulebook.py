@@ -65,9 +65,9 @@ class Rulebook:
         return np.array([rule.is_broken(values, self.measures) for rule in self.rules], bool).reshape(-1, values.rows)
 
     def ordered(self, order: list[int]) -> list[int]:
-        """With each column that others fix moved to just after them."""
+        """With each column that others fix moved to just after them. The stricter rules have the last word."""
         order = list(order)
-        for rule in self.rules:
+        for rule in reversed(self.rules):
             *others, last = rule.columns
             if not isinstance(rule, AtMost) and order.index(last) < max(map(order.index, others)):
                 order.remove(last)

@@ -66,7 +66,8 @@ def find_sums(values: Values, measures: Measures) -> Iterator[Sum]:
     is_free = np.ones(len(columns), bool)  # a column that one rule fixes takes no part in another
     fullest = np.argsort(np.isnan(amounts).sum(axis=1), kind="stable")[:_ROWS_TO_SEARCH]
     spreads = np.array([np.std(column[~np.isnan(column)]) if (~np.isnan(column)).any() else 0 for column in amounts.T])
-    for target in np.argsort(-spreads, kind="stable").tolist():
+    varieties = np.array([len(np.unique(column)) for column in amounts.T])
+    for target in np.lexsort([-spreads, -varieties]).tolist():  # what was computed from others has the most values
         is_free[target] = False
         terms = _greedy_terms(amounts[fullest], target, is_free, _ROUNDING_SHARE * spreads[target])
         rule = terms and _verified([columns[t] for t in (*terms, target)], amounts[:, [*terms, target]], measures)

@@ -23,6 +23,7 @@ _FEWEST_PERIODS = 3  # that the middle 80% of the numbers span, or their last di
 _CLEAR_HEAPING = 5.0  # standard deviations of the chi-squared statistic
 _FEWEST_TO_SHARE = 5  # rows, for a number to be stored as it is
 _MOST_SHARED = 400
+_MOST_WRITTEN_DECIMALS = 3  # people round to fewer; with more, the step is ours and not theirs
 _ROWS_TO_A_KNOT, _FEWEST_KNOTS, _MOST_KNOTS = 40, 7, 65
 _TAIL_DOUBLINGS = 60  # past the last knot, each doubling of the distance adds `_TAIL_STEP` to the normal score
 _TAIL_STEP = 0.7
@@ -44,6 +45,7 @@ class Scale:
     least: float  # counts that draws stay between
     greatest: float
     is_closed: bool  # an ordinal's: its first and last values take all that lies beyond them
+    shared: np.ndarray  # numbers that many rows have, and that have more digits than the step
 
     @classmethod
     def of(cls, column: Modelled, numbers: np.ndarray, rows_of_one_person: int) -> "Scale":
@@ -53,7 +55,7 @@ class Scale:
             below = np.cumsum(np.bincount(numbers.astype(int), minlength=column.size) + 0.5)
             scores = _normal_scores(np.concatenate([[0.25], below[:-1], [below[-1] - 0.25]]) / below[-1])
             centre, spread = _moments(numbers + 0.5)
-            return cls(1.0, 0.0, ends[:2], centre, spread, ends, scores, 0, column.size - 1, True)
+            return cls(1.0, 0.0, ends[:2], centre, spread, ends, scores, 0, column.size - 1, True, np.empty(0))
         counts = (
             np.sort(np.rint(numbers / column.step)) if len(numbers) else np.rint(np.array(column.knots) / column.step)
         )
@@ -72,13 +74,21 @@ class Scale:
         least = counts[0] if counts[0] in shared else min(counts[0], math.ceil(lowest / column.step - 1e-6) - origin)
         greatest = counts[-1] if counts[-1] in shared else max(counts[-1], math.floor(highest / column.step) - origin)
         centre, spread = _moments((starts + stops) / 2)
-        return cls(column.step, origin, stretch, centre, spread, points, scores, least, greatest, False)
+        fine = _finer_than_the_step(column, numbers, rows_of_one_person)
+        return cls(column.step, origin, stretch, centre, spread, points, scores, least, greatest, False, fine)
 
     def counts_of(self, numbers: np.ndarray) -> np.ndarray:
         return (np.rint(numbers / self.step) - self.origin).clip(-1e15, 1e15)
 
     def numbers_of(self, counts: np.ndarray) -> np.ndarray:
         return (counts + self.origin) * self.step
+
+    def with_all_digits(self, numbers: np.ndarray) -> np.ndarray:
+        """For numbers on the steps: a shared one comes back as the rows had it."""
+        if not len(self.shared):
+            return numbers
+        nearest = self.shared[np.searchsorted((self.shared[1:] + self.shared[:-1]) / 2, numbers)]
+        return np.where(np.abs(nearest - numbers) <= self.step / 2, nearest, numbers)
 
     def starts(self, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Where the intervals of these counts start: in standard scores, and in normal scores."""
@@ -120,17 +130,18 @@ class Scale:
 
     def tensors(self) -> dict[str, np.ndarray]:
         facts = [self.step, self.origin, self.centre, self.spread, self.least, self.greatest, self.is_closed]
-        return {"facts": np.array(facts, float), "stretch": self.stretch, "line": np.array([self.points, self.scores])}
+        line = np.array([self.points, self.scores])
+        return {"facts": np.array(facts, float), "stretch": self.stretch, "line": line, "shared": self.shared}
 
     @classmethod
-    def from_tensors(cls, facts: np.ndarray, stretch: np.ndarray, line: np.ndarray) -> "Scale":
+    def from_tensors(cls, facts: np.ndarray, stretch: np.ndarray, line: np.ndarray, shared: np.ndarray) -> "Scale":
         step, origin, centre, spread, least, greatest, is_closed = facts.tolist()
         points, scores = line
-        are_finite = all(np.isfinite(part).all() for part in (facts, stretch, line))
+        are_finite = all(np.isfinite(part).all() for part in (facts, stretch, line, shared))
         are_rising = all(part.ndim == 1 and len(part) > 1 and (np.diff(part) >= 0).all() for part in (stretch, *line))
         if not (are_finite and are_rising and step > 0 and spread > 0 and least <= greatest):
             raise ValueError("a column's scale is not sound")
-        return cls(step, origin, stretch, centre, spread, points, scores, least, greatest, bool(is_closed))
+        return cls(step, origin, stretch, centre, spread, points, scores, least, greatest, bool(is_closed), shared.ravel())
 
 
 def _table_places(normal: np.ndarray) -> np.ndarray:
@@ -182,6 +193,14 @@ def _shared(counts: np.ndarray, rows_of_one_person: int) -> np.ndarray:
         fewest = max(fewest, 3 * int(np.median(times)))
     commonest = np.argsort(-times, kind="stable")[:_MOST_SHARED]
     return np.sort(distinct[commonest[times[commonest] >= fewest]])
+
+
+def _finer_than_the_step(column: Numeric, numbers: np.ndarray, rows_of_one_person: int) -> np.ndarray:
+    """Such as weights in pounds, converted to kilograms."""
+    shared = _shared(numbers, rows_of_one_person)
+    gaps = np.abs(shared - column.rounded(shared))
+    is_computed = column.decimals > _MOST_WRITTEN_DECIMALS
+    return shared[gaps > 0] if is_computed else shared[:0]
 
 
 def _broken_line(

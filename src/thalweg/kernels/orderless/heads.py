@@ -52,6 +52,9 @@ def _number_loss(outputs: np.ndarray, at: int, bounds: np.ndarray, weight: float
     for k in range(COMPONENTS):
         top = max(top, outputs[at + k])
     shares = mass = 0.0
+    for k in range(1, COMPONENTS):
+        outputs[means + k] += outputs[means]
+        outputs[log_scales + k] += outputs[log_scales]
     for k in range(COMPONENTS):
         low, high = (bounds[0], bounds[1]) if k < PLAIN_COMPONENTS else (bounds[2], bounds[3])
         log_scale = min(max(float(outputs[log_scales + k]), LEAST_LOG_SCALE), MOST_LOG_SCALE)
@@ -72,6 +75,9 @@ def _number_loss(outputs: np.ndarray, at: int, bounds: np.ndarray, weight: float
         outputs[at + k] = weight * (scratch[k] / shares - responsibility)
         outputs[means + k] *= weight * responsibility
         outputs[log_scales + k] *= weight * responsibility
+        if k:
+            outputs[means] += outputs[means + k]
+            outputs[log_scales] += outputs[log_scales + k]
     return math.log(shares / mass)
 
 

@@ -14,7 +14,9 @@ BLANK, UNKNOWN = -1, -2  # in place of a state; an unknown cell is neither shown
 COMPONENTS, PLAIN_COMPONENTS = 6, 3  # the plain ones live in the column's own units, and the others in normal scores
 HATS = 12  # piecewise linear functions of a number's rank, which let the network treat each stretch differently
 NUMBER_INPUTS = 2 + HATS  # with its standard score and its normal score
-NUMBER_OUTPUTS = 3 * COMPONENTS  # logits of the shares, then means, then logs of the scales
+# Logits of the shares, then means, then logs of the scales. The first component's mean and scale move all the others,
+# so that a slope is learned once, from every row.
+NUMBER_OUTPUTS = 3 * COMPONENTS
 LEAST_LOG_SCALE, MOST_LOG_SCALE = -8.0, 3.0
 BLOCK = 128  # rows at a time
 
