@@ -9,6 +9,7 @@ from thalweg.kernels.orderless.layout import (
     LEAST_LOG_SCALE,
     MOST_LOG_SCALE,
     NUMBER_OUTPUTS,
+    OFFSET_FACTOR,
     PLAIN_COMPONENTS,
 )
 from thalweg.schema.scales import Scale
@@ -68,8 +69,8 @@ class Forecast:
     def _mixture(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Shares, means and scales, each (rows, components, networks), given that the cell is a number."""
         logits, means, log_scales = np.split(self._outputs[:, :, -NUMBER_OUTPUTS:], 3, axis=2)
-        is_offset = np.arange(COMPONENTS) > 0
-        means, log_scales = (part + is_offset * part[:, :, :1] for part in (means, log_scales))
+        factors = np.float32(OFFSET_FACTOR) * (np.arange(COMPONENTS) > 0)
+        means, log_scales = (part[:, :, :1] + factors * part for part in (means, log_scales))
         shares = _softmax(logits) * (self._states_by_network[:, :, :1] + 1e-30)
         shares /= shares.sum(axis=(0, 2), keepdims=True)
         scales = np.exp(log_scales.clip(LEAST_LOG_SCALE, MOST_LOG_SCALE))

@@ -5,7 +5,6 @@ on, their mean is better than any one of them, and each row has a network by whi
 """
 
 import math
-import os
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -20,6 +19,7 @@ from thalweg.fitting.session import Session
 from thalweg.kernels.orderless.layout import Shape
 from thalweg.methods import Adam, Method
 from thalweg.methods.catalogue import name_of
+from thalweg.methods.schedules import Cosine
 from thalweg.objectives.orderless import Examples, OrderlessNADE
 from thalweg.queries.orderless.model import OrderlessModel, log_probs_of
 from thalweg.rules.measures import Measures
@@ -28,15 +28,6 @@ from thalweg.schema.coding import Coder
 from thalweg.schema.schema import Schema
 from thalweg.schema.values import ValueReader, Values
 from thalweg.tables.table import Table
-
-K = lambda n, d: type(d)(os.environ.get(n, d))
-
-
-class A2(Adam):
-    def start(self, problem, x):
-        s = super().start(problem, x)
-        s.metric = problem.objective.steps()
-        return s
 
 
 class Effort(NamedTuple):
@@ -48,15 +39,19 @@ class Effort(NamedTuple):
 
 EFFORTS = {
     "quick": Effort(networks=1, folds=8, hidden=128, rows_visited=2e5),
-    "default": Effort(networks=K("NETS", 4), folds=K("FOLDS", 4), hidden=K("H", 128), rows_visited=K("VISITS", 2.5e5)),
+    "default": Effort(networks=4, folds=4, hidden=128, rows_visited=4e5),
     "thorough": Effort(networks=8, folds=8, hidden=192, rows_visited=1.5e6),
 }
 _USUAL_ROWS = 5000
 _CELLS_TO_MEASURE_BY = 100_000
 _MOST_CELLS_KEPT, _FEWEST_ROWS_KEPT = 10_000_000, 10_000  # of a longer table, a part teaches as much as the whole
 _COPIES_OF_A_COMMON_ROW = 5  # from which on every network sees it, or it would seem a rare one
-_VALIDATION_ROWS = K("VR", 3000)  # with their masks, for each look
-_UPDATES_BETWEEN_LOOKS = K("LOOK", 60)
+_VALIDATION_ROWS = 3000  # with their masks, for each look
+_UPDATES_BETWEEN_LOOKS, _PATIENCE = 60, 4  # looks
+# Chosen on held-out cells and rows of real tables of 300 to 5,000 rows. Halving or doubling any one changes little.
+_DEPTH, _DROPOUT, _BATCH_SIZE, _STEP, _LAST_STEP_SHARE, _WEIGHT_DECAY = 3, 0.05, 128, 0.008, 0.05, 0.07
+_UPDATES_AVERAGED = 150
+_ORDERED_SHARE = 0.4  # of the masks, which show what scores and samples are given: the start of the model's order
 
 
 @dataclass(frozen=True)
@@ -142,9 +137,20 @@ def _objective(
     examples: Examples, shape: Shape, order: np.ndarray, settings: OrderlessSettings, threads: int
 ) -> OrderlessNADE:
     options: dict[str, Any] = {"l1": settings.l1, "l2": settings.l2, "dtype": settings.dtype, "n_jobs": threads}
-    objective = OrderlessNADE(examples, shape.hidden, shape.depth, masks=1, dropout=K("DROP", 0.1), **options)
-    objective.favour(order, K("ORD", 0.4))
+    objective = OrderlessNADE(examples, shape.hidden, shape.depth, masks=1, dropout=_DROPOUT, **options)
+    objective.favour(order, _ORDERED_SHARE)
     return objective
+
+
+def _default_method(objective: OrderlessNADE, passes: float) -> Method:
+    return Adam(
+        step=_STEP,
+        batch_size=_BATCH_SIZE,
+        beta2=0.99,
+        weight_decay=_WEIGHT_DECAY,
+        average=_UPDATES_AVERAGED * _BATCH_SIZE / objective.n_rows,
+        schedule=Cosine(passes, _LAST_STEP_SHARE),
+    )
 
 
 def _column_order(wanted: Any, schema: Schema, coder: Coder, seed: int) -> list[int]:
@@ -152,18 +158,11 @@ def _column_order(wanted: Any, schema: Schema, coder: Coder, seed: int) -> list[
     columns = list(range(coder.columns))
     if wanted == "random":
         return np.random.default_rng([seed, 6]).permutation(columns).tolist()
-    if wanted in ("file", "reversed") or K("ORDER", "") == "file":
-        return columns if wanted == "file" or wanted is None else columns[::-1]
+    if wanted in ("file", "reversed"):
+        return columns if wanted == "file" else columns[::-1]
     if wanted not in (None, "learned"):
         varying = [schema.used.index(schema.modelled[variable]) for variable in wanted]
         return [column for column in columns if column not in varying] + varying
-    sizes = [
-        coder.scales[c].greatest - coder.scales[c].least if c in coder.scales else coder.states[c] for c in columns
-    ]
-    if K("ORDER", "") == "big":
-        return sorted(
-            columns, key=lambda column: (column in coder.scales, -sizes[column] * (column not in coder.scales))
-        )
     return sorted(columns, key=lambda column: column in coder.scales and not coder.scales[column].is_closed)
 
 
@@ -184,7 +183,7 @@ class _Trainer:
         self.folds = max(effort.folds, self.networks)
         if settings.validation_fraction is not None:
             self.folds = max(2, round(1 / settings.validation_fraction))
-        self.shape = self.examples.coder.shape(settings.hidden or effort.hidden, K("DEPTH", 3))
+        self.shape = self.examples.coder.shape(settings.hidden or effort.hidden, _DEPTH)
         self._rows_visited = effort.rows_visited * max(1, len(self.hashes) / _USUAL_ROWS) ** 0.5
         _, copies_of, copies = np.unique(self.hashes, return_inverse=True, return_counts=True)
         self._can_be_left_out = copies[copies_of] < _COPIES_OF_A_COMMON_ROW
@@ -204,7 +203,7 @@ class _Trainer:
             kept, left_out = np.flatnonzero(~is_left_out), np.flatnonzero(is_left_out)[:_VALIDATION_ROWS]
         whole = _objective(self.examples, self.shape, self.order, settings, threads)
         weights = np.ones(len(is_left_out)) if self.weights is None else self.weights
-        masks = max(1, round(_UPDATES_BETWEEN_LOOKS * K("BATCH", 128) / len(kept)))
+        masks = max(1, round(_UPDATES_BETWEEN_LOOKS * _BATCH_SIZE / len(kept)))
         objective = whole.with_cells(cells.taken(kept), weights[kept], masks, whole.dropout)
         if self.valid is None:
             held_out, held_weights = cells.taken(left_out), weights[left_out]
@@ -216,20 +215,9 @@ class _Trainer:
         settings = self.settings
         objective, validation = self._objectives(network, threads)
         passes = settings.max_passes / objective.masks if settings.max_passes else self._rows_visited / objective.n_rows
-        from thalweg.methods.schedules import Cosine
-
-        memory = K("AVG", 150.0) * K("BATCH", 128) / objective.n_rows
-        method = settings.method or A2(
-            step=K("LR", 0.008),
-            batch_size=K("BATCH", 128),
-            beta2=0.99,
-            weight_decay=K("WD", 0.1),
-            average=memory,
-            schedule=Cosine(passes, K("FLOOR", 0.05)),
-        )
-        method = method.for_objective(objective)
+        method = (settings.method or _default_method(objective, passes)).for_objective(objective)
         seed = int(np.random.SeedSequence([self.seed, network]).generate_state(1)[0])
-        patience = settings.patience or (method.patience if settings.method else K("PAT", 4))
+        patience = settings.patience or (method.patience if settings.method else _PATIENCE)
         run = Run(
             label=f"network {network + 1}",
             key=storage.digest([self._fingerprint, network], {}),

@@ -1,7 +1,6 @@
 """The loss of an orderless NADE: how badly it predicts a row's hidden cells from those that are shown."""
 
 import copy
-import os
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Self
@@ -14,7 +13,7 @@ from thalweg.core.penalty import Penalty, Term
 from thalweg.core.protocols import Rows, float_type
 from thalweg.core.workers import thread_count
 from thalweg.kernels.orderless import network
-from thalweg.kernels.orderless.layout import BLANK, COMPONENTS, NUMBER_OUTPUTS, PLAIN_COMPONENTS, Coded
+from thalweg.kernels.orderless.layout import BLANK, COMPONENTS, NUMBER_OUTPUTS, OFFSET_FACTOR, PLAIN_COMPONENTS, Coded
 from thalweg.kernels.runtime.threads import single_threaded_blas
 from thalweg.objectives.compiled import KernelObjective, check_size
 from thalweg.rows.features import as_row_weights
@@ -24,8 +23,8 @@ from thalweg.schema.schema import Schema
 from thalweg.schema.values import ValueReader
 from thalweg.tables.opening import as_table
 
-K = lambda n, d: float(os.environ.get(n, d))
-_FIRST_MEANS, _FIRST_LOG_SCALE = (0.0, -0.6, 0.6), -0.7  # together, about a standard normal distribution
+_FIRST_OFFSETS, _FIRST_LOG_SCALE = (0.0, -0.6, 0.6), -0.7  # together, about a standard normal distribution
+_FIRST_STATE_SIZE, _FIRST_LAYER_GAIN = 0.4, 0.7  # so that the SiLUs start near their bend
 
 
 class Examples(NamedTuple):
@@ -47,8 +46,8 @@ class Examples(NamedTuple):
 class OrderlessNADE(KernelObjective):
     """The loss of a deep NADE that predicts any of a row's cells from any others (Uria, Murray and Larochelle 2014).
 
-    Its rows are the table's, each taken `masks` times with other cells hidden. A row's loss is then an estimate of
-    minus its log-probability, averaged over orders of the columns. The masks are fixed, so every method can be used.
+    Its rows are the table's, each taken `masks` times with other cells hidden. A row's loss is minus the
+    log-probability of each hidden cell given those shown, summed. The masks are fixed, so every method can be used.
 
     Parameters
     ----------
@@ -129,14 +128,12 @@ class OrderlessNADE(KernelObjective):
         """Small random weights, around the model of independent columns."""
         rng, w, shape = np.random.default_rng(seed), np.zeros(self.n_parameters, self.dtype), self.shape
         parts = shape.split(w)
-        parts["embedding"][:] = (
-            rng.standard_normal(parts["embedding"].shape, np.float32) * K("EI", 0.4) / np.sqrt(self.coder.columns)
-        )
-        parts["layers"][:] = (
-            rng.standard_normal(parts["layers"].shape, np.float32) * K("LI", 0.7) / np.sqrt(shape.hidden)
-        )
-        for c in np.flatnonzero(shape.slots >= 0):
-            parts["embedding"][shape.input_starts[c + 1] - 12 : shape.input_starts[c + 1]] *= K("MH", 1)
+        sizes = {
+            "embedding": _FIRST_STATE_SIZE / np.sqrt(self.coder.columns),
+            "layers": _FIRST_LAYER_GAIN / np.sqrt(shape.hidden),
+        }
+        for name, size in sizes.items():
+            parts[name][:] = size * rng.standard_normal(parts[name].shape, np.float32)
         for column, biases in enumerate(np.split(parts["last_biases"], shape.output_starts[1:-1])):
             states, size = self.cells.states[:, column], shape.states[column]
             blanks, counts = np.count_nonzero(states == BLANK), np.bincount(states[states >= 0], minlength=size)
@@ -146,21 +143,9 @@ class OrderlessNADE(KernelObjective):
                 biases[1 : 1 + size] = logits - logits.mean()
             if shape.slots[column] >= 0:
                 _, means, log_scales = biases[-NUMBER_OUTPUTS:].reshape(3, COMPONENTS)
-                means[:], log_scales[0] = np.tile(_FIRST_MEANS, COMPONENTS // PLAIN_COMPONENTS), _FIRST_LOG_SCALE
+                means[:] = np.tile(_FIRST_OFFSETS, COMPONENTS // PLAIN_COMPONENTS) / OFFSET_FACTOR
+                log_scales[0] = _FIRST_LOG_SCALE
         return w
-
-    def steps(self):
-        m = np.ones(self.n_parameters, self.dtype)
-        parts, shape = self.shape.split(m), self.shape
-        parts["layers"][:] = K("ML", 1)
-        parts["last_biases"][:] = K("MB", 1)
-        for c in np.flatnonzero(shape.slots >= 0):
-            e, o = shape.input_starts[c + 1], shape.output_starts[c + 1]
-            parts["embedding"][e - 12 : e] = K("MH", 1)
-            parts["last"][:, o - 18 : o - 12] = K("MS", 1)
-            parts["last"][:, o - 11 : o - 6] = K("MD", 1)
-            parts["last"][:, o - 5 : o] = K("MD", 1)
-        return m
 
     @property
     def accumulate(self) -> Any:
@@ -174,9 +159,7 @@ class OrderlessNADE(KernelObjective):
         factors = ((draws >= self.dropout) / (1 - self.dropout)).astype(self.dtype)
         masking = self.can_be_blank, self.ranks, self.ordered_share, self._seed
         memory = network.new_memory(self.shape, self.dtype)
-        return network.Lesson(
-            self.shape, self.cells, self.weights, *masking, factors, memory, np.array([K("SKEW", .8), K("POW", 0)])
-        )
+        return network.Lesson(self.shape, self.cells, self.weights, *masking, factors, memory)
 
     def loss(self, w: np.ndarray, rows: Rows) -> float:
         return self.average(rows, 0, lambda context, *rest: self.accumulate(context, w, *rest, w[:0]))[0]

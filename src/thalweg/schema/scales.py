@@ -141,7 +141,9 @@ class Scale:
         are_rising = all(part.ndim == 1 and len(part) > 1 and (np.diff(part) >= 0).all() for part in (stretch, *line))
         if not (are_finite and are_rising and step > 0 and spread > 0 and least <= greatest):
             raise ValueError("a column's scale is not sound")
-        return cls(step, origin, stretch, centre, spread, points, scores, least, greatest, bool(is_closed), shared.ravel())
+        return cls(
+            step, origin, stretch, centre, spread, points, scores, least, greatest, bool(is_closed), shared.ravel()
+        )
 
 
 def _table_places(normal: np.ndarray) -> np.ndarray:

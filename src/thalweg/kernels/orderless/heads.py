@@ -4,7 +4,15 @@ import math
 
 import numpy as np
 
-from thalweg.kernels.orderless.layout import COMPONENTS, LEAST_LOG_SCALE, MOST_LOG_SCALE, PLAIN_COMPONENTS, Coded, Shape
+from thalweg.kernels.orderless.layout import (
+    COMPONENTS,
+    LEAST_LOG_SCALE,
+    MOST_LOG_SCALE,
+    OFFSET_FACTOR,
+    PLAIN_COMPONENTS,
+    Coded,
+    Shape,
+)
 from thalweg.kernels.runtime.jit import inline, kernel, routine
 
 _LEAST_MASS = 1e-290  # keeps the log of an absurd number's probability finite
@@ -53,8 +61,8 @@ def _number_loss(outputs: np.ndarray, at: int, bounds: np.ndarray, weight: float
         top = max(top, outputs[at + k])
     shares = mass = 0.0
     for k in range(1, COMPONENTS):
-        outputs[means + k] += outputs[means]
-        outputs[log_scales + k] += outputs[log_scales]
+        outputs[means + k] = outputs[means] + OFFSET_FACTOR * outputs[means + k]
+        outputs[log_scales + k] = outputs[log_scales] + OFFSET_FACTOR * outputs[log_scales + k]
     for k in range(COMPONENTS):
         low, high = (bounds[0], bounds[1]) if k < PLAIN_COMPONENTS else (bounds[2], bounds[3])
         log_scale = min(max(float(outputs[log_scales + k]), LEAST_LOG_SCALE), MOST_LOG_SCALE)
@@ -75,9 +83,10 @@ def _number_loss(outputs: np.ndarray, at: int, bounds: np.ndarray, weight: float
         outputs[at + k] = weight * (scratch[k] / shares - responsibility)
         outputs[means + k] *= weight * responsibility
         outputs[log_scales + k] *= weight * responsibility
-        if k:
-            outputs[means] += outputs[means + k]
-            outputs[log_scales] += outputs[log_scales + k]
+    for k in range(1, COMPONENTS):
+        for first in (means, log_scales):
+            outputs[first] += outputs[first + k]
+            outputs[first + k] *= OFFSET_FACTOR
     return math.log(shares / mass)
 
 

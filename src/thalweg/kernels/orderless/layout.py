@@ -17,6 +17,8 @@ NUMBER_INPUTS = 2 + HATS  # with its standard score and its normal score
 # Logits of the shares, then means, then logs of the scales. The first component's mean and scale move all the others,
 # so that a slope is learned once, from every row.
 NUMBER_OUTPUTS = 3 * COMPONENTS
+# Small factors make Adam slow to use hats and offsets, so a table with few rows gets a model that is nearly linear.
+HAT_HEIGHT, OFFSET_FACTOR = 0.4, 0.3
 LEAST_LOG_SCALE, MOST_LOG_SCALE = -8.0, 3.0
 BLOCK = 128  # rows at a time
 

@@ -8,12 +8,13 @@ from thalweg.kernels.bits import mixed
 from thalweg.kernels.dense import Layer, add_outer, affine, pull_back
 from thalweg.kernels.functions import sigmoid
 from thalweg.kernels.orderless.heads import blank_loss, value_loss
-from thalweg.kernels.orderless.layout import BLANK, BLOCK, COMPONENTS, HATS, UNKNOWN, Coded, Shape
+from thalweg.kernels.orderless.layout import BLANK, BLOCK, COMPONENTS, HAT_HEIGHT, HATS, UNKNOWN, Coded, Shape
 from thalweg.kernels.runtime.blas import gemm_address
 from thalweg.kernels.runtime.jit import inline, kernel, routine
 from thalweg.kernels.runtime.views import aligned_zeros, padded, padded_size, span, width
 
 DROPOUT_OFFSETS = 4096  # a row takes its dropout from a random place in one long run of draws
+_SKEW_OF_MASKS = 0.8  # below 1, more cells are shown: most questions come with most of a row
 
 
 class Memory(NamedTuple):
@@ -58,7 +59,6 @@ class Lesson(NamedTuple):
     seed: np.ndarray  # of one number, so that it can be changed between epochs
     dropout: np.ndarray  # factors; empty for none
     memory: Memory
-    knobs: np.ndarray
 
 
 @inline
@@ -88,7 +88,9 @@ def _input(shape: Shape, cells: Coded, row: int, column: int, number: int) -> tu
         return first + number - 1, float(inputs[number - 1])
     position = inputs[2] * (HATS - 1)
     hat = min(int(position), HATS - 2)
-    return (first + 2 + hat, 1.0 - (position - hat)) if number == 3 else (first + 3 + hat, position - hat)
+    if number == 3:
+        return first + 2 + hat, HAT_HEIGHT * (1.0 - (position - hat))
+    return first + 3 + hat, HAT_HEIGHT * (position - hat)
 
 
 @inline
@@ -156,7 +158,7 @@ def _hide_cells(lesson: Lesson, index: int, r: int) -> None:
     """Show a random share of the columns, short of all."""
     columns, shown = len(lesson.ranks), lesson.memory.shown[r]
     draw = lesson.memory.draws[r] = mixed(mixed(lesson.seed[0]) + np.uint64(index))
-    wanted = int(_uniform(draw) ** lesson.knobs[0] * columns)
+    wanted = int(_uniform(draw) ** _SKEW_OF_MASKS * columns)
     is_ordered = _uniform(mixed(draw)) < lesson.ordered_share
     for column in range(columns):
         if is_ordered:
@@ -168,13 +170,10 @@ def _hide_cells(lesson: Lesson, index: int, r: int) -> None:
 
 @routine
 def _row_loss(lesson: Lesson, row: int, r: int) -> float:
-    """The mean loss of the hidden cells, times the number of columns: on average, that of the whole row."""
+    """Of the hidden cells. Each counts alike: to weigh up rows that hide few would only add noise."""
     shape, memory = lesson.shape, lesson.memory
     outputs, columns = memory.outputs[r * shape.output_starts[-1] :], len(shape.states)
-    hidden = columns
-    for column in range(columns):
-        hidden -= memory.shown[r, column]
-    loss, weight = 0.0, lesson.weights[row] * (columns / hidden) ** lesson.knobs[1]
+    loss, weight = 0.0, lesson.weights[row]
     for column in range(columns):
         state, at = lesson.cells.states[row, column], shape.output_starts[column]
         is_asked = state != UNKNOWN and not memory.shown[r, column]
