@@ -4,6 +4,7 @@ import logging
 import warnings
 
 import numpy as np
+import pandas as pd
 from common import header, row
 from mixed_peers import outlier_scores
 from mixed_tables import NINE, Codes, load
@@ -16,14 +17,17 @@ RARE = ("rare_breast_w", "rare_hypothyroid", "rare_ionosphere", "rare_page_block
 
 
 def with_mistakes(frame, rng):
-    """In 3% of the rows one number is a slip of units, has its sign flipped, or is another row's, a deviation away."""
+    """In 3% of the rows a number is ten times too large or has its sign flipped, or a cell is another row's."""
     numbers = [name for name in frame if frame[name].dtype.kind in "if" and frame[name].nunique() > 2]
     frame, is_faulty = frame.astype(dict.fromkeys(numbers, float)), np.zeros(len(frame), bool)
     while is_faulty.mean() < 0.03:
-        at, name = rng.integers(len(frame)), rng.choice(numbers)
+        at, sort = rng.integers(len(frame)), is_faulty.sum() % 3
+        name = rng.choice(numbers if sort < 2 else list(frame))
         own, other = frame[name].iloc[[at, rng.integers(len(frame))]]
-        wrong = (10 * own, -own, other)[is_faulty.sum() % 3]
-        if abs(wrong - own) > frame[name].std() and not is_faulty[at]:
+        wrong = own * (10, -1)[sort] if sort < 2 else other
+        if is_faulty[at] or pd.isna(own) or pd.isna(wrong):
+            continue
+        if abs(wrong - own) > frame[name].std() if name in numbers else wrong != own:
             frame.loc[at, name], is_faulty[at] = wrong, True
     return frame, is_faulty
 

@@ -54,9 +54,14 @@ class Orderless:
         folds = (row_hashes(values, self.coder) % np.uint64(self.folds)).astype(np.int64)
         return folds % len(self.networks)
 
-    def cell_log_probs(self, values: Values, networks: Sequence[int] | None = None) -> np.ndarray:
-        """Of each cell that has a value, given those before it in the model's order; 0 for the others."""
+    def cell_log_probs(self, values: Values, networks: Sequence[int] | None = None, blur: float = 0.0) -> np.ndarray:
+        """Of each cell that has a value, given those before it in the model's order; 0 for the others.
+
+        With `blur`, a number stands for all that lie within so many standard deviations of it.
+        """
         walk, log_probs = Walk(self, values, networks), np.zeros(values.states.shape)
+        if blur:
+            walk.blur(blur)
         for column in self.order.tolist():
             log_probs[:, column] = walk.log_probs(column)
             walk.show([column])
@@ -101,6 +106,10 @@ class Walk:
         self._first = [np.tile(parts["biases"][0], (values.rows, 1)) for parts in self._parts]
         self._memory = new_memory(model.shape, np.dtype(np.float32))
         self._last: list[np.ndarray] | None = None
+
+    def blur(self, reach: float) -> None:
+        for slot, scale in enumerate(self._model.coder.scales.values()):
+            self._coded.bounds[:, slot] = scale.widened(self._coded.bounds[:, slot], reach)
 
     def show(self, columns: Sequence[int] | np.ndarray, sign: float = 1.0) -> None:
         """With a sign of -1, hide them again."""

@@ -112,15 +112,12 @@ def fit_orderless(
     density = Orderless(coder, trainer.shape, networks, order, trainer.folds)
     some = train.taken(slice(None, None, 1 + train.rows * coder.columns // _CELLS_TO_MEASURE_BY))
     model = OrderlessModel.of(density, rules, some, session.threads)
-    if valid is None:  # each row by the one network that left it out
-        validation = -float((some.states >= 0).mean(axis=0) @ model.usual_surprises)
-    else:
-        validation = float(log_probs_of(density, valid, session.threads).mean())
+    validation = log_probs_of(density, some if valid is None else valid, session.threads, out_of_fold=valid is None)
     report = {
         "family": density.kind,
         "method": name_of(settings.method) if settings.method else "adam",
         "networks": [{"hidden": density.shape.hidden, "passes": outcome.passes} for outcome in outcomes],
-        "validation_log_prob": validation,
+        "validation_log_prob": float(validation.mean()),
         "rules": rules.descriptions(),
     }
     return Fitted(model, outcomes[0].status, outcomes[0].trace, report)

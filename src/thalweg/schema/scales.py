@@ -109,6 +109,14 @@ class Scale:
         scores = np.column_stack([(middles - self.centre) / self.spread, normal]).clip(-_LARGEST_INPUT, _LARGEST_INPUT)
         return np.column_stack([scores, _SHARES[_table_places(normal)]]), bounds
 
+    def widened(self, bounds: np.ndarray, reach: float) -> np.ndarray:
+        """So that each interval reaches at least so many standard deviations either way."""
+        if self.is_closed:
+            return bounds
+        middles = bounds[:, :2].mean(axis=1)
+        standard = np.column_stack([np.minimum(bounds[:, 0], middles - reach), np.maximum(bounds[:, 1], middles + reach)])
+        return np.hstack([standard, np.interp(self.centre + self.spread * standard, self.points, self.scores)])
+
     def counts_at(self, scores: np.ndarray, is_normal: np.ndarray | bool) -> np.ndarray:
         """With a fraction that says how far into its interval each score lies."""
         points = np.where(is_normal, np.interp(scores, self.scores, self.points), self.centre + self.spread * scores)

@@ -7,11 +7,15 @@ import numpy as np
 
 from thalweg.densities.forecasts import Forecast
 from thalweg.densities.orderless import Orderless, Walk
+from thalweg.queries.orderless.wildness import wildness
+from thalweg.rules.measures import Measures
 from thalweg.rules.rulebook import Rulebook
 from thalweg.schema.scales import Scale
 from thalweg.schema.values import Values
 
 _WIDTH_OF_A_SLIP = 3.0  # in standard deviations: the scale of the Cauchy distribution that wild numbers are taken from
+_BLUR = 0.25  # standard deviations either way; without it a row of round numbers would seem usual wherever it lay
+_ROWS_OF_DOUBT = 3  # n rows cannot show that a value is wrong more surely than about n to this many
 
 
 class Findings(NamedTuple):
@@ -27,11 +31,19 @@ class Findings(NamedTuple):
         return cls(np.concatenate(odds), np.concatenate(probabilities), Values.joined(expected))
 
 
-def cell_surprises(model: Orderless, values: Values) -> np.ndarray:
-    """Minus the log-probability of each cell in the model's order; NaN where it has no value."""
-    surprises, networks = np.empty(values.states.shape), model.fold_networks(values)
+def out_of_fold_log_probs(model: Orderless, values: Values, blur: float = 0.0) -> np.ndarray:
+    """Of each cell in the model's order, by a network that never saw its row; 0 where it has no value."""
+    log_probs, networks = np.empty(values.states.shape), model.fold_networks(values)
     for network in np.unique(networks).tolist():
-        surprises[networks == network] = -model.cell_log_probs(values.taken(networks == network), [network])
+        log_probs[networks == network] = model.cell_log_probs(values.taken(networks == network), [network], blur)
+    return log_probs
+
+
+def cell_surprises(model: Orderless, measures: Measures, values: Values) -> np.ndarray:
+    """NaN where a cell has no value."""
+    surprises = -out_of_fold_log_probs(model, values, _BLUR)
+    for column in measures.with_amounts:
+        surprises[:, column] += wildness(values, column, measures)
     return np.where(values.states < 0, np.nan, surprises)
 
 
@@ -39,6 +51,7 @@ def examined(model: Orderless, rules: Rulebook, values: Values, shares: list[np.
     """`shares` are those of each column's states among the training rows."""
     size, networks = values.states.shape, model.fold_networks(values)
     found = Findings(np.empty(size), np.empty(size), Values.unknown(*size))
+    most_odds = math.log(rules.measures.schema.rows / _ROWS_OF_DOUBT)
     for network in np.unique(networks).tolist():
         rows = np.flatnonzero(networks == network)
         own = values.taken(rows)
@@ -50,7 +63,8 @@ def examined(model: Orderless, rules: Rulebook, values: Values, shares: list[np.
             log_probs, forecast = walk.log_probs(column), walk.forecast(column)
             walk.show([column])
             mistakes = _log_chances_as_mistakes(own, column, shares[column], model.coder.scales.get(column))
-            found.odds[rows, column] = np.where(own.states[:, column] >= 0, mistakes - log_probs, -np.inf)
+            odds = -np.logaddexp(log_probs - mistakes, -most_odds) + wildness(own, column, rules.measures)
+            found.odds[rows, column] = np.where(own.states[:, column] >= 0, odds, -np.inf)
             found.probabilities[rows, column] = _stated(forecast, own, column, log_probs, model)
             found.expected.states[rows, column], found.expected.numbers[rows, column] = _expected(
                 forecast, own, column, rules

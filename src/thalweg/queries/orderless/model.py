@@ -16,7 +16,7 @@ from thalweg.gpu import uses_gpu
 from thalweg.kernels.runtime.threads import single_threaded_blas
 from thalweg.queries.given import Wanted, wanted_cells
 from thalweg.queries.model import INTERVAL, QUANTILES, Conditional, Filling, Imputation, Scores, TableModel
-from thalweg.queries.orderless.anomalies import Findings, cell_surprises, examined
+from thalweg.queries.orderless.anomalies import Findings, cell_surprises, examined, out_of_fold_log_probs
 from thalweg.queries.orderless.drawing import Condition, completed, meeting
 from thalweg.queries.orderless.imputation import Outlook, imputed, outlooks
 from thalweg.queries.orderless.ranking import Examination, ranked
@@ -41,10 +41,9 @@ _ROWS_SAMPLED_AT_ONCE = 1 << 17
 _MOST_EXAMINED = 50_000
 
 
-def log_probs_of(density: Orderless, values: Values, threads: int) -> np.ndarray:
-    parts = _in_parts(
-        density, lambda rows: density.cell_log_probs(values.taken(rows)).sum(axis=1), values.rows, threads
-    )
+def log_probs_of(density: Orderless, values: Values, threads: int, out_of_fold: bool = False) -> np.ndarray:
+    of_cells = partial(out_of_fold_log_probs, density) if out_of_fold else density.cell_log_probs
+    parts = _in_parts(density, lambda rows: of_cells(values.taken(rows)).sum(axis=1), values.rows, threads)
     return np.concatenate(parts)
 
 
@@ -76,7 +75,7 @@ class OrderlessModel(TableModel):
     def of(cls, density: Orderless, rules: Rulebook, some: Values, threads: int) -> "OrderlessModel":
         """`some` are training rows."""
         surprises = np.concatenate(
-            _in_parts(density, lambda rows: cell_surprises(density, some.taken(rows)), some.rows, threads)
+            _in_parts(density, lambda rows: cell_surprises(density, rules.measures, some.taken(rows)), some.rows, threads)
         )
         usual = np.nansum(surprises, axis=0) / (some.states >= 0).sum(axis=0).clip(1)
         counts = [
@@ -236,7 +235,7 @@ class OrderlessModel(TableModel):
         values, shares = reader.whole(), np.split(self.state_shares, np.cumsum(self.density.coder.states)[:-1])
 
         def surprises(rows: slice) -> np.ndarray:
-            own = cell_surprises(self.density, values.taken(rows))
+            own = cell_surprises(self.density, self.rules.measures, values.taken(rows))
             return np.where(np.isnan(own), self.usual_surprises, own).sum(axis=1)
 
         surprise = np.concatenate(self._each(surprises, values.rows, threads))
