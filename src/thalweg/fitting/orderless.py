@@ -5,12 +5,13 @@ on, their mean is better than any one of them, and each row has a network by whi
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from thalweg.core import storage
+from thalweg.core.protocols import Objective
 from thalweg.core.result import Record, Status
 from thalweg.core.version import VERSION
 from thalweg.densities.orderless import Orderless, as_stored, row_hashes
@@ -48,9 +49,12 @@ _MOST_CELLS_KEPT, _FEWEST_ROWS_KEPT = 10_000_000, 10_000  # of a longer table, a
 _COPIES_OF_A_COMMON_ROW = 5  # from which on every network sees it, or it would seem a rare one
 _VALIDATION_ROWS = 3000  # with their masks, for each look
 _UPDATES_BETWEEN_LOOKS, _PATIENCE = 60, 4  # looks
-# Chosen on held-out cells and rows of real tables of 300 to 5,000 rows. Halving or doubling any one changes little.
-_DEPTH, _DROPOUT, _BATCH_SIZE, _STEP, _LAST_STEP_SHARE, _WEIGHT_DECAY = 3, 0.05, 128, 0.008, 0.05, 0.07
+# Chosen on held-out cells and rows of real tables of 300 to 5,000 rows. A larger step suits the longer ones.
+_DEPTH, _DROPOUT, _BATCH_SIZE, _STEP, _LAST_STEP_SHARE, _WEIGHT_DECAY = 3, 0.05, 128, 0.005, 0.05, 0.07
 _UPDATES_AVERAGED = 150
+_SETTLING_STEP, _MOST_PASSES_TO_SETTLE = 0.001, 0.3  # the second is a share of the budget
+_LATER_EPOCHS = 1 << 32  # keeps the masks of settling apart from those before
+_PASSES_FOR_OTHER_METHODS = 10  # times the budget, which was set for Adam
 _ORDERED_SHARE = 0.4  # of the masks, which show what scores and samples are given: the start of the model's order
 
 
@@ -139,13 +143,13 @@ def _objective(
     return objective
 
 
-def _default_method(objective: OrderlessNADE, passes: float) -> Method:
+def _default_method(objective: Objective, step: float, passes: float) -> Method:
     return Adam(
-        step=_STEP,
+        step=step,
         batch_size=_BATCH_SIZE,
         beta2=0.99,
         weight_decay=_WEIGHT_DECAY,
-        average=_UPDATES_AVERAGED * _BATCH_SIZE / objective.n_rows,
+        average=_UPDATES_AVERAGED * _BATCH_SIZE / (objective.n_rows or 1),
         schedule=Cosine(passes, _LAST_STEP_SHARE),
     )
 
@@ -211,21 +215,42 @@ class _Trainer:
     def fit(self, network: int, threads: int) -> Outcome:
         settings = self.settings
         objective, validation = self._objectives(network, threads)
-        passes = settings.max_passes / objective.masks if settings.max_passes else self._rows_visited / objective.n_rows
-        method = (settings.method or _default_method(objective, passes)).for_objective(objective)
+        usual_passes = self._rows_visited / objective.n_rows
+        passes = settings.max_passes / objective.masks if settings.max_passes else usual_passes
         seed = int(np.random.SeedSequence([self.seed, network]).generate_state(1)[0])
-        patience = settings.patience or (method.patience if settings.method else _PATIENCE)
         run = Run(
             label=f"network {network + 1}",
             key=storage.digest([self._fingerprint, network], {}),
             objective=objective,
-            method=method,
+            method=_default_method(objective, _STEP, passes),
             validation=validation,
-            passes=passes if settings.max_passes or not settings.method else 10 * passes,
-            patience=patience,
+            passes=passes,
+            patience=settings.patience or _PATIENCE,
             seed=seed,
             between_epochs=lambda own, epoch: own.redraw_masks(seed + epoch),
-            stops_when_slow=not settings.method,
+            stops_when_slow=False,
         )
+        if settings.method:
+            method = settings.method.for_objective(objective)
+            passes = passes if settings.max_passes else _PASSES_FOR_OTHER_METHODS * passes
+            run = replace(run, method=method, passes=passes, patience=settings.patience or method.patience)
         outcome = resumably(run, self.session)
+        if outcome.status is Status.EARLY_STOPPED and not settings.method:
+            outcome = self._settled(run, outcome)
         return outcome._replace(passes=outcome.passes * objective.masks)
+
+    def _settled(self, first: Run, outcome: Outcome) -> Outcome:
+        """A run that stops early still has a large step, whose noise a network learns as spread in its numbers."""
+        passes, seed = min(first.passes - outcome.passes, _MOST_PASSES_TO_SETTLE * first.passes), first.seed + 1
+        run = replace(
+            first,
+            key=storage.digest([first.key, "settling"], {}),
+            method=_default_method(first.objective, _SETTLING_STEP, passes),
+            start=outcome.w,
+            passes=passes,
+            seed=seed,
+            between_epochs=lambda own, epoch: own.redraw_masks(seed + _LATER_EPOCHS + epoch),
+        )
+        settled = resumably(run, self.session)
+        status = settled.status if settled.status is Status.INTERRUPTED else outcome.status
+        return Outcome(settled.w, outcome.passes + settled.passes, status, outcome.trace)

@@ -114,7 +114,9 @@ class Scale:
         if self.is_closed:
             return bounds
         middles = bounds[:, :2].mean(axis=1)
-        standard = np.column_stack([np.minimum(bounds[:, 0], middles - reach), np.maximum(bounds[:, 1], middles + reach)])
+        standard = np.column_stack(
+            [np.minimum(bounds[:, 0], middles - reach), np.maximum(bounds[:, 1], middles + reach)]
+        )
         return np.hstack([standard, np.interp(self.centre + self.spread * standard, self.points, self.scores)])
 
     def counts_at(self, scores: np.ndarray, is_normal: np.ndarray | bool) -> np.ndarray:

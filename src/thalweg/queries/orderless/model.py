@@ -75,7 +75,9 @@ class OrderlessModel(TableModel):
     def of(cls, density: Orderless, rules: Rulebook, some: Values, threads: int) -> "OrderlessModel":
         """`some` are training rows."""
         surprises = np.concatenate(
-            _in_parts(density, lambda rows: cell_surprises(density, rules.measures, some.taken(rows)), some.rows, threads)
+            _in_parts(
+                density, lambda rows: cell_surprises(density, rules.measures, some.taken(rows)), some.rows, threads
+            )
         )
         usual = np.nansum(surprises, axis=0) / (some.states >= 0).sum(axis=0).clip(1)
         counts = [
