@@ -83,7 +83,7 @@ def test_every_container_scores_alike_and_frames_match_by_name(model):
         np.testing.assert_array_equal(model.score_samples(X), expected)
     with pytest.raises(tw.InputError, match="lacks the model's column 'item 3'"):
         model.score(reordered.drop(columns="item 3"))
-    with pytest.raises(tw.InputError, match="9 columns, but the model has 10"):
+    with pytest.raises(tw.InputError, match="is expecting 10 features"):
         model.score(TEST[:, 1:])
 
 

@@ -81,7 +81,8 @@ def test_an_unseen_value_is_flagged_named_and_left_alone(model, caplog):
     new = patients(20, seed=1).reset_index(drop=True)
     new.loc[3, "town"], new.loc[5, "age"] = "Hull", 900
     scores = model.score_table(new)
-    assert (np.flatnonzero(scores["unseen"]).tolist(), np.isfinite(scores["log_prob"]).all()) == ([3, 5], True)
+    assert (np.flatnonzero(scores["unseen"]).tolist(), np.isfinite(scores["log_prob"]).all()) == ([3], True)
+    assert scores["log_prob"].idxmin() == 5
     assert "column 'town': 'Hull'" in caplog.text
     pd.testing.assert_frame_equal(model.impute(new), new)
     top = model.anomalies(new, top=2).sort_values("row")
@@ -156,8 +157,10 @@ def test_rows_that_were_trained_on_have_no_head_start():
     assert abs(model.anomalies(train, top=300)["surprise"].mean() - model.anomalies(new)["surprise"].mean()) < 1.5
 
 
-def test_a_long_tables_least_surprising_rows_follow_unexamined(model, monkeypatch):
-    monkeypatch.setattr("thalweg.queries.ranking._MOST_EXAMINED", 10)
+@pytest.mark.parametrize(("kind", "module"), [(tw.NADE, "orderless.model"), (tw.FVSBN, "ranking")])
+def test_a_long_tables_least_surprising_rows_follow_unexamined(kind, module, monkeypatch):
+    monkeypatch.setattr(f"thalweg.queries.{module}._MOST_EXAMINED", 10)
+    model = kind(effort="quick").fit(patients(300))
     ranked = model.anomalies(patients(50, seed=1))
     assert (sorted(ranked["row"]), ranked["score"].notna().tolist()) == (list(range(50)), [True] * 10 + [False] * 40)
     assert ranked["surprise"][:10].min() >= ranked["surprise"][10:].max()
@@ -224,16 +227,6 @@ def test_a_classifier_takes_a_frame_with_text():
     assert (by_name == new["smokes"]).mean() > 0.95
     weighted = tw.LinearClassifier().fit(train, "smokes", sample_weight=np.where(train["smokes"] == "No", 1, 1e-9))
     assert set(weighted.predict(new)) == {"No"}
-
-
-def test_the_check_of_synthetic_rows_sees_copying_and_lost_correlation():
-    train, held_out, fresh = (clustered_bits(500, 40, seed) for seed in range(3))
-    shuffled = np.random.default_rng(0).permuted(train, axis=0)
-    good, copied, loose = (tw.check_synthetic(rows, train, held_out) for rows in (fresh, train[:200], shuffled))
-    assert copied.summary()["share_of_copies"][0] == 1 > 20 * good.summary()["share_of_copies"][0]
-    assert loose.summary()["correlation_error"][0] > 3 * good.summary()["correlation_error"][0]
-    np.testing.assert_allclose(good.correlations["synthetic"], np.corrcoef(fresh.T)[np.triu_indices(40, 1)], atol=1e-4)
-    np.testing.assert_allclose(good.distances["held-out"], (held_out[:, None] != train).sum(axis=2).min(axis=1))
 
 
 def test_a_year_is_a_predictor_and_a_code_is_not_an_amount():

@@ -180,7 +180,7 @@ def check(
     *,
     reading: o.Reading,
 ) -> None:
-    """Check synthetic rows against real ones, and look for copying. It makes no claim of privacy.
+    """Say whether synthetic rows can be told from real ones, and whether they copy. It makes no claim of privacy.
 
     Given DATA alone, it holds out a fifth of the rows, fits a model to the rest, and checks that model's rows.
     """
@@ -197,6 +197,7 @@ def check(
     else:
         outcome = thalweg.check_synthetic(tables["valid"], train, real, schema=infer_schema(train, kinds))
     outcome.report(output)
+    log.info("%s", outcome.verdict)
     print_table(
         ["measure", "synthetic", "real"],
         [(name, *(f"{v:.4g}" for v in pair)) for name, pair in outcome.summary().items()],

@@ -18,7 +18,7 @@ from thalweg.core.workers import connected, thread_count
 from thalweg.estimators.base import Estimator, held_out_rows, log, seed_from
 from thalweg.fitting.missing import Splits, completed
 from thalweg.fitting.session import Session
-from thalweg.queries.bit_model import BitModel, blank_shares_of
+from thalweg.queries.bit_model import BitModel, blank_shares_of, shuns_empty_rows
 from thalweg.queries.completions import marginals
 from thalweg.queries.loading import model_from
 from thalweg.queries.model import TableModel
@@ -259,4 +259,7 @@ class ValidatedEstimator(DensityEstimator):
             density, unspoilt, status, self.trace_, report = self._fit(data, session, seed)
         if valid.missing is not None and not session.halted_by:  # the search scored these rows with their cells filled
             report["validation_log_prob"] = float(marginals(unspoilt, valid, session.threads).log_probs.mean())
-        return self._adopt_density(density, schema, {"status": str(session.halted_by or status), **report})
+        model = BitModel(density, schema, blank_shares_of(schema), shuns_empty_rows(density, schema, [train, valid]))
+        if model.is_never_empty:
+            report["rules"] = ["no row is empty"]
+        return self._adopt(model, {"status": str(session.halted_by or status), **report})

@@ -1,6 +1,6 @@
 """The questions of `TableModel`, for a density over packed rows. It knows a number by its bin."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -19,6 +19,7 @@ from thalweg.queries.ranking import ranked_anomalies
 from thalweg.queries.sampling import sample_within
 from thalweg.queries.selection import Selection
 from thalweg.rows.packed import BitRows
+from thalweg.rules.base import FEWEST_EXPECTED_BREACHES
 from thalweg.schema.amounts import Amount, Numeric, Readings
 from thalweg.schema.binned import drawn_within, mean_and_quantiles, shares_within
 from thalweg.schema.columns import ABSENT
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 _CELLS_AT_ONCE = 1 << 24
+_MOST_REDRAWS = 20  # what is given may leave no other row
 
 
 def blank_shares_of(schema: Schema) -> np.ndarray | None:
@@ -42,16 +44,25 @@ def blank_shares_of(schema: Schema) -> np.ndarray | None:
     return shares if shares.any() and schema.form != "array" else None
 
 
+def shuns_empty_rows(density: Density, schema: Schema, rows: Iterable[BitRows]) -> bool:
+    """As a shop's baskets do. It is a rule if none of the rows is empty where the model expects many."""
+    if not schema.is_plain or not all(own.bits.any(axis=1).all() for own in rows):
+        return False
+    empty = schema.variables.rows(np.zeros((1, len(schema.columns)), np.int16))
+    return bool(schema.rows * np.exp(density.log_prob(empty, 1)[0]) >= FEWEST_EXPECTED_BREACHES)
+
+
 @dataclass(frozen=True, eq=False)
 class BitModel(TableModel):
     density: Density
     schema: Schema
     blank_shares: np.ndarray | None = None  # by column that is used; samples have blanks at random, as often
+    is_never_empty: bool = False  # whether a sampled row of zeros is drawn again
 
     def stored(self) -> Stored:
         description = {"density": self.density.kind, "names": self.schema.names, "schema": self.schema.stored()}
         blanks = {} if self.blank_shares is None else {"blank_shares": self.blank_shares}
-        return Stored(description, self.density.tensors() | blanks)
+        return Stored(description | {"is_never_empty": self.is_never_empty}, self.density.tensors() | blanks)
 
     @classmethod
     def from_stored(cls, stored: Stored) -> "BitModel":
@@ -62,7 +73,7 @@ class BitModel(TableModel):
         require(schema.variables.bits == density.n_bits, "the schema does not fit the model")
         if (shares := stored.tensors.get("blank_shares")) is not None:
             require_floats(shares, (len(schema.used),), "the shares of blanks")
-        return cls(density, schema, shares)
+        return cls(density, schema, shares, bool(about.get("is_never_empty")))
 
     def to_device(self, device: str) -> "BitModel":
         return replace(self, density=self.density.to_device(device))
@@ -104,14 +115,19 @@ class BitModel(TableModel):
             for variable, number in enumerate(self.schema.modelled if wanted else ())
             if number in wanted
         }
+
+        def drawn(size: int) -> BitRows:
+            if choices:
+                return sample_within(self.density, choices, size, rng, threads)
+            return self.density.sample(size, rng, threads)
+
         at_once = max(1, _CELLS_AT_ONCE // self.density.n_bits)
         for start in range(0, max(1, count), at_once):
-            size = min(at_once, count - start)
-            yield (
-                sample_within(self.density, choices, size, rng, threads)
-                if choices
-                else self.density.sample(size, rng, threads)
-            )
+            rows = drawn(min(at_once, count - start))
+            for _ in range(_MOST_REDRAWS if self.is_never_empty else 0):
+                if len(empty := np.flatnonzero(~rows.bits.any(axis=1))):
+                    rows.bits[empty] = drawn(len(empty)).bits
+            yield rows
 
     def _choices(self, number: int, wanted: Wanted) -> np.ndarray:
         """The share of each level that is wanted."""

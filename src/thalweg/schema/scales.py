@@ -29,7 +29,7 @@ _TAIL_DOUBLINGS = 60  # past the last knot, each doubling of the distance adds `
 _TAIL_STEP = 0.7
 _LARGEST_INPUT = 5.0
 _OPEN_END = 1e4  # of an ordinal's first and last intervals, on both scales
-_TABLE_REACH, _TABLE_POINTS = 8.0, 4097
+_TABLE_REACH, _TABLE_POINTS, _SHIFTS_IN_A_STEP = 8.0, 4097, 16
 _SHARES = normal_shares(np.linspace(-_TABLE_REACH, _TABLE_REACH, _TABLE_POINTS))
 
 
@@ -67,12 +67,11 @@ class Scale:
         shared = _shared(counts, rows_of_one_person)
         starts, stops = _stretched(counts, stretch), _stretched(counts + 1, stretch)
         points, scores = _broken_line(starts, stops, np.isin(counts, shared), rows_of_one_person)
-        lowest, highest = (
-            column.edges[0] if column.floor is None else max(column.floor, column.edges[0]),
-            column.edges[-1],
-        )
+        lowest, highest = column.rounded(np.array([column.edges[0], column.edges[-1]]))
         least = counts[0] if counts[0] in shared else min(counts[0], math.ceil(lowest / column.step - 1e-6) - origin)
-        greatest = counts[-1] if counts[-1] in shared else max(counts[-1], math.floor(highest / column.step) - origin)
+        greatest = (
+            counts[-1] if counts[-1] in shared else max(counts[-1], math.floor(highest / column.step + 1e-6) - origin)
+        )
         centre, spread = _moments((starts + stops) / 2)
         fine = _finer_than_the_step(column, numbers, rows_of_one_person)
         return cls(column.step, origin, stretch, centre, spread, points, scores, least, greatest, False, fine)
@@ -133,9 +132,17 @@ class Scale:
         scores = np.linspace(-_TABLE_REACH, _TABLE_REACH, _TABLE_POINTS)
         return np.floor(self.counts_at(scores, True)).clip(self.least, self.greatest)
 
+    @cached_property
+    def _shifts(self) -> np.ndarray:
+        """What undoes the stretching, at even points of one period."""
+        points = (np.arange((len(self.stretch) - 1) * _SHIFTS_IN_A_STEP) + 0.5) / _SHIFTS_IN_A_STEP
+        return (np.interp(points, self.stretch, np.arange(len(self.stretch))) - points).astype(np.float32)
+
     def rough_counts(self, standard: np.ndarray, normal: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Quickly, and well enough for a mean."""
-        counts = self.counts_at(standard, False) if len(self.stretch) > 2 else self.centre + self.spread * standard
+        counts = self.centre + self.spread * standard
+        if len(self.stretch) > 2:
+            counts += self._shifts.take((counts * _SHIFTS_IN_A_STEP).astype(np.int64) % len(self._shifts))
         return np.floor(counts).clip(self.least, self.greatest), self._tables[_table_places(normal)]
 
     def tensors(self) -> dict[str, np.ndarray]:

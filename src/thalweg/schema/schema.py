@@ -16,6 +16,7 @@ from thalweg.schema.categories import BIT, Binary, Categorical, Ordinal
 from thalweg.schema.columns import Column, Identifier, Ignored, Modelled, Unmodelled
 from thalweg.schema.context import Marks
 from thalweg.schema.matching import is_named_like_an_id, places_by_name, position_in
+from thalweg.tables.notebooks import html_table
 from thalweg.tables.spelling import MISSING
 from thalweg.tables.table import Table, default_names
 
@@ -25,7 +26,7 @@ _CLASSES: dict[str, type[Column]] = {
 }
 _FORMAT = 3
 _MOST_COLUMNS_SHOWN, _SHOWN_OF_A_WIDE_TABLE = 60, 5  # the second is of each kind
-_LONGEST_NAME_SHOWN = 40
+_LONGEST_NAME_SHOWN, _MOST_COLUMNS_IN_A_NOTEBOOK = 40, 200
 
 
 @dataclass(frozen=True)
@@ -109,6 +110,11 @@ class Schema:
 
     def __str__(self) -> str:
         return self.described({})
+
+    def _repr_html_(self) -> str:
+        columns = list(zip(self.labels, self.columns, strict=True))[:_MOST_COLUMNS_IN_A_NOTEBOOK]
+        rows = [(name, column.kind, f"{column.missing:,}", column.summary()) for name, column in columns]
+        return html_table(str(self).partition("\n")[0], ["column", "kind", "missing", "values"], rows)
 
     def described(self, uses: Mapping[int, tuple[str, str]]) -> str:
         """`uses` gives the kind and the summary of the columns that a supervised model takes in another way."""

@@ -88,15 +88,16 @@ class ValueReader:
         self.inspector = Inspector(table)
         self.places = self._levels.places
 
-    def blocks(self) -> Iterator[Values]:
+    def blocks(self, reporting: bool = True) -> Iterator[Values]:
+        """A table that has been read before need not have its faults reported again."""
         for block in self._levels.blocks():
             values = self._values(block)
             rows, positions = np.nonzero(values.states == UNSEEN)
-            self.inspector.add(
-                block, rows, [self.places[self._schema.used[position]] or 0 for position in positions[:1]]
-            )
+            first = [self.places[self._schema.used[position]] or 0 for position in positions[:1]]
+            self.inspector.add(block, rows, first)
             yield values
-        self.inspector.report()
+        if reporting:
+            self.inspector.report()
 
     def whole(self) -> Values:
         return Values.joined(list(self.blocks()))

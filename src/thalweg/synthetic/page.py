@@ -7,13 +7,15 @@ import numpy as np
 from thalweg.report.page import Section, chart, label, numbers, render, style
 from thalweg.report.tables import Cell, Table, figure
 
-_MOST_POINTS = 3000
+_MOST_POINTS, _MOST_COLUMNS = 3000, 60
 _MEASURES = (
     "Error in frequencies (root mean square)",
     "Error in pairwise correlations (root mean square)",
     "Mean distance to the nearest training row",
     "Distance within which the nearest 5% lie",
     "Share that equal a training row",
+    "Share of cells that are blank",
+    "AUC at which boosted trees tell them from held-out rows",
 )
 
 
@@ -37,6 +39,29 @@ def _against_held_out(
             chart(f"{what}: {kind} rows", "held-out rows", f"{kind} rows", [diagonal, points], showlegend=False)
         )
     return charts
+
+
+def _columns(check: Any) -> Section:
+    def badness(name: str) -> tuple[float, float]:
+        return -check.give_aways.get(name, 0), -check.columns[name].difference
+
+    rows, charts = [], []
+    for name in sorted(check.columns, key=badness)[:_MOST_COLUMNS]:
+        column, lost = check.columns[name], check.give_aways.get(name)
+        shares = [column.difference, *column.blanks.values()]
+        rows.append([Cell(name), Cell(figure(lost, 2)), *(Cell(f"{share:.1%}") for share in shares)])
+        bars = [
+            {"x": list(map(label, column.values)), "y": numbers(own, 4), "type": "bar", "name": kind}
+            | {"marker": {"color": style(number)["color"]}}
+            for number, (kind, own) in enumerate(column.shares.items())
+        ]
+        charts.append(chart(name, "", "share of rows", bars, xaxis={"type": "category"}))
+    note = (
+        "The worst come first. The trees lose so much AUC when a column is shuffled. The difference is the share of "
+        "its synthetic cells that would have to change to match the held-out ones; some of it is chance."
+    )
+    header = ["Column", "AUC lost", "Difference", "Blank, synthetic", "Blank, held-out"]
+    return Section("Columns", tables=[Table("What gives the rows away", note, header, rows)], charts=charts)
 
 
 def synthetic_page(check: Any) -> str:
@@ -66,9 +91,11 @@ def synthetic_page(check: Any) -> str:
     )
     sections = [
         Section(
-            "Summary",
+            "Verdict",
+            check.verdict,
             tables=[Table("Synthetic rows beside real ones", note, ["Measure", "Synthetic", "Real"], figures)],
         ),
+        _columns(check),
         Section(
             "Frequencies",
             "A point for each value. On the line is a match.",

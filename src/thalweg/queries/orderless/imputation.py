@@ -111,7 +111,7 @@ def _reconcile(model: Orderless, values: Values, found: dict[int, Outlook], chan
                 axis=1
             )
         doubt[rows, surest] = -1
-        walk = Walk(model, values.taken(rows))
+        walk = Walk(model, values.taken(rows), [0])  # one network sees a clash as well as all
         walk.show(model.order)
         walk.settle()
         for column in np.flatnonzero((doubt[rows] >= 0).any(axis=0)).tolist():
