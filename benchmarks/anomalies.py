@@ -4,7 +4,7 @@ import warnings
 
 import numpy as np
 from common import header, row, timed
-from real_tables import FILES, levels_of, one_hot, with_nans
+from real_tables import FILES, as_categories, levels_of, one_hot, with_nans
 from sklearn.ensemble import IsolationForest
 from sklearn.metrics import roc_auc_score
 from sklearn.neighbors import LocalOutlierFactor
@@ -23,7 +23,8 @@ def corrupted(levels, rng):
 
 def measure(name, seed):
     levels, faulty = corrupted(levels_of(name), np.random.default_rng(seed))
-    model, X = tw.NADE(random_state=seed).fit(with_nans(levels)), one_hot(levels)[0]
+    model = tw.NADE(random_state=seed, columns=as_categories(levels)).fit(with_nans(levels))
+    X = one_hot(levels)[0]
     seconds, ranked = timed(lambda: model.anomalies(with_nans(levels)))
     X = np.where(np.isnan(X), np.nanmean(X, axis=0), X)
     ours, forest = -np.argsort(ranked["row"].to_numpy()), -IsolationForest(random_state=seed).fit(X).score_samples(X)

@@ -4,7 +4,7 @@ import warnings
 
 import numpy as np
 from common import header, number, row, timed
-from real_tables import FILES, levels_of, one_hot, with_nans
+from real_tables import FILES, as_categories, levels_of, one_hot, with_nans
 from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer, KNNImputer, SimpleImputer
 from sklearn.linear_model import Ridge
@@ -27,7 +27,7 @@ def run(sets=FILES):
         truth = levels_of(name)
         hidden = (np.random.default_rng(0).random(truth.shape) < 0.2) & (truth >= 0)
         holed = np.where(hidden, -1, truth)
-        fitting, model = timed(lambda: tw.NADE(random_state=0).fit(with_nans(holed)))
+        fitting, model = timed(lambda: tw.NADE(random_state=0, columns=as_categories(holed)).fit(with_nans(holed)))
         filling, (filled, cells) = timed(lambda: model.impute(with_nans(holed), return_probabilities=True))
         stated = cells["probability"].filter(hidden[holed < 0]).mean()
         row(name, "thalweg", f"{np.mean((filled == truth)[hidden]):.2%}", filling, fitting + filling, f"{stated:.2%}")

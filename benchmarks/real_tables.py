@@ -32,6 +32,11 @@ def with_nans(levels):
     return np.where(levels < 0, np.nan, levels)
 
 
+def as_categories(levels):
+    """For `columns=`: these numbers are codes, and have no order."""
+    return dict.fromkeys(np.flatnonzero(levels.max(axis=0) > 1).tolist(), "categorical")
+
+
 def one_hot(levels):
     """As peers take it best: a column for each value, or one for a pair. Also each variable's stretch of columns."""
     parts = [

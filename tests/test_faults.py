@@ -102,7 +102,7 @@ def mangled(content, rng):
     return content
 
 
-@pytest.mark.parametrize("name", ["format2-NADE", "format2-BernoulliMixture", "format2-LinearClassifier"])
+@pytest.mark.parametrize("name", [path.stem for path in sorted(FIXTURES.glob("*.safetensors"))])
 def test_a_mangled_model_with_a_good_checksum_works_or_is_refused(tmp_path, name):
     rng, stored = np.random.default_rng(0), storage.read(FIXTURES / f"{name}.safetensors")
     for _ in range(TRIALS):

@@ -95,8 +95,9 @@ def test_models_of_every_format_version_still_open(path):
     np.testing.assert_allclose(outputs(path.parent / "table.csv"), expected, atol=1e-5)
 
 
-def test_a_stored_model_still_gives_each_row_the_same_judge():
+@pytest.mark.parametrize("version", ["format2", "format3"])
+def test_a_stored_model_still_gives_each_row_the_same_fold_network(version):
     folder = Path(__file__).parent / "fixtures"
-    ranked = tw.load(folder / "format2-NADE.safetensors").anomalies(folder / "table.csv").sort("row")
-    expected = json.loads((folder / "expected.json").read_text())["format2-surprises"]
+    ranked = tw.load(folder / f"{version}-NADE.safetensors").anomalies(folder / "table.csv").sort("row")
+    expected = json.loads((folder / "expected.json").read_text())[f"{version}-surprises"]
     np.testing.assert_allclose(ranked["surprise"], expected, atol=1e-4)

@@ -110,7 +110,7 @@ def minimize(
             meter.interrupt, meter.clock = interrupt, clock
             _iterate(run, Problem(objective, meter, run.seed), monitor, max_iterations, stop, callback)
         except Stop as raised:
-            reason = raised
+            reason = raised.with_traceback(None)  # or this frame would keep itself, and the run, alive
         except KeyboardInterrupt:
             reason = Stop(Status.INTERRUPTED)
         meter.interrupt, meter.clock = None, time.perf_counter  # the run must pickle
@@ -218,7 +218,7 @@ def _conclude(run: Run, monitor: Monitor, reason: Stop) -> Result:
             if not np.array_equal(run.state.x, history.latest.x):  # stopped within an iteration
                 monitor.observe(run.state, meter)
         except Stop as late_reason:
-            reason = late_reason
+            reason = late_reason.with_traceback(None)
     if reason.status not in (Status.CONVERGED, Status.INTERRUPTED) and monitor.blew_up():
         reason = Stop(Status.DIVERGED)
     chosen, value = None, math.nan

@@ -47,7 +47,8 @@ class OrderlessNADE(KernelObjective):
     """The loss of a deep NADE that predicts any of a row's cells from any others (Uria, Murray and Larochelle 2014).
 
     Its rows are the table's, each taken `masks` times with other cells hidden. A row's loss is minus the
-    log-probability of each hidden cell given those shown, summed. The masks are fixed, so every method can be used.
+    log-probability of each hidden cell given those shown, summed, with categories weighted up.
+    The masks are fixed, so every method can be used.
 
     Parameters
     ----------

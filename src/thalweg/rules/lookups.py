@@ -87,12 +87,17 @@ def find_lookups(values: Values, measures: Measures) -> Iterator[Lookup]:
     keys = [c for c in columns if not isinstance(measures.column(c), Amount) and measures.column(c).size > 1]
     cells, largest = values.plain(), sorted(keys, key=lambda key: -measures.column(key).size)
     can_be_fixed = np.array([not getattr(measures.column(column), "words", ()) for column in columns])
+    fixed_by: dict[int, tuple[int, ...]] = {}
     for own in [*((key,) for key in largest), *combinations(sorted(largest[:_MOST_KEYS_TO_PAIR]), 2)]:
-        if len(own) == 2 and not can_be_fixed[list(own)].all():
-            continue  # a key that is fixed itself adds nothing
-        for target in _likely_targets(cells[:_ROWS_FOR_A_GLANCE], own, can_be_fixed):
+        if len(own) == 1 or can_be_fixed[list(own)].all():
+            targets = _likely_targets(cells[:_ROWS_FOR_A_GLANCE], own, can_be_fixed)
+        else:  # keys that are fixed themselves add nothing, except the way back to an ordinal that fixes both
+            source = fixed_by.get(own[0], ())
+            is_way_back = len(source) == 1 and source == fixed_by.get(own[1]) and source[0] in measures.coder.scales
+            targets = list(source) if is_way_back else []
+        for target in targets:
             if rule := _verified(cells[:, [*own, target]], (*own, target), measures):
-                can_be_fixed[target] = False
+                can_be_fixed[target], fixed_by[target] = False, own
                 can_be_fixed[list(own)] &= len(own) == 2  # or two columns that go one to one would make two rules
                 yield rule
 

@@ -57,6 +57,8 @@ def infer_schema(
         columns, repeats = _columns(survey, wishes, marks, table, counting_ids)
     stated = tuple(sorted(marks.texts)) if marks.are_stated else None
     schema = Schema(tuple(columns), table.names, table.form, stated, survey.rows, repeats)
+    if not schema.modelled and schema.rows == 1:
+        raise InputError(f"{table.source} has only one sample, or row, from which nothing can be learned")
     if not schema.modelled:
         raise InputError(f"{table.source} has no column to model: each is constant, an id or free text.\n{schema}")
     if schema.variables.bits > MOST_COLUMNS:

@@ -106,10 +106,10 @@ class SyntheticCheck:
     @property
     def verdict(self) -> str:
         """In a sentence or three."""
-        if faults := self._faults():
-            return " ".join(["Failed.", *faults])
         if math.isnan(self.detection_auc):
             return "Undecided. There are too few rows to compare."
+        if faults := self._faults():
+            return " ".join(["Failed.", *faults])
         ability = "can only partly" if self.detection_auc > 0.5 + 2 * self.detection_error else "cannot"
         trees = f"Boosted trees {ability} tell the synthetic rows from real ones {self._how()}."
         return f"Passed. {trees} There is no sign of copying, which does not prove privacy."

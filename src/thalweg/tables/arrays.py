@@ -7,14 +7,18 @@ from typing import Any
 import numpy as np
 
 from thalweg.core.errors import InputError
-from thalweg.rows.packed import as_bit_rows, blocks
+from thalweg.rows.packed import as_bit_rows, blocks, check_cells
 from thalweg.tables.cells import cells_of_numbers, cells_of_objects, declared_by, plain_objects, small_codes
 from thalweg.tables.declared import Declared
 from thalweg.tables.series import polars, series_of_objects
 from thalweg.tables.table import Block, Grid, Table, block_of_columns
 
+_MOST_CELLS_TO_EXPAND = 100_000_000  # 800 MB
+
 
 def check_shape(shape: tuple[int, ...], source: str) -> None:
+    if len(shape) == 2 and shape[0] and not shape[1]:  # in the words that scikit-learn's users know
+        raise InputError(f"{source} has 0 feature(s) (shape={shape}) while a minimum of 1 is required.")
     if len(shape) != 2 or 0 in shape:
         raise InputError(f"{source} must be a table with at least one row and one column, not of shape {shape}")
 
@@ -28,6 +32,8 @@ def table_of_array(X: Any, source: str, form: str) -> Table:
     if array.dtype.kind in "OUS":
         objects = array if isinstance(X, np.ndarray) else np.array(X, object)  # or numbers among text would be text
         return table_of_objects([column.tolist() for column in objects.T], None, source, form)
+    if array.dtype.kind == "c":
+        raise InputError(f"Complex data not supported: {source} holds {array.dtype}")
     if array.dtype.kind not in "biuf":
         raise InputError(f"{source} holds {array.dtype}, which is neither real numbers nor text")
     with suppress(InputError):
@@ -43,6 +49,17 @@ def table_of_array(X: Any, source: str, form: str) -> Table:
 
     declared = Declared("float" if array.dtype.kind == "f" else "integer", native.name.title().replace("Ui", "UI"))
     return Table(read, array.shape[1], None, source, form, (declared,) * array.shape[1], typed)
+
+
+def table_of_matrix(X: Any, source: str) -> Table:
+    """Of a SciPy sparse matrix, whose absent cells are zeros."""
+    check_shape(X.shape, source)
+    check_cells(X.shape[0], X.shape[1], source)
+    with suppress(InputError):
+        return Table.of_bits(as_bit_rows(X, source), source, "array")
+    if X.shape[0] * X.shape[1] > _MOST_CELLS_TO_EXPAND:
+        raise InputError(f"{source} is sparse, not all zeros and ones, and has over {_MOST_CELLS_TO_EXPAND:,} cells")
+    return table_of_array(X.toarray(), source, "array")
 
 
 def block_of_numbers(numbers: np.ndarray) -> Block:

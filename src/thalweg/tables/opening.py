@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from thalweg.rows.packed import BitRows, as_bit_rows
-from thalweg.tables.arrays import table_of_array
+from thalweg.rows.packed import BitRows
+from thalweg.tables.arrays import table_of_array, table_of_matrix
 from thalweg.tables.files import read_table
 from thalweg.tables.table import Table
 
@@ -18,8 +18,10 @@ def as_table(X: Any, source: str = "X", expected: Sequence[str] | None = None, f
         return X
     if isinstance(X, str | os.PathLike):
         return read_table(X, expected=expected, format="baskets" if form == "baskets" else None)
-    if isinstance(X, BitRows) or hasattr(X, "tocsr"):
-        return Table.of_bits(as_bit_rows(X, source), source, "array")
+    if isinstance(X, BitRows):
+        return Table.of_bits(X, source, "array")
+    if hasattr(X, "tocsr"):
+        return table_of_matrix(X, source)
     if not isinstance(X, np.ndarray | list):
         from thalweg.tables.frames import table_of_frame  # Narwhals is loaded only for those who bring a frame
 

@@ -15,6 +15,7 @@ from thalweg.kernels.runtime.views import aligned_zeros, padded, padded_size, sp
 
 DROPOUT_OFFSETS = 4096  # a row takes its dropout from a random place in one long run of draws
 _SKEW_OF_MASKS = 0.8  # below 1, more cells are shown: most questions come with most of a row
+_EMPHASIS_OF_CATEGORIES = 2.5  # the steep losses of numbers would otherwise take most of the hidden units
 
 
 class Memory(NamedTuple):
@@ -170,7 +171,7 @@ def _hide_cells(lesson: Lesson, index: int, r: int) -> None:
 
 @routine
 def _row_loss(lesson: Lesson, row: int, r: int) -> float:
-    """Of the hidden cells. Each counts alike: to weigh up rows that hide few would only add noise."""
+    """Summed over the hidden cells: to weigh up the rows that hide few would only add noise."""
     shape, memory = lesson.shape, lesson.memory
     outputs, columns = memory.outputs[r * shape.output_starts[-1] :], len(shape.states)
     loss, weight = 0.0, lesson.weights[row]
@@ -182,7 +183,10 @@ def _row_loss(lesson: Lesson, row: int, r: int) -> float:
         else:
             outputs[at] = 0.0
         if is_asked and state != BLANK:
-            loss += value_loss(shape, lesson.cells, row, column, outputs, at, weight, memory.scratch)
+            emphasis = _EMPHASIS_OF_CATEGORIES if shape.slots[column] < 0 else 1.0
+            loss += emphasis * value_loss(
+                shape, lesson.cells, row, column, outputs, at, emphasis * weight, memory.scratch
+            )
         else:
             outputs[at + 1 : shape.output_starts[column + 1]] = 0.0
     return weight * loss

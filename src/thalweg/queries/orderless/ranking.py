@@ -40,8 +40,9 @@ def ranked(
     odds = np.where(seen.is_unseen, model.surprise_of_unseen, seen.found.odds)
     for rule, is_broken in zip(rules.rules, seen.is_broken, strict=True):  # none of so many training rows broke it
         odds[np.ix_(is_broken, rule.columns)] += model.surprise_of_unseen
-    # A missing cell is as likely as not to be a mistake, so a row seems no more suspect for having few to vouch for it.
-    scores = log_sum(np.where(np.isinf(odds), 0, odds), axis=1) - np.log(odds.shape[1])
+    # A missing cell gets its column's usual odds, so that a row seems no more and no less suspect for lacking it.
+    usual = [np.median(own[np.isfinite(own)]) if np.isfinite(own).any() else 0 for own in seen.found.odds.T]
+    scores = log_sum(np.where(np.isinf(odds), usual, odds), axis=1) - np.log(odds.shape[1])
     order = np.argsort(-scores, kind="stable")[:top]
     rows, pl = seen.rows[order], polars()
     columns = {"row": rows, "score": scores[order], "surprise": surprise[rows]}
