@@ -1,7 +1,7 @@
 """A default fit of generated mixed tables of growing size, each in a process of its own."""
 
 import multiprocessing
-import resource
+import re
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -25,6 +25,11 @@ def generated(rows, columns, values):
     return frame.mask(rng.random(frame.shape) < 0.05)
 
 
+def peak_megabytes():
+    """`getrusage` would count the parent's peak too."""
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1e3
+
+
 def measure(size):
     tw.NADE(max_passes=1).fit(first := generated(100, 4, 3)).impute(first)
     frame = generated(*size)
@@ -34,7 +39,7 @@ def measure(size):
     ]
     with tempfile.TemporaryDirectory() as folder:
         model.save(path := Path(folder) / "model")
-        return fitting, *others, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3, path.stat().st_size / 1e6
+        return fitting, *others, peak_megabytes(), path.stat().st_size / 1e6
 
 
 def run():

@@ -153,3 +153,22 @@ def test_runs_on_a_function_without_rows_or_says_what_to_use(name):
         assert any(repr(other) in outcome for other in CATALOGUE)
     else:
         np.testing.assert_allclose(outcome, 1, atol=0.2 if name.startswith("sgd-mean") else 1e-4)
+
+
+@pytest.mark.parametrize("kind", ["built in", "function"])
+def test_reaches_the_optimum_within_bounds_and_never_leaves_them(name, kind):
+    objective, seen = logistic(), []
+    lower, upper = np.array([-0.2, -np.inf, 0.7, -1, -np.inf, 0.1]), np.array([np.inf, np.inf, 2, 1, 0.5, 0.1])
+    box = list(zip(lower, upper, strict=True))
+    best = scipy_minimize(objective.value_and_grad, np.zeros(6), jac=True, bounds=box, tol=1e-15).fun
+
+    def watched(w, rows):
+        seen.append(w)
+        return objective.value_and_grad(w, rows)
+
+    own = objective if kind == "built in" else tw.objectives.from_function(watched, np.zeros(6), 300)
+    passes = 600 if name not in NOISY else 200 if kind == "built in" else 40
+    result = tw.minimize(own, name, bounds=(lower, upper), max_passes=passes)
+    assert result.fun - best < tolerance(name) * (1 if kind == "built in" else 5)
+    assert all((lower <= w).all() and (w <= upper).all() for w in [result.x, *seen])
+    assert result.success or name in NOISY

@@ -1,10 +1,11 @@
-"""L1 and L2 penalties, held apart from the loss so that methods can treat them exactly."""
+"""L1 and L2 penalties and bounds, held apart from the loss so that methods can treat them exactly."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from thalweg.core.box import Box
 from thalweg.core.errors import check_range
 from thalweg.kernels.algebra import add_scaled, dot
 
@@ -23,6 +24,7 @@ class Penalty:
     """A sum over ordered terms of coordinates. Those in no term, such as biases, are free."""
 
     terms: tuple[Term, ...] = ()
+    box: Box | None = None  # outside which the penalty is infinite
 
     @classmethod
     def of(cls, *terms: Term) -> "Penalty":
@@ -34,6 +36,10 @@ class Penalty:
     @property
     def has_l1(self) -> bool:
         return any(term.l1 for term in self.terms)
+
+    @property
+    def is_smooth(self) -> bool:
+        return self.box is None and not self.has_l1
 
     @property
     def largest_l2(self) -> float:
@@ -56,21 +62,40 @@ class Penalty:
 
     def slope(self, w: np.ndarray, gradient: np.ndarray) -> np.ndarray:
         """The smallest subgradient, given the gradient of all but the L1 term. Zero at a minimum."""
-        if not self.has_l1:
+        if self.is_smooth:
             return gradient
         slope = gradient.copy()
         for start, stop, l1, _ in self.terms:
             part, smooth = w[start:stop], gradient[start:stop]
             slope[start:stop] += np.where(part == 0, -np.clip(smooth, -l1, l1), l1 * np.sign(part))
+        if self.box is not None:
+            slope[self.box.blocks(w, -slope)] = 0
         return slope
 
-    def stop_at_zero(self, w: np.ndarray, slope: np.ndarray, trial: np.ndarray) -> np.ndarray:
-        """Zero, in place, each L1 coordinate of `trial` that has left the orthant in which w is descending."""
+    def free(self, w: np.ndarray, slope: np.ndarray) -> np.ndarray | None:
+        """Which coordinates it does not hold at zero or on a bound. None if it never holds any."""
+        if self.is_smooth:
+            return None
+        is_on_a_corner = (w == 0) & self.has_l1
+        if self.box is not None:
+            is_on_a_corner |= (w == self.box.lower) | (w == self.box.upper)
+        return ~is_on_a_corner | (slope != 0)
+
+    def project(self, w: np.ndarray, slope: np.ndarray, trial: np.ndarray) -> np.ndarray:
+        """Stop each coordinate of `trial`, in place, at a bound or where it leaves the orthant of w's descent."""
         for start, stop, l1, _ in self.terms:
             if l1:
                 orthant = np.where(w[start:stop] == 0, -slope[start:stop], w[start:stop])
                 trial[start:stop][np.sign(orthant) * trial[start:stop] <= 0] = 0
-        return trial
+        return self.clip(trial)
+
+    def clip(self, w: np.ndarray) -> np.ndarray:
+        """To the bounds, in place."""
+        return w if self.box is None else self.box.clip(w)
+
+    def bounds(self, like: np.ndarray) -> np.ndarray:
+        """As kernels take them: the lower bounds and then the upper, or nothing."""
+        return like[:0] if self.box is None else np.concatenate([self.box.lower, self.box.upper])
 
     def table(self, size: int) -> np.ndarray:
         """The terms as rows of an array, with the gaps between them filled in."""

@@ -177,9 +177,17 @@ class Problem:
         """Multiplication by the Hessian, from a difference of gradients."""
         reach = math.sqrt(np.finfo(at.x.dtype).eps) * (1 + largest(at.x))
 
+        penalty = self.objective.penalty
+
+        def change(length: float, v: np.ndarray) -> np.ndarray:
+            return (self.evaluate(penalty.clip(moved(at.x, length, v))).gradient - at.gradient) / length
+
         def product(v: np.ndarray) -> np.ndarray:
             length = reach / (largest(v) or 1.0)
-            return (self.evaluate(moved(at.x, length, v)).gradient - at.gradient) / length
+            ahead = moved(at.x, length, v)
+            if penalty.box is None or (fits := penalty.clip(ahead.copy()) == ahead).all():
+                return change(length, v)
+            return change(length, v * fits) + change(-length, v * ~fits)  # backward, where a bound is in the way
 
         return product
 

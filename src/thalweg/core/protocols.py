@@ -4,11 +4,13 @@ import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from typing import Any, Literal, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from thalweg.core.box import Box
 from thalweg.core.errors import InputError
 from thalweg.core.penalty import Penalty
 from thalweg.kernels.coordinates import Cached
@@ -39,6 +41,7 @@ class Objective(ABC):
     is_network: bool = False  # has hidden layers, so the aim is a good point and not an exact minimum
     has_kinks: bool = False  # in the loss itself, where a line's slope may never come near zero
     weight_scale: float = 1.0  # roughly how large good weights are; sets Adam's default step
+    usual_batch: int | None = None  # a batch size that comes with the data
     accelerator: "Accelerator | None" = None
 
     @abstractmethod
@@ -52,18 +55,37 @@ class Objective(ABC):
     def loss(self, w: np.ndarray, rows: Rows) -> float:
         return self.loss_and_grad(w, rows)[0]
 
+    def training_loss_and_grad(self, w: np.ndarray, rows: Rows) -> tuple[float, np.ndarray]:
+        """For a step that can do with a different function each time, as under dropout."""
+        return self.loss_and_grad(w, rows)
+
+    def snapshot(self) -> Any:
+        """What training changes besides w, such as the statistics of batch normalisation."""
+        return None
+
+    def restore(self, snapshot: Any) -> None:
+        return
+
     def on(self, *data: Any) -> "Objective":
         """The same model over other rows, such as a validation set."""
         raise InputError(f"{type(self).__name__} cannot take other data: pass an objective or a function of w")
 
     def subset(self, rows: np.ndarray) -> "Objective":
         """The same model over some of its rows."""
-        return _Subset(self, rows)
+        return (_CurvedSubset if isinstance(self, HasCurvature) else _Subset)(self, rows)
 
     def detached(self, threads: int) -> "Objective":
         """A copy for trial runs, which leave the model that this stands for as it is."""
         other = copy.copy(self)
         vars(other).update(threads=threads, adopt=_ignore)
+        return other
+
+    def within(self, box: Box | None) -> "Objective":
+        """The same objective, with its data and its model, under bounds."""
+        if box is None:
+            return self
+        other = object.__new__(type(self))
+        vars(other).update(vars(self), penalty=replace(self.penalty, box=box))
         return other
 
     def adopt(self, w: np.ndarray) -> None:
@@ -121,17 +143,29 @@ def _ignore(w: np.ndarray) -> None:
 class _Subset(Objective):
     def __init__(self, whole: Objective, rows: np.ndarray) -> None:
         self._whole, self._rows, self.n_rows = whole, rows, len(rows)
-        for name in ("n_parameters", "dtype", "penalty", "threads", "is_network", "has_kinks", "weight_scale"):
+        for name in Objective.__annotations__.keys() - {"n_rows", "accelerator"}:
             setattr(self, name, getattr(whole, name))
+
+    def _own(self, rows: Rows) -> np.ndarray:
+        return self._rows if rows is None else self._rows[rows]
 
     def initial_point(self, seed: int | None = 0) -> np.ndarray:
         return self._whole.initial_point(seed)
 
     def loss_and_grad(self, w: np.ndarray, rows: Rows) -> tuple[float, np.ndarray]:
-        return self._whole.loss_and_grad(w, self._rows if rows is None else self._rows[rows])
+        return self._whole.loss_and_grad(w, self._own(rows))
+
+    def training_loss_and_grad(self, w: np.ndarray, rows: Rows) -> tuple[float, np.ndarray]:
+        return self._whole.training_loss_and_grad(w, self._own(rows))
 
     def loss(self, w: np.ndarray, rows: Rows) -> float:
-        return self._whole.loss(w, self._rows if rows is None else self._rows[rows])
+        return self._whole.loss(w, self._own(rows))
+
+
+class _CurvedSubset(_Subset):
+    def curvature(self, w: np.ndarray, rows: Rows, kind: CurvatureKind) -> Product:
+        assert isinstance(self._whole, HasCurvature)
+        return self._whole.curvature(w, self._own(rows), kind)
 
 
 @runtime_checkable

@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import ArrayLike
 
+from thalweg.core.box import Box
 from thalweg.core.errors import InputError, check_count, check_range
 from thalweg.core.problem import Meter, Point, Problem
 from thalweg.core.protocols import Objective
@@ -23,6 +24,7 @@ from thalweg.objectives.function import as_objective
 from thalweg.stopping import Rule
 
 _SECONDS_AFTER_INTERRUPT = 1.0  # a pass of gradients that costs less leaves time to evaluate the last point
+_NEVER_IMPROVED = "The validation loss never fell below that of the start, which is returned. Try a smaller step."
 
 
 @dataclass
@@ -34,6 +36,7 @@ class Run:
     x0: np.ndarray
     layout: tuple[Any, ...]  # of the objective, which the state's arrays depend on
     n_rows: int | None
+    box: Box | None
     state: State | None = None
     meter: Meter = field(default_factory=Meter)
     history: History = field(default_factory=History)
@@ -44,6 +47,7 @@ def minimize(
     method: str | Method = "auto",
     x0: ArrayLike | None = None,
     *,
+    bounds: Any = None,
     max_passes: float | None = None,
     max_iterations: int | None = None,
     max_seconds: float | None = None,
@@ -67,6 +71,9 @@ def minimize(
         A name from `thalweg methods`, or an object from `thalweg.methods` with its settings.
     x0 : array, optional
         The start; by default `objective.initial_point(seed)`.
+    bounds : (lower, upper), optional
+        Each is a number or an array, infinite where there is no bound. The start is moved inside them, and the
+        objective is never evaluated outside.
     max_passes, max_iterations, max_seconds : optional
         Budgets for this call. A pass is one gradient of every row; rejected trials and curvature products count.
         With none given, the method's own limit on iterations applies.
@@ -83,7 +90,7 @@ def minimize(
     seed : int or None
         Decides the start and the order of the rows. None draws a new one.
     resume : Result, optional
-        Continue that run, with its method, state and seed, exactly as if it had not stopped.
+        Continue that run, with its method, state, bounds and seed, exactly as if it had not stopped.
     interrupt : threading.Event, optional
         Setting it acts like Ctrl-C, which Python delivers only to the main thread.
     clock : callable
@@ -96,8 +103,15 @@ def minimize(
     """
     objective = as_objective(objective, x0)
     _check_limits(max_passes, max_iterations, max_seconds, tol, patience)
+    box = None if bounds is None else Box.of(bounds, objective.n_parameters, objective.dtype)
+    objective = objective.within(resume.state.box if resume else box)
     run = _resumed(resume, objective) if resume else _new_run(objective, method, x0, seed)
+    if run.box is not None and not run.method.honours_bounds:
+        raise InputError(f"{type(run.method).__name__} cannot keep to bounds; use 'lbfgs' or 'sgd'")
     run.method.check(objective)
+    if not resume and 0 < (max_passes or 0) < (needed := run.method.passes_for_a_step(objective)):
+        cost = f"One step of {name_of(run.method)} takes {needed:,.0f} passes here"
+        raise InputError(f"{cost}, and max_passes is {max_passes:g}. Raise it, or use 'newton-cg' or 'lbfgs'.")
     if max_passes is None and max_iterations is None and max_seconds is None:
         max_iterations = run.method.default_iterations(objective)
     meter = run.meter
@@ -134,7 +148,8 @@ def _new_run(objective: Objective, method: str | Method, x0: ArrayLike | None, s
     start = objective.checked_point(objective.initial_point(seed) if x0 is None else x0).copy()
     if not np.isfinite(start).all():
         raise InputError("x0 must be finite")
-    return Run(resolve(method).for_objective(objective), seed, start, _layout(objective), objective.n_rows)
+    chosen, penalty = resolve(method).for_objective(objective), objective.penalty
+    return Run(chosen, seed, penalty.clip(start), _layout(objective), objective.n_rows, penalty.box)
 
 
 def _layout(objective: Objective) -> tuple[Any, ...]:
@@ -221,6 +236,11 @@ def _conclude(run: Run, monitor: Monitor, reason: Stop) -> Result:
             reason = late_reason.with_traceback(None)
     if reason.status not in (Status.CONVERGED, Status.INTERRUPTED) and monitor.blew_up():
         reason = Stop(Status.DIVERGED)
+    if history.best is not None:
+        monitor.objective.restore(history.best_snapshot)
+    never_improved = history.best is history.first and len(history.trace) > 1
+    if reason.status is Status.EARLY_STOPPED and never_improved:
+        reason = Stop(Status.STALLED, _NEVER_IMPROVED)
     chosen, value = None, math.nan
     for chosen in filter(None, [history.best, history.latest, history.previous, history.first]):
         if in_a_hurry and chosen.record.gradient_norm is None:

@@ -3,10 +3,11 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
-from thalweg.core.problem import Meter
+from thalweg.core.problem import Meter, Point
 from thalweg.core.protocols import Objective
 from thalweg.core.result import Iterate, Record, Status, Stop
 from thalweg.kernels.algebra import dot, largest
@@ -15,6 +16,18 @@ from thalweg.methods.base import State
 _DEFAULT_TOLERANCE = {np.dtype(np.float64): 1e-7, np.dtype(np.float32): 1e-5}
 _ROWS_FOR_A_GLANCE = 128
 _BLOWN_UP = 10  # times the size of the starting value
+_LEAST_FALL = 1e-12  # of a gradient in large units, from its size at the start
+_RELATIVE_GRADIENT, _VANISHED = 1e-6, 1e-20  # of the value; of the value at the start
+
+
+def is_down_to_rounding(point: Point, first: Record, fall: float = _LEAST_FALL) -> bool:
+    """For a point from which no step makes progress: whether it is a minimum as far as the precision can tell."""
+    epsilon, norm, first_norm = float(np.finfo(point.x.dtype).eps), largest(point.slope), first.gradient_norm or 1.0
+    if norm <= epsilon**0.5 * min(epsilon**-0.25 / 5, max(1.0, first_norm)):
+        return True
+    # A great fall alone proves nothing, since the start may have been absurd (Dennis and Schnabel 1983, section 7.2).
+    is_flat = largest(point.slope * point.x) <= _RELATIVE_GRADIENT * abs(point.value)
+    return norm <= fall * first_norm and (is_flat or abs(point.value) <= _VANISHED * abs(first.value))
 
 
 @dataclass
@@ -26,6 +39,7 @@ class History:
     previous: Iterate | None = None
     latest: Iterate | None = None
     best: Iterate | None = None  # on validation
+    best_snapshot: Any = None
     evaluations: int = 0
 
     def forget(self) -> None:
@@ -61,7 +75,7 @@ class Monitor:
         history.first = history.first or iterate
         history.previous, history.latest = history.latest, iterate
         if validation is not None and validation < self._best_validation():
-            history.best = iterate
+            history.best, history.best_snapshot = iterate, self.objective.snapshot()
         return iterate
 
     def _best_validation(self) -> float:
@@ -93,9 +107,7 @@ class Monitor:
         if state.finished is not None:
             raise state.finished
         if state.stalled:
-            epsilon = float(np.finfo(self.objective.dtype).eps)
-            rounding = max(epsilon**0.5 * min(epsilon**-0.25 / 5, max(1.0, first_norm)), 1e-12 * first_norm)
-            if self.tol is None and norm is not None and norm <= rounding:
+            if self.tol is None and state.point is not None and is_down_to_rounding(state.point, first):
                 raise Stop(Status.CONVERGED, f"The gradient is as small as {self.objective.dtype} allows.")
             raise Stop(Status.STALLED)
         if self.validate and latest.iteration - (best.record if best else first).iteration >= self.patience:

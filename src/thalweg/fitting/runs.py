@@ -74,7 +74,7 @@ def resumably(run: Run, session: Session) -> Outcome:
             return Outcome(start, done, Status(stored.description["status"]), trace)
         run = replace(run, start=start, passes_before=done)
     result = session.delegate(run)
-    status = Status.EARLY_STOPPED if result.status is Status.STOPPED else result.status
+    status = Status.EARLY_STOPPED if result.status in (Status.STOPPED, Status.STALLED) else result.status
     if run.validation is None:
         best = result.trace[-1:]
     else:

@@ -62,6 +62,7 @@ class Descent(NamedTuple):
     remembered: np.ndarray  # the step that last worked for each coordinate
     l1: np.ndarray
     l2: np.ndarray
+    bounds: np.ndarray  # the lower ones, then the upper; or empty
     fixed_step: float  # if not 0; any other step is halved until the objective falls
     is_newton: bool  # whether a step is one over the curvature
     damping: float
@@ -89,6 +90,9 @@ def _propose(descent: Descent, own: slice, terms: Terms) -> bool:
     for i in range(len(x)):
         target, before = x[i] - terms.steps[i] * terms.slopes[i], terms.values[i]
         terms.values[i] = shrunk(target, terms.steps[i] * l1[i])
+        if len(descent.bounds):
+            lower, upper = descent.bounds[: len(descent.x)][own][i], descent.bounds[len(descent.x) :][own][i]
+            terms.values[i] = min(max(terms.values[i], lower), upper)
         terms.changes[i] = terms.values[i] - before
         moves |= terms.changes[i] != 0
     return moves

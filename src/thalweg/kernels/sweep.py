@@ -27,6 +27,7 @@ class Buffers(NamedTuple):
     anchor: np.ndarray  # a point whose gradient is subtracted
     metric: np.ndarray  # scales the step of each coordinate
     penalty: np.ndarray  # rows of (start, stop, l1, l2) that cover every coordinate
+    bounds: np.ndarray  # the lower ones, then the upper
 
 
 class Plan(NamedTuple):
@@ -51,6 +52,11 @@ def shrunk(x: Vector, amount: Vector) -> Vector:
     return x - if_less(abs(x), amount, x, if_less(x, 0.0, -amount, amount))
 
 
+@inline
+def clipped(x: Vector, lower: Vector, upper: Vector) -> Vector:
+    return if_less(x, lower, lower, if_less(upper, x, upper, x))
+
+
 @cache
 def update_for(rule: Rule) -> Callable[..., None]:
     apply, slots = rule
@@ -64,6 +70,7 @@ def update_for(rule: Rule) -> Callable[..., None]:
             size = max(0, min(high, int(block[1])) - start)
             weights, average = span(w, start, size), span(buffers.average, start, size)
             firsts, seconds = (span(buffers.slots, start, size), span(buffers.slots, second_start + start, size))
+            lower, upper = span(buffers.bounds, start, size), span(buffers.bounds, len(w) + start, size)
             for i in range(len(weights)):
                 x = weights[i]
                 gradient, step = l2 * x, filled(x, plan.steps[k])
@@ -78,13 +85,16 @@ def update_for(rule: Rule) -> Callable[..., None]:
                 x += change
                 if l1:
                     x = shrunk(x, l1 * gain)
+                if len(buffers.bounds):
+                    x = clipped(x, lower[i], upper[i])
                 weights[i] = x
                 if slots > 0:
                     firsts[i] = first
                 if slots > 1:
                     seconds[i] = second
                 if len(buffers.average):
-                    average[i] += plan.averaging[k] * (x - average[i])
+                    mean = average[i] + plan.averaging[k] * (x - average[i])
+                    average[i] = clipped(mean, lower[i], upper[i]) if len(buffers.bounds) else mean  # for rounding
 
     update.__qualname__ = f"update_{apply.__name__}"  # the key of the compile cache
     return kernel(update)

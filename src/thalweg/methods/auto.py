@@ -23,6 +23,6 @@ class Auto(Choice):
             return LBFGS(memory=40)
         if whitening_pays(objective):
             return WhitenedLBFGS()
-        if isinstance(objective, IsLinear) and objective.penalty.has_l1 and objective.n_parameters <= 300:
+        if isinstance(objective, IsLinear) and not objective.penalty.is_smooth and objective.n_parameters <= 300:
             return Newton()
         return LBFGS()

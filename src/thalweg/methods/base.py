@@ -33,6 +33,11 @@ class Method(ABC):
     patience: ClassVar[int] = 30  # iterations without a better validation loss; enough to cross a plateau
     streams: ClassVar[bool] = False  # whether its state still holds when the rows change, as in online learning
 
+    @property
+    def honours_bounds(self) -> bool:
+        """A method of your own that keeps every point inside `objective.penalty.box` says so here."""
+        return type(self).__module__.startswith("thalweg.")
+
     def for_objective(self, objective: Objective) -> "Method":
         """The method that will really run."""
         return self
@@ -55,6 +60,10 @@ class Method(ABC):
     def carry_over(self, problem: Problem, state: Any) -> None:
         """Prepare the state of a method that `streams` for other rows."""
         return
+
+    def passes_for_a_step(self, objective: Objective) -> float:
+        """If they are so many that a budget may not cover them."""
+        return 0.0
 
     def default_iterations(self, objective: Objective) -> int:
         return 10_000

@@ -37,6 +37,10 @@ class Chain(Method):
         first, then = (resolve(method).for_objective(objective) for method in (self.first, self.then))
         return replace(self, first=first, then=then)
 
+    @property
+    def honours_bounds(self) -> bool:
+        return self.first.honours_bounds and self.then.honours_bounds
+
     def check(self, objective: Objective) -> None:
         self.first.check(objective)
         self.then.check(objective)

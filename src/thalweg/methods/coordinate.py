@@ -50,12 +50,15 @@ class _Uncached:
         terms.slopes[: len(first)] = first
         if self._with_curvature:
             reach = np.sqrt(np.finfo(nudged.dtype).eps) * (1 + np.abs(nudged[own]))
+            if (box := self._problem.objective.penalty.box) is not None:
+                reach = np.where(nudged[own] + reach > box.upper[own], -reach, reach)
             nudged[own] += reach
-            terms.curvatures[: len(first)] = np.abs(self._problem.loss_and_grad(nudged)[1][own] - first) / reach
+            gradient = self._problem.loss_and_grad(self._problem.objective.penalty.clip(nudged))[1]
+            terms.curvatures[: len(first)] = np.abs((gradient[own] - first) / reach)
 
     def move(self, number: int, terms: Terms) -> None:
         own = self._w[number * self._size :][: self._size]
-        own += terms.changes[: len(own)]
+        own[:] = terms.values[: len(own)]
         loss, gradient = self._problem.loss_and_grad(self._w)
         if not np.isfinite(loss + largest(gradient)):  # outside the domain: count it as a rise, to be taken back
             loss, gradient = self._loss + 1 + abs(self._loss), np.full_like(gradient, np.nan)
@@ -86,10 +89,11 @@ class _Coordinates(Method):
         if state.point is not None:
             state.x, state.estimate, state.point = state.x.copy(), state.point.value, None
         l1, l2 = problem.objective.penalty.strengths(len(state.x))
+        bounds = problem.objective.penalty.bounds(state.x)
         noise = float(8 * np.finfo(state.x.dtype).eps * abs(state.estimate or 0.0))
         knows_curvature = isinstance(problem.objective, HasCoordinates) and not problem.objective.has_kinks
         is_newton = knows_curvature and not state.iteration  # a first guess at the steps, for free
-        descent = self.rule(Descent(state.x, state.steps, l1, l2, 0.0, is_newton, _DAMPING, False, noise))
+        descent = self.rule(Descent(state.x, state.steps, l1, l2, bounds, 0.0, is_newton, _DAMPING, False, noise))
         to_skip = state.position
         for cached in self._cached(problem, state, descent):
             if to_skip < len(cached.groups.numbers):

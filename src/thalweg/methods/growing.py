@@ -109,6 +109,10 @@ class DynamicSampling(Sampled):
         check_range("growth", self.growth, 1)
         check_rows("first_batch", self.first_batch)
 
+    @property
+    def honours_bounds(self) -> bool:
+        return self.direction.honours_bounds
+
     def remember(self, problem: Problem, x: np.ndarray) -> Memory:
         size = max(2, rows_from(self.first_batch or max(32, problem.n_rows // 100), problem.n_rows))
         return Memory(size=size, point=None, inner=None, started=False, progress=Progress())

@@ -11,6 +11,7 @@ from thalweg.kernels.algebra import dot, moved
 
 SUFFICIENT = 1e-4  # share of the predicted decrease that a step must bring
 _MOST_TRIALS = 50
+_ROUNDING = 1e-6  # of a step; enough for float32
 
 Found = tuple[Point, float] | None
 
@@ -23,8 +24,8 @@ class _Trial(NamedTuple):
 
 
 def step_along(problem: Problem, start: Point, step: float, direction: np.ndarray) -> np.ndarray:
-    """A point on the line, except that weights under an L1 penalty stop at zero."""
-    return problem.objective.penalty.stop_at_zero(start.x, start.slope, moved(start.x, step, direction))
+    """A point on the line, except that weights under an L1 penalty stop at zero, and any at a bound."""
+    return problem.objective.penalty.project(start.x, start.slope, moved(start.x, step, direction))
 
 
 def rounding_noise(point: Point) -> float:
@@ -77,21 +78,27 @@ def _give_up(last_trial: Point) -> Found:
 def strong_wolfe(problem: Problem, start: Point, direction: np.ndarray, step: float, flatness: float) -> Found:
     """A step with sufficient decrease where |slope| <= flatness |first slope| (Nocedal and Wright, Alg. 3.5).
 
-    A point that is not finite counts as too far. Along a line with kinks of an L1 penalty, this backtracks. On a
-    loss with kinks any slope above the bound will do, as stopping on one jams BFGS (Lewis and Overton 2013).
+    A point that is not finite counts as too far. Along a line that an L1 penalty or a bound bends, this backtracks.
+    On a loss with kinks any slope above the bound will do, as stopping on one jams BFGS (Lewis and Overton 2013).
     """
-    if problem.objective.penalty.has_l1:
+    penalty = problem.objective.penalty
+    longest = math.inf if penalty.box is None else penalty.box.longest_step(start.x, direction)
+    if penalty.has_l1 or longest < (1 - _ROUNDING) * step:
         return backtrack(problem, start, direction, step)
+    longest *= 1 + _ROUNDING  # so that the last step ends on the bound, and not a hair short of it
     origin = _Trial(0.0, start.value, dot(start.gradient, direction), start)
     low, high, noise = origin, None, rounding_noise(start)
     for _ in range(_MOST_TRIALS if origin.rate < 0 else 0):
-        point = problem.evaluate(moved(start.x, step, direction))
+        step = longest if step > (1 - 2 * _ROUNDING) * longest and high is None else step
+        point = problem.evaluate(penalty.clip(moved(start.x, step, direction)))
         trial = _Trial(step, point.value, dot(point.gradient, direction), point)
         ceiling = min(low.value, origin.value + SUFFICIENT * step * origin.rate) + noise
         before = low
         if not (math.isfinite(trial.value + trial.rate) and trial.value <= ceiling):
             high = trial
-        elif (-trial.rate if problem.objective.has_kinks else abs(trial.rate)) <= -flatness * origin.rate:
+        elif (-trial.rate if problem.objective.has_kinks else abs(trial.rate)) <= -flatness * origin.rate or (
+            step == longest and trial.rate < 0
+        ):
             return point, step
         else:
             if trial.rate * (trial.step - low.step) >= 0:

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from thalweg.core.errors import check_count, check_range
-from thalweg.core.problem import Point, Problem
-from thalweg.core.protocols import HasMoments, Objective, Product
+from thalweg.core.problem import PRODUCT_COST, Point, Problem
+from thalweg.core.protocols import HasCurvature, HasHessian, HasMoments, Objective, Product
 from thalweg.kernels.algebra import dot, moved
 from thalweg.methods.base import check_memory, check_rows, check_step, rows_from
 from thalweg.methods.descent import Descent, steepest
@@ -48,11 +48,6 @@ def conjugate_gradients(
         direction = moved(-scaled, size / old_size, direction)
 
 
-def free_coordinates(problem: Problem, point: Point) -> np.ndarray | None:
-    """Under an L1 penalty, those that it does not hold at zero."""
-    return (point.slope != 0) | (point.x != 0) if problem.objective.penalty.has_l1 else None
-
-
 def _restricted(product: Product, free: np.ndarray | None) -> Product:
     return product if free is None else lambda v: product(v) * free
 
@@ -85,6 +80,11 @@ class Newton(Descent):
         size = 24 * objective.n_parameters**2
         check_memory(what, size, self.max_bytes, "Use 'newton-cg', which never forms it.")
 
+    def passes_for_a_step(self, objective: Objective) -> float:
+        if isinstance(objective, HasHessian):
+            return 2 + objective.hessian_cost
+        return 2 + objective.n_parameters * (PRODUCT_COST if isinstance(objective, HasCurvature) else 1)
+
     def default_iterations(self, objective: Objective) -> int:
         return 400
 
@@ -92,7 +92,7 @@ class Newton(Descent):
         return Memory(damping=1e-3 if problem.objective.is_network else 0.0)
 
     def next_point(self, problem: Problem, point: Point, memory: Memory) -> Point | None:
-        matrix, free = problem.hessian(point), free_coordinates(problem, point)
+        matrix, free = problem.hessian(point), problem.objective.penalty.free(point.x, point.slope)
         chosen = slice(None) if free is None else free
         metric = problem.precondition(np.ones(len(matrix)))
         matrix.flat[:: len(matrix) + 1] += memory.damping * np.mean(np.abs(np.diag(matrix)) * metric) / metric
@@ -145,7 +145,9 @@ class NewtonCG(Descent):
         precondition: Product = problem.precondition
         if size == problem.n_rows and (diagonal := problem.diagonal(point)) is not None:
             precondition = partial(np.multiply, inverse_roots(diagonal) ** 2)
-        solver = conjugate_gradients(_restricted(product, free_coordinates(problem, point)), point.slope, precondition)
+        solver = conjugate_gradients(
+            _restricted(product, problem.objective.penalty.free(point.x, point.slope)), point.slope, precondition
+        )
         best = None
         for best in islice(solver, self.cg_steps):
             if best.residual <= enough:
@@ -192,7 +194,7 @@ class HessianFree(Descent):
     def _candidates(self, problem: Problem, point: Point, memory: Memory) -> list[Approximation]:
         size = rows_from(self.sample or max(500, problem.n_rows // 10), problem.n_rows)
         batch = problem.sample(size, problem.rng(memory.count))
-        undamped, free = batch.curvature(point.x, "gauss-newton"), free_coordinates(problem, point)
+        undamped, free = batch.curvature(point.x, "gauss-newton"), problem.objective.penalty.free(point.x, point.slope)
         metric = problem.precondition(np.ones_like(point.x))
         scaling, damping = metric, memory.damping / metric
         if isinstance(problem.objective, HasMoments):

@@ -6,11 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from thalweg.core.errors import check_count
+from thalweg.core.penalty import Penalty
 from thalweg.core.problem import Point, Problem
 from thalweg.kernels.algebra import dot, store_pair, two_loop
-from thalweg.kernels.runtime.threads import new_barrier, run_team, team_size
+from thalweg.kernels.runtime.threads import new_barrier, run_team, single_threaded_blas, team_size
 from thalweg.methods.descent import Descent, steepest
 from thalweg.methods.line_search import strong_wolfe
+from thalweg.methods.subspace import LowRank, step_within
 
 
 class CurvaturePairs:
@@ -59,12 +61,30 @@ class CurvaturePairs:
         run_team(lambda rank: two_loop(q, *pairs, *start, *shared, rank), team, barrier)
         return q
 
+    def oldest_first(self) -> tuple[np.ndarray, np.ndarray]:
+        """The steps and the changes."""
+        slots = self._newest_first[::-1]
+        return self._steps[slots].astype(float), self._changes[slots].astype(float)
+
+    def step(self, point: Point, penalty: Penalty, length: float = 1.0) -> np.ndarray:
+        """`length` times the way to the minimum of the model, within any bounds. Needs at least one pair."""
+        step, box = self.direction(point.slope if length == 1 else length * point.slope), penalty.box
+        if box is None or penalty.has_l1:
+            return step
+        if box.longest_step(point.x, step) >= 1 and not box.blocks(point.x, -point.gradient).any():
+            return step
+        point = point._replace(gradient=length * point.gradient)
+        diagonal = np.ones(len(step)) / (self._scale * (1 if self._metric is None else self._metric))
+        with single_threaded_blas():
+            return step_within(box, point, LowRank.of_pairs(diagonal, *self.oldest_first()))
+
 
 @dataclass(frozen=True, kw_only=True)
 class LBFGS(Descent):
     """Limited-memory BFGS with a strong Wolfe line search (Liu and Nocedal 1989).
 
-    Under an L1 penalty it is OWL-QN (Andrew and Gao 2007), and gives exact zeros.
+    Under an L1 penalty it is OWL-QN (Andrew and Gao 2007), and gives exact zeros. Under bounds each step goes
+    to the minimum of its model within them, as in L-BFGS-B (Byrd, Lu, Nocedal and Zhu 1995).
     """
 
     memory: int | None = None  # 30 pairs, or 10 past 300,000 parameters, where they cost more than they save
@@ -79,7 +99,7 @@ class LBFGS(Descent):
     def next_point(self, problem: Problem, point: Point, memory: CurvaturePairs) -> Point | None:
         found = None
         if memory:
-            found = strong_wolfe(problem, point, memory.direction(point.slope), 1.0, flatness=0.9)
+            found = strong_wolfe(problem, point, memory.step(point, problem.objective.penalty), 1.0, flatness=0.9)
         if found is None:  # no pairs yet, or they mislead
             found = strong_wolfe(problem, point, *steepest(problem, point), flatness=0.9)
             memory.clear()

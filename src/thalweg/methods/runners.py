@@ -8,6 +8,7 @@ import numpy as np
 from thalweg.core.problem import Problem
 from thalweg.core.protocols import Compiled, IsLinear, Objective
 from thalweg.kernels import lazy, rules
+from thalweg.kernels.algebra import add_scaled
 from thalweg.kernels.runtime.jit import pointer_to
 from thalweg.kernels.runtime.threads import COST_BETWEEN_INTERRUPTS, new_barrier, run_team, team_size
 from thalweg.kernels.runtime.views import DOTS, aligned_zeros
@@ -24,7 +25,8 @@ class Runner(NamedTuple):
 
 
 def runs_lazily(objective: Objective, rule: rules.Rule, batch_size: int, has_metric: bool) -> bool:
-    return isinstance(objective, IsLinear) and rule in _LAZY_KINDS and batch_size == 1 and not has_metric
+    is_plain = not has_metric and objective.penalty.box is None
+    return isinstance(objective, IsLinear) and rule in _LAZY_KINDS and batch_size == 1 and is_plain
 
 
 def runner_for(
@@ -51,7 +53,7 @@ def runner_for(
     team = min(team_size(objective.threads, batch_cost, _COST_WORTH_A_MEMBER), -(-example.batch_size // DOTS))
     contexts = objective.contexts(max(team, racers))
     accumulate = pointer_to(objective.accumulate, contexts[0], w, example.rows, 1.0, w)
-    has_extras = len(buffers.average) or len(buffers.metric) or buffers.penalty[:, 2:].any()
+    has_extras = len(buffers.average) or len(buffers.metric) or len(buffers.bounds) or buffers.penalty[:, 2:].any()
     fused = rule is rules.plain and example.batch_size == 1 and not has_extras
     own = [] if fused else [buffers._replace(gradients=aligned_zeros((team, len(w)), w.dtype)) for _ in range(racers)]
     update = None if fused else pointer_to(update_for(rule), own[0], example, 0, 0)
@@ -79,9 +81,12 @@ def _interpreted(problem: Problem, rule: rules.Rule, buffers: Buffers) -> Runner
     objective, loop = problem.objective, sweep.py_func  # type: ignore[attr-defined]
     buffers = buffers._replace(gradients=aligned_zeros((1, len(buffers.w)), buffers.w.dtype))
 
+    compares_gradients = rule in (rules.anchored, rules.sag, rules.saga)  # and so needs one fixed function
+    evaluate = objective.loss_and_grad if compares_gradients else objective.training_loss_and_grad
+
     def accumulate(_: None, w: np.ndarray, rows: np.ndarray, scale: float, out: np.ndarray) -> float:
-        loss, gradient = objective.loss_and_grad(w, rows if objective.n_rows else None)
-        out += scale * len(rows) * gradient
+        loss, gradient = evaluate(w, rows if objective.n_rows else None)
+        add_scaled(out, scale * len(rows), objective.checked_point(gradient), out)
         return loss * len(rows)
 
     return Runner(lambda plan: loop(accumulate, None, update_for(rule), buffers, plan, None, 0), 16)
@@ -101,6 +106,8 @@ def _accelerated(objective: Objective, rule: rules.Rule, host: Buffers) -> Runne
         for slot, new in list(zip(slots, news, strict=True))[: rule.slots]:
             slot.copy_(new)
         w.copy_(shrunk(w + change, l1 * gain) if objective.penalty.has_l1 else w + change)
+        if len(buffers.bounds):
+            w.clamp_(*buffers.bounds.view(2, -1))
         buffers.gradients.zero_()
         if len(buffers.average):
             buffers.average.lerp_(w, float(plan.averaging[k]))

@@ -76,13 +76,16 @@ class SQN(_Batched):
         memory, batch, k = state.memory, self.batch(problem, state), state.steps + 1
         point = batch.evaluate(state.x)
         if memory.pairs:
-            step, direction = self.step * min(1, self.hold / k), memory.pairs.direction(point.slope)
+            step, direction = (
+                1.0,
+                memory.pairs.step(point, problem.objective.penalty, self.step * min(1, self.hold / k)),
+            )
         else:
             step, direction = 1 / memory.smoothness, steepest(problem, point)[0]
         x = step_along(problem, point, step, direction)
         total = memory.total + x
         if k % self.interval == 0:
-            mean, total = total / self.interval, np.zeros_like(x)
+            mean, total = problem.objective.penalty.clip(total / self.interval), np.zeros_like(x)
             if memory.mean is not None:
                 sample = problem.sample(rows_from(self.sample, problem.n_rows), problem.rng(k, 1))
                 move, metric = mean - memory.mean, problem.metric()
@@ -135,7 +138,10 @@ class MultiBatchLBFGS(_Batched):
         passes = (state.steps + 1) * (size - shared) / problem.n_rows
         direction, step = steepest(problem, point)
         if memory.pairs:
-            direction, step = (memory.pairs.direction(point.slope), self.step * min(1, self.hold / passes))
+            direction, step = (
+                memory.pairs.step(point, problem.objective.penalty),
+                self.step * min(1, self.hold / passes),
+            )
         for _ in range(30):
             new = last.evaluate(step_along(problem, point, step, direction))
             if new.value <= tail.value - step * dot(direction, point.slope):

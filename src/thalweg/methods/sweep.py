@@ -128,7 +128,7 @@ class Sweep(Method):
     # The engine.
 
     def rows_per_batch(self, objective: Objective) -> int:
-        return batch_rows(self.batch_size, objective.n_rows or 1)
+        return batch_rows(self.batch_size or objective.usual_batch, objective.n_rows or 1)
 
     def default_iterations(self, objective: Objective) -> int:
         n_rows = objective.n_rows or 1
@@ -205,5 +205,7 @@ class Sweep(Method):
 
     def buffers(self, problem: Problem, state: SweepState) -> Buffers:
         w, nothing = state.w, state.w[:0]
-        penalty = problem.objective.penalty.table(len(w))
-        return Buffers(w, w[None], state.slots, state.x if self.averages else nothing, nothing, state.metric, penalty)
+        penalty, average = problem.objective.penalty, state.x if self.averages else nothing
+        return Buffers(
+            w, w[None], state.slots, average, nothing, state.metric, penalty.table(len(w)), penalty.bounds(w)
+        )

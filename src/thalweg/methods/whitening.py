@@ -70,7 +70,7 @@ def _renewal_passes(objective: Any, doublings: int) -> float:
 
 
 def whitening_pays(objective: Objective) -> bool:
-    suits = isinstance(objective, IsLinear) and not objective.penalty.has_l1
+    suits = isinstance(objective, IsLinear) and objective.penalty.is_smooth
     return suits and objective.n_parameters <= _MOST_WEIGHTS and _renewal_passes(objective, 0) < _MOST_PASSES
 
 

@@ -22,7 +22,7 @@ from thalweg.study.settings import Rules
 from thalweg.study.tasks import Source, Task
 from thalweg.tuning.pilots import tune
 
-_WARM_UP_ROWS, _WARM_UP_SECONDS = 64, 0.05
+_WARM_UP_ROWS, _WARM_UP_PASSES, _WARM_UP_SECONDS = 64, 3, 0.05
 _TEST_BLOCKS = 20
 _PILOT_SHARE_OF_TIME = 0.02
 _MOST_CURVE_POINTS = 500
@@ -129,10 +129,15 @@ def _warm_up(objective: Objective, method: Method) -> None:
     """Keeps lazy imports, and the tracing that a framework does for each shape, off the clock."""
     method.check(objective)
     objective.value(objective.initial_point(0), [0] if isinstance(objective, Compiled) else None)
+    if method.passes_for_a_step(objective) > _WARM_UP_PASSES:
+        return
     if isinstance(objective, Compiled) and (n_rows := objective.n_rows or 0) > _WARM_UP_ROWS:
         objective = objective.subset(np.arange(0, n_rows, n_rows // _WARM_UP_ROWS))
     seconds = _WARM_UP_SECONDS if isinstance(objective, Compiled) else None
-    if minimize(objective, method, max_iterations=1, max_passes=3, max_seconds=seconds).status is Status.INTERRUPTED:
+    if (
+        minimize(objective, method, max_iterations=1, max_passes=_WARM_UP_PASSES, max_seconds=seconds).status
+        is Status.INTERRUPTED
+    ):
         raise KeyboardInterrupt
 
 

@@ -1,19 +1,15 @@
 """From a study's parts to the jobs that it needs, each named by a digest of all that decides its outcome."""
 
-import inspect
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
-
-import joblib
-import numpy as np
 
 from thalweg.core import storage
 from thalweg.core.errors import InputError
 from thalweg.core.version import VERSION
 from thalweg.methods.base import Method
 from thalweg.methods.catalogue import name_of, resolve
+from thalweg.study.fingerprints import described
 from thalweg.study.inputs import labelled_data, sources
 from thalweg.study.jobs import Job
 from thalweg.study.settings import Part
@@ -69,7 +65,7 @@ def plan(parts: list[Part]) -> list[Cell]:
                     chosen = resolve(method).for_objective(objective)
                     space = {axis: values for axis, values in open_space(method, chosen).items() if axis not in fixed}
                     chosen = chosen.with_settings(fixed, part.rules.max_passes)
-                    identity = _key(VERSION, fingerprint, _described(chosen))
+                    identity = _key(VERSION, fingerprint, described(chosen))
                     cell = Cell(label, model, name, source, Job(chosen, space, part.rules), seeds, identity)
                     if cells.setdefault((label, model, name), cell).entry() != cell.entry():
                         raise InputError(f"{name!r} is on {label} twice with other settings; give one of them a label")
@@ -91,22 +87,3 @@ def _methods(methods: Any, budget: float) -> Iterator[tuple[str, str | Method, d
         resolve(method).with_settings(fixed, budget)
         name = name_of(resolve(method))
         yield str(label or " ".join([name, *(f"{key}={value}" for key, value in fixed.items())])), method, fixed
-
-
-def _described(thing: Any) -> Any:
-    """Settings in a form that is the same in every process, and changes when a user's own code does."""
-    if isinstance(thing, Method):
-        own = [kind for kind in type(thing).__mro__[:-2] if not kind.__module__.startswith("thalweg.")]
-        code = [
-            _described(member.__code__)
-            for kind in own
-            for member in vars(kind).values()
-            if inspect.isfunction(member) and member.__name__[:2] != "__"
-        ]
-        return [type(thing).__qualname__, code, {name: _described(value) for name, value in vars(thing).items()}]
-    if inspect.iscode(thing):
-        return [thing.co_code.hex(), thing.co_names, [_described(constant) for constant in thing.co_consts]]
-    if callable(thing):
-        with suppress(Exception):  # a schedule is known by its values
-            return np.asarray(thing(np.geomspace(1e-3, 1e5, 200)), float).tolist()
-    return joblib.hash(thing) if isinstance(thing, np.ndarray) else repr(thing)

@@ -26,6 +26,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Full fastmath would make isfinite(nan) true and fold away the rounding in `exp`. Kernels allocate nothing,
 # so reference counts, which are atomic and contended between threads, are switched off.
 OPTIONS = {"fastmath": {"contract"}, "error_model": "numpy", "_nrt": False}
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
 def kernel(function: Function) -> Function:
@@ -109,16 +110,20 @@ class _DiskCache(caching.NullCache):
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
-            stored = pickle.loads(self._path(signature, context.codegen()).read_bytes())
-        except (OSError, EOFError, pickle.UnpicklingError):
+            content = self._path(signature, context.codegen()).read_bytes()
+        except OSError:
+            content = b""
+        checksum, pickled = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
+        if checksum != hashlib.sha256(pickled).digest():  # damaged machine code would crash every later run
             _announce_compilation()
             return None
         rtsys.initialize(context)  # all that loading needs; a full `context.refresh()` costs 0.3 s
-        return compiler.CompileResult._rebuild(context, *stored)
+        return compiler.CompileResult._rebuild(context, *pickle.loads(pickled))
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         path = self._path(signature, compiled.codegen)
         with suppress(OSError):
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            pickled = serialize.dumps(compiled._reduce())
             with atomic_writer(path) as file:
-                file.write(serialize.dumps(compiled._reduce()))
+                file.write(hashlib.sha256(pickled).digest() + pickled)
