@@ -209,6 +209,14 @@ class IsLinear(Compiled, Protocol):
     def row_curvatures(self) -> np.ndarray:
         """The largest that each row's loss can have, in the objective's metric."""
 
+    def far_centres(self) -> np.ndarray | None:
+        """The features' means, if some lie far from zero and an intercept can make up for taking them off."""
+
+    def shifted(self, centres: np.ndarray) -> Objective: ...
+
+    def reweighted(self, factors: np.ndarray) -> Objective:
+        """With each row's loss times a factor."""
+
 
 @runtime_checkable
 class HasCurvature(Protocol):

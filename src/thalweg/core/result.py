@@ -69,7 +69,7 @@ class Result:
     Attributes
     ----------
     x : ndarray
-        The last finite point or, given validation data, the one that did best on it.
+        The last finite point, unless an earlier one was far better; given validation data, the best on that.
     fun : float
         The objective at `x`. NaN after Ctrl-C, if computing it would have held up the exit.
     validation : float or None

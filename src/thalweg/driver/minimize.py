@@ -20,6 +20,7 @@ from thalweg.core.result import Iterate, Result, Status, Stop
 from thalweg.driver.monitor import History, Monitor
 from thalweg.methods.base import Method, State
 from thalweg.methods.catalogue import name_of, resolve
+from thalweg.methods.centring import Centred
 from thalweg.objectives.function import as_objective
 from thalweg.stopping import Rule
 
@@ -148,7 +149,7 @@ def _new_run(objective: Objective, method: str | Method, x0: ArrayLike | None, s
     start = objective.checked_point(objective.initial_point(seed) if x0 is None else x0).copy()
     if not np.isfinite(start).all():
         raise InputError("x0 must be finite")
-    chosen, penalty = resolve(method).for_objective(objective), objective.penalty
+    chosen, penalty = Centred.if_it_helps(resolve(method).for_objective(objective), objective), objective.penalty
     return Run(chosen, seed, penalty.clip(start), _layout(objective), objective.n_rows, penalty.box)
 
 
@@ -248,6 +249,10 @@ def _conclude(run: Run, monitor: Monitor, reason: Stop) -> Result:
         if math.isfinite(value := monitor.value_at(chosen)):
             break
         reason = Stop(Status.DIVERGED)
+    if history.best is None and not in_a_hurry and (better := monitor.better_than_the_last(value)):
+        status = Status.DIVERGED if value > history.trace[0].value else reason.status
+        reason = Stop(status, f"The objective rose again, to {value:.4g}; this is the best point. Try a smaller step.")
+        chosen, value = better
     if chosen is None and reason.status is not Status.INTERRUPTED:
         history.evaluations += 1
         value = monitor.objective.value(run.x0)

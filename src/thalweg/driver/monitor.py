@@ -16,6 +16,7 @@ from thalweg.methods.base import State
 _DEFAULT_TOLERANCE = {np.dtype(np.float64): 1e-7, np.dtype(np.float32): 1e-5}
 _ROWS_FOR_A_GLANCE = 128
 _BLOWN_UP = 10  # times the size of the starting value
+_SHARE_LOST = 0.25  # more than the noise of a sound stochastic run
 _LEAST_FALL = 1e-12  # of a gradient in large units, from its size at the start
 _RELATIVE_GRADIENT, _VANISHED = 1e-6, 1e-20  # of the value; of the value at the start
 
@@ -39,12 +40,14 @@ class History:
     previous: Iterate | None = None
     latest: Iterate | None = None
     best: Iterate | None = None  # on validation
+    lowest: Iterate | None = None  # by the method's own figure
     best_snapshot: Any = None
     evaluations: int = 0
 
     def forget(self) -> None:
         """For a run that goes on with other rows, whose values say nothing about the old ones."""
-        self.trace, self.first, self.previous, self.latest, self.best = [], None, None, None, None
+        self.trace = []
+        self.first = self.previous = self.latest = self.best = self.lowest = None
 
     def copy(self) -> "History":
         return replace(self, trace=list(self.trace))
@@ -74,6 +77,8 @@ class Monitor:
         history.trace.append(iterate.record)
         history.first = history.first or iterate
         history.previous, history.latest = history.latest, iterate
+        if history.lowest is None or value < history.lowest.record.value:
+            history.lowest = iterate
         if validation is not None and validation < self._best_validation():
             history.best, history.best_snapshot = iterate, self.objective.snapshot()
         return iterate
@@ -119,6 +124,17 @@ class Monitor:
             return False
         start = self.history.trace[0].value
         return self.history.trace[-1].value > start + _BLOWN_UP * (abs(start) + 1)
+
+    def better_than_the_last(self, last_value: float) -> tuple[Iterate, float] | None:
+        """An earlier point and its value, if the run has since lost much of what it had gained."""
+        history = self.history
+        if history.lowest is None or history.lowest is history.latest or len(history.trace) <= 2:
+            return None
+        start, lowest = history.trace[0].value, history.lowest.record.value
+        if last_value <= lowest + _SHARE_LOST * max(start - lowest, abs(lowest)):
+            return None
+        value = self.value_at(history.lowest)
+        return (history.lowest, value) if value < last_value else None
 
     def value_at(self, iterate: Iterate) -> float:
         if iterate.record.gradient_norm is not None:

@@ -38,6 +38,11 @@ class Method(ABC):
         """A method of your own that keeps every point inside `objective.penalty.box` says so here."""
         return type(self).__module__.startswith("thalweg.")
 
+    @property
+    def chooses_its_step(self) -> bool:
+        """Whether it is a stochastic method whose very steps the user has left open."""
+        return False
+
     def for_objective(self, objective: Objective) -> "Method":
         """The method that will really run."""
         return self

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from thalweg.core.errors import InputError
 from thalweg.methods.auto import Auto
 from thalweg.methods.base import Method
+from thalweg.methods.centring import Centred
 from thalweg.methods.coordinate import BlockCoordinateDescent, CoordinateDescent, CoordinateNewton
 from thalweg.methods.first_order import BarzilaiBorwein, BoldDriver, ConjugateGradient, GradientDescent, Rprop
 from thalweg.methods.growing import DIBGD, DynamicSampling
@@ -83,4 +84,6 @@ def resolve(method: str | Method) -> Method:
 
 def name_of(method: Method) -> str:
     """Its name in the catalogue if it has the default settings, otherwise its settings."""
+    if isinstance(method, Centred):
+        return name_of(method.inner)
     return next((name for name, entry in CATALOGUE.items() if entry.method == method), repr(method))

@@ -40,9 +40,11 @@ def runner_for(
 ) -> Runner:
     """`racers` threads take turns at the steps of a one-row plan, without waiting for each other.
 
-    `rates` are for a rule that `runs_lazily`: how often each row comes up in an epoch, on average.
+    `rates` are for a linear model: how often each row comes up in an epoch, on average.
     """
     objective = problem.objective
+    if rates is not None and isinstance(objective, IsLinear):
+        objective = objective.reweighted(1 / rates)
     if objective.accelerator:
         return _accelerated(objective, rule, buffers)
     if isinstance(objective, IsLinear) and runs_lazily(objective, rule, example.batch_size, len(buffers.metric) > 0):
@@ -145,8 +147,6 @@ def _lazy(
         period,
     )
     models = objective.contexts(racers)
-    if rates is not None:
-        models = [model._replace(weights=(model.weights if len(model.weights) else 1) / rates) for model in models]
 
     def run(plan: Plan) -> float:
         barrier = new_barrier()

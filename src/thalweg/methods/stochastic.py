@@ -11,7 +11,6 @@ from thalweg.core.problem import Problem
 from thalweg.core.protocols import Objective
 from thalweg.kernels import rules
 from thalweg.methods.base import require_rows
-from thalweg.methods.runners import Runner, runner_for
 from thalweg.methods.schedules import Constant, InverseTime, Schedule
 from thalweg.methods.spaces import BATCH_SHARES, HOLDS, MOMENTA, STEPS, Space
 from thalweg.methods.sweep import Sweep, SweepState
@@ -56,9 +55,8 @@ class Hogwild(Sweep):
         if self.batch_size != 1 or isinstance(self.batch_size, float):
             raise InputError("Hogwild takes one row per step; for batches on all cores use 'minibatch'")
 
-    def runner(self, problem: Problem, state: SweepState) -> Runner:
-        example = self.plan(state, np.zeros(1, np.int64))
-        return runner_for(problem, self.rule, self.buffers(problem, state), example, racers=problem.objective.threads)
+    def racers(self, objective: Objective) -> int:
+        return objective.threads
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -196,8 +194,14 @@ class Adam(Sweep):
     def default_step(self, problem: Problem, x: np.ndarray, batch_size: int) -> float:
         return 0.02 * problem.objective.weight_scale
 
+    def searches_its_step(self, objective: Objective) -> bool:
+        return False
+
+    def draws_unevenly(self, objective: Objective) -> bool:
+        return False
+
     def carry_over(self, problem: Problem, state: SweepState) -> None:
-        state.position, state.epoch_loss = 0, 0.0  # its step does not depend on the rows' curvature
+        state.position, state.epoch_loss, state.fallback = 0, 0.0, None  # its step does not depend on the curvature
 
     def default_metric(self, problem: Problem) -> np.ndarray | None:
         metric = problem.metric()

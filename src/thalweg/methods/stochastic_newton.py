@@ -17,6 +17,14 @@ from thalweg.methods.quasi_newton import CurvaturePairs
 from thalweg.methods.sampled import Sampled, SampledState
 from thalweg.methods.spaces import STEPS, UNIT_STEPS, Space
 
+_DAMPING = 1e-5  # of the largest curvature
+
+
+def _damped(problem: Problem, smoothness: float, move: np.ndarray) -> np.ndarray:
+    """A little curvature, which keeps a flat direction of a sample from asking for an endless step."""
+    metric = problem.metric()
+    return _DAMPING * smoothness * (move if metric is None else move / metric)
+
 
 @dataclass(frozen=True, kw_only=True)
 class _Batched(Sampled):
@@ -26,6 +34,10 @@ class _Batched(Sampled):
 
     def __post_init__(self) -> None:
         check_rows("batch_size", self.batch_size)
+
+    @property
+    def chooses_its_step(self) -> bool:
+        return getattr(self, "step", None) == getattr(type(self), "step", None)
 
     def default_iterations(self, objective: Objective) -> int:
         return 400
@@ -88,10 +100,9 @@ class SQN(_Batched):
             mean, total = problem.objective.penalty.clip(total / self.interval), np.zeros_like(x)
             if memory.mean is not None:
                 sample = problem.sample(rows_from(self.sample, problem.n_rows), problem.rng(k, 1))
-                move, metric = mean - memory.mean, problem.metric()
-                # A little damping keeps a flat direction of the sample from asking for an endless step.
-                damped = 1e-4 * memory.smoothness * (move if metric is None else move / metric)
-                memory.pairs.add(move, sample.curvature(mean, "gauss-newton")(move) + damped)
+                move = mean - memory.mean
+                change = sample.curvature(mean, "gauss-newton")(move)
+                memory.pairs.add(move, change + _damped(problem, memory.smoothness, move))
             memory.mean = mean
         state.x, memory.total = x, total
         return point, batch.n_rows
@@ -124,7 +135,11 @@ class MultiBatchLBFGS(_Batched):
         return max(3, rows_from(self.batch_size or min(2000, -(-problem.n_rows // 4)), problem.n_rows))
 
     def remember(self, problem: Problem, x: np.ndarray) -> Memory:
-        return Memory(pairs=CurvaturePairs.for_problem(self.memory, x, problem), head=None)
+        return Memory(
+            pairs=CurvaturePairs.for_problem(self.memory, x, problem),
+            head=None,
+            smoothness=problem.smoothness(x, self.rows_per_batch(problem)),
+        )
 
     def take_step(self, problem: Problem, state: SampledState) -> tuple[Point, int]:
         memory, size = state.memory, self.rows_per_batch(problem)
@@ -147,7 +162,8 @@ class MultiBatchLBFGS(_Batched):
             if new.value <= tail.value - step * dot(direction, point.slope):
                 break
             step /= 2
-        memory.pairs.add_between(new.x, state.x, new.gradient, tail.gradient)
+        move = new.x - state.x
+        memory.pairs.add(move, new.gradient - tail.gradient + _damped(problem, memory.smoothness, move))
         state.x, memory.head = new.x, new
         return point, size - shared
 

@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal
 
 import numpy as np
 
 from thalweg.core.errors import InputError
 from thalweg.core.problem import Problem
-from thalweg.core.protocols import Objective
+from thalweg.core.protocols import IsLinear, Objective
 from thalweg.core.result import Status, Stop
 from thalweg.kernels import rules
 from thalweg.kernels.runtime.views import aligned_zeros
@@ -18,9 +18,13 @@ from thalweg.methods.base import Method, State, batch_rows, check_rows, check_st
 from thalweg.methods.runners import Runner, runner_for
 from thalweg.methods.schedules import Constant, HoldThenDecay, Schedule
 from thalweg.methods.spaces import BATCH_SHARES, HOLDS, STEPS, Space
+from thalweg.methods.step_search import Fallback, StepSearch
 
 _ORDERS = ("reshuffle", "shuffle-once", "replacement", "given")
 _ROWS_IN_A_WINDOW, _ROWS_IN_A_RUN = 1 << 20, 1 << 9
+_UNEVEN = 8  # the steepest row over the mean
+_MOST_RETREATS, _STEP_AFTER_A_RETREAT = 10, 0.25  # together a millionth
+_ROOM_AT_THE_START = 2  # times its value; from a good start, noise alone may add that much
 
 
 def shuffled(n_rows: int, rng: np.random.Generator) -> np.ndarray:
@@ -40,6 +44,7 @@ class SweepState(State):
     w: np.ndarray  # the iterate; `x` is the same array, or the average
     slots: np.ndarray
     step: float
+    safe_step: float  # the one that it started from
     schedule: Schedule
     batch_size: int
     pass_rows: int  # the rows of a pass as the schedule counts it, even if later data is of another size
@@ -49,6 +54,16 @@ class SweepState(State):
     step_total: float = 0.0
     position: int = 0  # in the present epoch
     epoch_loss: float = 0.0
+    rates: np.ndarray | None = None  # how often each row comes up in an epoch, if not once
+    search: StepSearch | None = None  # while the step is being found
+    fallback: Fallback | None = None  # for a default step
+    is_adapted: bool = False  # to the present epoch, which the budget may yet cut short
+
+    def drawn(self, rng: np.random.Generator) -> np.ndarray:
+        """An epoch's worth of rows, each as near to its rate as can be."""
+        assert self.rates is not None
+        ends = np.cumsum(self.rates, dtype=float)
+        return np.searchsorted(ends[:-1], (np.arange(len(ends)) + rng.random()) * (ends[-1] / len(ends)))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,7 +110,18 @@ class Sweep(Method):
             fields["schedule"] = HoldThenDecay(max(1.0, fields.pop("hold") * budget))
         return super().with_settings(fields, budget)
 
+    @property
+    def chooses_its_step(self) -> bool:
+        return self.step is None
+
     # The parts that a recipe may replace.
+
+    def searches_its_step(self, objective: Objective) -> bool:
+        """A network's first epochs say little of the step that its later ones can stand."""
+        return not objective.is_network
+
+    def draws_unevenly(self, objective: Objective) -> bool:
+        return self.step is None and self.order == "reshuffle"
 
     @property
     def rule(self) -> rules.Rule:
@@ -122,6 +148,9 @@ class Sweep(Method):
         """`hold` is the passes that it should take to get near the minimum."""
         return HoldThenDecay(hold)
 
+    def racers(self, objective: Objective) -> int:
+        return 1
+
     def end_epoch(self, problem: Problem, state: SweepState, value: float) -> None:
         state.estimate = value
 
@@ -137,27 +166,50 @@ class Sweep(Method):
     def start(self, problem: Problem, x: np.ndarray) -> SweepState:
         batch_size = self.rows_per_batch(problem.objective)
         batches = -(-problem.n_rows // batch_size)
-        decays = self.step is None and batches > 1  # with a single batch there is no noise to quieten
+        is_noisy = self.step is None and batches > 1  # with a single batch there is no noise to quieten
+        searches = is_noisy and self.schedule is None and self.searches_its_step(problem.objective)
         hold = max(5, 500 / batches) * (5 if problem.objective.is_network else 1)
         metric = self.default_metric(problem) if self.step is None else None
+        rates, evened = self._evened(problem)
+        step = self.step or self.default_step(evened, x, batch_size)
         w = aligned_zeros(len(x), x.dtype)
         w[:] = x
         return SweepState(
             x=x if self.averages else w,
             w=w,
             slots=aligned_zeros((self.rule.slots, len(x)), x.dtype),
-            step=self.step or self.default_step(problem, x, batch_size),
-            schedule=self.schedule or (self.default_schedule(hold) if decays else Constant()),
+            step=step,
+            safe_step=step,
+            schedule=self.schedule or (self.default_schedule(hold) if is_noisy and not searches else Constant()),
             batch_size=batch_size,
             pass_rows=problem.n_rows,
             metric=np.empty(0, x.dtype) if metric is None else metric,
+            rates=rates,
+            search=StepSearch.start(problem, x) if searches else None,
+            fallback=Fallback(x.copy(), x.copy()) if is_noisy else None,
         )
+
+    def _evened(self, problem: Problem) -> tuple[np.ndarray | None, Problem]:
+        """Steep rows are drawn more often and weigh less, so they do not set the step (Xiao and Zhang 2014)."""
+        objective = problem.objective
+        if not (isinstance(objective, IsLinear) and self.draws_unevenly(objective)):
+            return None, problem
+        curvatures = objective.row_curvatures() + objective.penalty.largest_l2
+        if curvatures.max() <= _UNEVEN * curvatures.mean():
+            return None, problem
+        rates = ((1 + curvatures / curvatures.mean()) / 2).astype(objective.dtype)
+        return rates, replace(problem, objective=objective.reweighted(1 / rates))
 
     def carry_over(self, problem: Problem, state: SweepState) -> None:
         state.position, state.epoch_loss = 0, 0.0
+        state.fallback = state.fallback and Fallback(state.w.copy(), state.w.copy())
         problem.objective.use_metric(state.metric if len(state.metric) else None)
+        state.rates, evened = self._evened(problem)
+        if state.search is not None:
+            state.search = StepSearch.start(problem, state.w, state.search.epochs)
         if self.step is None and problem.objective.smoothness(state.batch_size):  # these rows may be steeper
-            state.step = min(state.step, self.default_step(problem, state.w, state.batch_size))
+            safe = self.default_step(evened, state.w, state.batch_size)
+            state.step, state.safe_step = state.step * min(1, safe / state.safe_step), min(safe, state.safe_step)
 
     def advance(self, problem: Problem, state: SweepState) -> None:
         problem.meter.require(min(state.batch_size, problem.n_rows - state.position) * self.gradients_per_row)
@@ -178,9 +230,43 @@ class Sweep(Method):
             state.updates += len(plan.steps)
             state.step_total += plan.steps.sum()
             if not math.isfinite(state.epoch_loss):
-                raise Stop(Status.DIVERGED)
-        self.end_epoch(problem, state, state.epoch_loss / len(order) + problem.objective.penalty.value(state.w))
-        state.position, state.epoch_loss = 0, 0.0
+                state.position = len(order)
+        value = state.epoch_loss / len(order) + problem.objective.penalty.value(state.w)
+        if state.fallback is None and not math.isfinite(value):
+            raise Stop(Status.DIVERGED)
+        self._adapt(problem, state, value)
+        self.end_epoch(problem, state, value if math.isfinite(value) else state.estimate or 0.0)
+        state.position, state.epoch_loss, state.is_adapted = 0, 0.0, False
+
+    def _adapt(self, problem: Problem, state: SweepState, value: float) -> None:
+        search, fallback = state.search, state.fallback
+        if fallback is None or state.is_adapted:
+            return
+        end = search and problem.restricted_to(search.rows).evaluate(state.w.copy())
+        if search and not search.epochs:
+            fallback.ceiling = search.last.value + _ROOM_AT_THE_START * abs(search.last.value)
+        if not fallback.goes_well(value) or (end and not fallback.goes_well(end.value)):
+            self._retreat(state, fallback)
+        else:
+            fallback.move_on(state.w, value)
+            if search and end:
+                factor, is_over = search.factor(end)
+                state.step = max(state.safe_step, state.step * factor)
+                state.search = None if is_over else search
+        if search and not state.search:
+            state.schedule = self.default_schedule(state.rows_done / state.pass_rows)
+        state.is_adapted = True
+
+    def _retreat(self, state: SweepState, fallback: Fallback) -> None:
+        if fallback.retreats == _MOST_RETREATS:
+            raise Stop(Status.DIVERGED)
+        fallback.retreats += 1
+        state.w[:] = state.x[:] = fallback.next_w[:] = fallback.w
+        for memory in (state.slots, getattr(state, "table", None)):
+            if memory is not None:
+                memory.fill(0)
+        state.step *= _STEP_AFTER_A_RETREAT
+        state.safe_step, state.search = min(state.safe_step, state.step), None
 
     def row_order(self, problem: Problem, state: SweepState) -> np.ndarray:
         epoch = state.iteration
@@ -188,7 +274,8 @@ class Sweep(Method):
             return np.arange(problem.n_rows)
         if self.order == "replacement":
             return problem.rng(epoch).integers(problem.n_rows, size=problem.n_rows)
-        return shuffled(problem.n_rows, problem.rng(epoch if self.order == "reshuffle" else 0))
+        order = shuffled(problem.n_rows, problem.rng(epoch if self.order == "reshuffle" else 0))
+        return order if state.rates is None else state.drawn(problem.rng(epoch, 3))[order]
 
     def plan(self, state: SweepState, rows: np.ndarray) -> Plan:
         firsts = np.arange(0, len(rows), state.batch_size)
@@ -201,7 +288,9 @@ class Sweep(Method):
         return Plan(rows, state.batch_size, steps, constants, self.averaging(state, counts), counts[:0])
 
     def runner(self, problem: Problem, state: SweepState) -> Runner:
-        return runner_for(problem, self.rule, self.buffers(problem, state), self.plan(state, np.zeros(1, np.int64)))
+        example, table = self.plan(state, np.zeros(1, np.int64)), getattr(state, "table", None)
+        buffers, racers = self.buffers(problem, state), self.racers(problem.objective)
+        return runner_for(problem, self.rule, buffers, example, racers, table, state.rates)
 
     def buffers(self, problem: Problem, state: SweepState) -> Buffers:
         w, nothing = state.w, state.w[:0]

@@ -1,5 +1,6 @@
 """Stochastic methods that cancel their own noise, and so converge linearly with a constant step."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -12,24 +13,12 @@ from thalweg.kernels import rules
 from thalweg.kernels.runtime.views import aligned_zeros
 from thalweg.kernels.sweep import Buffers, Plan
 from thalweg.methods.base import batch_rows, check_memory, require_rows
-from thalweg.methods.runners import Runner, runner_for, runs_lazily
+from thalweg.methods.runners import runs_lazily
 from thalweg.methods.schedules import Constant, Schedule
 from thalweg.methods.spaces import STEPS, Space
 from thalweg.methods.sweep import Sweep, SweepState
 
 _EPOCHS_PER_TEST = 5  # the table's mean is stale, so a test of convergence needs a gradient of its own
-_UNEVEN = 8  # the steepest row over the mean
-
-
-@dataclass(kw_only=True)
-class _DrawingState(SweepState):
-    rates: np.ndarray | None = None  # how often each row comes up in an epoch, if not once
-
-    def drawn(self, rng: np.random.Generator) -> np.ndarray:
-        """An epoch's worth of rows, each as near to its rate as can be."""
-        assert self.rates is not None
-        ends = np.cumsum(self.rates, dtype=float)
-        return np.searchsorted(ends[:-1], (np.arange(len(ends)) + rng.random()) * (ends[-1] / len(ends)))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,32 +52,15 @@ class _VarianceReduced(Sweep):
         has_metric = self.step is None and objective.metric() is not None
         return runs_lazily(objective, self.rule, self.rows_per_batch(objective), has_metric)
 
-    def start(self, problem: Problem, x: np.ndarray) -> _DrawingState:
-        """Steep rows are drawn more often and weigh less, so they do not set the step (Xiao and Zhang 2014)."""
-        state, objective = _DrawingState(**vars(super().start(problem, x))), problem.objective
-        if (
-            self.step is None
-            and self.order == "reshuffle"
-            and isinstance(objective, IsLinear)
-            and self.is_lazy(objective)
-        ):
-            curvatures = objective.row_curvatures() + objective.penalty.largest_l2
-            if curvatures.max() > _UNEVEN * curvatures.mean():
-                state.rates = ((1 + curvatures / curvatures.mean()) / 2).astype(x.dtype)
-                state.step *= float(curvatures.max() / (curvatures / state.rates).max())
-        return state
-
-    def runner(self, problem: Problem, state: Any) -> Runner:
-        example, table = self.plan(state, np.zeros(1, np.int64)), getattr(state, "table", None)
-        return runner_for(problem, self.rule, self.buffers(problem, state), example, table=table, rates=state.rates)
-
     def advance(self, problem: Problem, state: SweepState) -> None:
-        state.point = None
+        state.point, before = None, state.estimate
         super().advance(problem, state)
+        if self.step is None and state.search is None and (state.estimate or 0) > (before or math.inf):
+            state.step = max(state.safe_step, state.step / 2)  # a constant step must be stable to the very end
 
 
 @dataclass(kw_only=True)
-class _AnchoredState(_DrawingState):
+class _AnchoredState(SweepState):
     anchor: np.ndarray
 
 
@@ -97,7 +69,6 @@ class SVRG(_VarianceReduced):
     """w -= step (g_i(w) - g_i(u) + g(u)), where the anchor u is renewed after each epoch (Johnson and Zhang 2013).
 
     An iteration costs three passes. By default a batch is one row of a linear model, or up to 32 of any other.
-    If a linear model's rows are of very uneven lengths, long ones are drawn more often, as in `SAG` and `SAGA`.
     """
 
     gradients_per_row: ClassVar[int] = 2
@@ -106,14 +77,10 @@ class SVRG(_VarianceReduced):
     def rule(self) -> rules.Rule:
         return rules.anchored
 
-    def start(self, problem: Problem, x: np.ndarray) -> _DrawingState:
+    def start(self, problem: Problem, x: np.ndarray) -> SweepState:
         state = _AnchoredState(**vars(super().start(problem, x)), anchor=x.copy())
         self.end_epoch(problem, state, 0.0)
         return state
-
-    def row_order(self, problem: Problem, state: Any) -> np.ndarray:
-        order = super().row_order(problem, state)
-        return order if state.rates is None else state.drawn(problem.rng(state.iteration, 3))[order]
 
     def buffers(self, problem: Problem, state: Any) -> Buffers:
         return super().buffers(problem, state)._replace(anchor=state.anchor)
@@ -126,7 +93,7 @@ class SVRG(_VarianceReduced):
 
 
 @dataclass(kw_only=True)
-class _TableState(_DrawingState):
+class _TableState(SweepState):
     grouping: np.ndarray  # the rows, batch after batch
     batch_of: np.ndarray  # each row's batch
     table: np.ndarray | None  # of a linear model; other tables are the slots after the first
@@ -158,7 +125,10 @@ class SAGA(_VarianceReduced):
             what = f"A table of {batches:,} gradients of {objective.n_parameters:,} parameters"
             check_memory(what, size, self.max_bytes, "Use 'svrg', which needs none, or a larger batch_size.")
 
-    def start(self, problem: Problem, x: np.ndarray) -> _DrawingState:
+    def draws_unevenly(self, objective: Objective) -> bool:
+        return super().draws_unevenly(objective) and self.is_lazy(objective)
+
+    def start(self, problem: Problem, x: np.ndarray) -> SweepState:
         objective, n, common = problem.objective, problem.n_rows, super().start(problem, x)
         grouping, table = problem.rng().permutation(n), None
         if isinstance(objective, IsLinear) and self.is_lazy(objective):

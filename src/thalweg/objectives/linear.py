@@ -1,5 +1,6 @@
 """Linear models: regression, support vector machines, and logistic and multinomial regression."""
 
+import copy
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
@@ -15,6 +16,7 @@ from thalweg.kernels.runtime.threads import run_in_rounds, single_threaded_blas,
 from thalweg.objectives.compiled import check_size
 from thalweg.objectives.coordinates import linear_groups
 from thalweg.objectives.supervised import Supervised
+from thalweg.rows.features import far_centres
 
 _LARGEST_CURVATURE = {"square": 1.0, "hinge": 1.0, "squared_hinge": 2.0, "logistic": 0.25, "multinomial": 0.5}
 _UNEVEN = 20  # a ratio between the sizes of features
@@ -74,6 +76,9 @@ class Linear(Supervised):
         self.hessian_cost = 2 * self.n_parameters if self.outputs > 1 else 1 + self.entries_per_row / 4
         if self.loss_name == "square":
             self.weight_scale = float(np.sqrt(np.mean(self.targets**2))) or 1.0
+        self._forget()
+
+    def _forget(self) -> None:
         for cached in ("_metric", "_by_column"):
             self.__dict__.pop(cached, None)
 
@@ -170,6 +175,22 @@ class Linear(Supervised):
         means = np.where(counts > 0, squares / np.maximum(counts, 1), squares.sum() / max(1, counts.sum()) or 1.0)
         means[: self.features] += self.penalty.largest_l2 / _LARGEST_CURVATURE[self.loss_name]
         return 1 / means
+
+    def far_centres(self) -> np.ndarray | None:
+        if self.is_sparse or not self.intercept or self.n_rows < _FEWEST_ROWS_TO_JUDGE:
+            return None
+        return far_centres(self.X)
+
+    def shifted(self, centres: np.ndarray) -> "Linear":
+        other = copy.copy(self)
+        other.X = self.X - centres.astype(self.dtype)
+        other._forget()
+        return other
+
+    def reweighted(self, factors: np.ndarray) -> "Linear":
+        other = copy.copy(self)
+        other.weights = (factors * self.weights if len(self.weights) else factors).astype(self.dtype)
+        return other
 
     def row_curvatures(self) -> np.ndarray:
         metric, lengths = (

@@ -6,6 +6,8 @@ import numpy as np
 
 from thalweg.core.errors import InputError
 
+_ROWS_TO_FIND_CENTRES = 1000
+
 
 def as_features(X: Any, dtype: np.dtype | None) -> Any:
     """A C-contiguous array or a canonical CSR matrix, sharing memory with X where it can."""
@@ -61,3 +63,10 @@ def class_numbers(y: np.ndarray, classes: np.ndarray) -> np.ndarray:
     for row in np.flatnonzero(classes[numbers] != y)[:1]:
         raise InputError(f"y has {y.tolist()[row]!r} at row {row}, which is not among the classes {classes.tolist()}")
     return numbers
+
+
+def far_centres(X: np.ndarray) -> np.ndarray | None:
+    """Roughly each feature's mean, if any is over a standard deviation from zero."""
+    some = X[:: 1 + len(X) // _ROWS_TO_FIND_CENTRES]
+    centres = some.mean(axis=0, dtype=float)
+    return centres if (np.abs(centres) > some.std(axis=0, dtype=float)).any() else None
