@@ -205,6 +205,7 @@ class IsLinear(Compiled, Protocol):
     features: int
     outputs: int
     entries_per_row: float
+    least_loss: float
 
     def row_curvatures(self) -> np.ndarray:
         """The largest that each row's loss can have, in the objective's metric."""

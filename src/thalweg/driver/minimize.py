@@ -119,6 +119,7 @@ def minimize(
     meter.work_limit = math.inf if max_passes is None else meter.work + max_passes * (objective.n_rows or 1)
     meter.seconds_limit = math.inf if max_seconds is None else meter.seconds + max_seconds
     validate = validator(objective, validation)
+    tol = run.method.usual_tolerance if tol is None else tol
     monitor = Monitor(objective, run.history, validate, tol, patience or run.method.patience)
     with np.errstate(all="ignore"):  # trial points may overflow; what matters of it is in the status
         try:

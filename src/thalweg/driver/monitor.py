@@ -91,6 +91,8 @@ class Monitor:
         """The value and the gradient's norm if they are known or wanted; otherwise an estimate and None."""
         if state.point is not None:
             return state.point.value, largest(state.point.slope)
+        if state.gap is not None and state.estimate is not None:
+            return state.estimate, state.gap
         if self.tol or self.objective.n_rows is None:
             self.history.evaluations += 1
             value, gradient = self.objective.value_and_grad(x)
@@ -108,7 +110,7 @@ class Monitor:
         # The default tightens for a function whose gradient was small to begin with.
         tolerance = _DEFAULT_TOLERANCE[self.objective.dtype] * min(1.0, first_norm) if self.tol is None else self.tol
         if norm is not None and norm <= tolerance:
-            raise Stop(Status.CONVERGED)
+            raise Stop(Status.CONVERGED, None if state.gap is None else "The duality gap is within the tolerance.")
         if state.finished is not None:
             raise state.finished
         if state.stalled:

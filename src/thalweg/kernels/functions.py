@@ -24,7 +24,6 @@ def _polynomial(x: Vector, coefficients: tuple[float, ...], degree: int) -> Vect
     return result
 
 
-@inline
 def exp(x: Vector) -> Vector:
     """e^x, held within the normal numbers: it never gives zero or infinity."""
     limit = 87.0 if is_single(x) else 708.0
@@ -35,6 +34,11 @@ def exp(x: Vector) -> Vector:
     twos = shifted - rounder
     rest = x - twos * _LN2_HIGH - twos * _LN2_LOW
     return _polynomial(rest, _EXP_SERIES, 6 if is_single(x) else 13) * low_bits_as_exponent(shifted)
+
+
+@overload(exp, strict=False, jit_options={"forceinline": True, **OPTIONS})
+def _exp_of_scalars_too(x: Any) -> Any:
+    return (lambda x: math.exp(x)) if isinstance(x, types.Float) else exp
 
 
 @inline

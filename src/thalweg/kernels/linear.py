@@ -9,11 +9,10 @@ from thalweg.kernels.functions import exp, softplus_and_sigmoid
 from thalweg.kernels.matrix import add_row, entries, entry, fetch, row_dot
 from thalweg.kernels.runtime.jit import inline, kernel, routine
 from thalweg.kernels.runtime.machine import prefetch
-from thalweg.kernels.runtime.vector import Vector, if_less, total
+from thalweg.kernels.runtime.vector import Vector, filled, if_less, total
 from thalweg.kernels.runtime.views import padded, span, width, zero
 
-LOSSES = ("square", "hinge", "squared_hinge", "logistic", "multinomial")
-SQUARE, HINGE, SQUARED_HINGE, LOGISTIC, MULTINOMIAL = range(5)
+SQUARE, HUBER, POISSON, HINGE, SQUARED_HINGE, LOGISTIC, MULTINOMIAL = range(7)
 BLOCK = 32  # rows whose losses are computed together; few enough to stay in cache for the gradient
 
 
@@ -24,6 +23,7 @@ class Model(NamedTuple):
     targets: np.ndarray  # a value, a sign, or a class number
     weights: np.ndarray  # of the rows, with mean 1; empty if they are equal
     loss: int
+    delta: float  # where the Huber loss turns straight
     features: int
     outputs: int
     intercept: bool
@@ -121,18 +121,28 @@ def add_rows(model: Model, rows: np.ndarray, factors: np.ndarray, scale: float, 
 
 
 @inline
-def scalar_loss(kind: int, score: Vector, target: Vector) -> tuple[Vector, Vector, Vector]:
+def scalar_loss(model: Model, score: Vector, target: Vector) -> tuple[Vector, Vector, Vector]:
     """The loss and its first two derivatives in the score."""
+    kind = model.loss
     if kind == LOGISTIC:
         loss, miss = softplus_and_sigmoid(-target * score)
         return loss, -target * miss, miss - miss * miss
     if kind == SQUARE:
         return 0.5 * (score - target) * (score - target), score - target, 0.0 * score + 1.0
+    if kind == HUBER:
+        error, delta = score - target, filled(score, model.delta)
+        slope = if_less(abs(error), delta, error, if_less(error, 0.0, -delta, delta))
+        return slope * (error - 0.5 * slope), slope, if_less(abs(error), delta, 1.0, 0.0)
+    if kind == POISSON:
+        mean = exp(score)
+        return mean - target * score, mean - target, mean
     shortfall = 1.0 - target * score
     shortfall, active = if_less(shortfall, 0.0, 0.0, shortfall), if_less(0.0, shortfall, 1.0, 0.0)
     if kind == HINGE:
         return shortfall, -target * active, 0.0 * score
-    return shortfall * shortfall, -2.0 * target * shortfall, 2.0 * active
+    if kind == SQUARED_HINGE:
+        return shortfall * shortfall, -2.0 * target * shortfall, 2.0 * active
+    return math.nan * score, math.nan * score, math.nan * score
 
 
 @routine
@@ -166,7 +176,7 @@ def differentiate(model: Model, rows: np.ndarray) -> float:
         model.scratch[spare + r] = model.weights[rows[r]] if len(model.weights) else 1.0
     scores, targets, weights = padded(model.scores, 0), padded(model.scratch, 0), padded(model.scratch, spare)
     for i in range((len(rows) - 1) // width(model.scores) + 1):
-        loss, first, second = scalar_loss(model.loss, scores[i], targets[i])
+        loss, first, second = scalar_loss(model, scores[i], targets[i])
         padded(model.scratch, 2 * spare)[i] = weights[i] * loss
         scores[i], padded(model.curvatures, 0)[i] = weights[i] * first, weights[i] * second
     result = 0.0
@@ -184,10 +194,8 @@ def row_derivative(model: Model, rows: np.ndarray) -> float:
     if model.loss == MULTINOMIAL:
         return _softmax_losses(model, rows)
     score, target = np.float64(model.scores[0]), np.float64(model.targets[rows[0]])
-    if model.loss == LOGISTIC:
-        first = -target / (1 + math.exp(target * score))  # the compiler would not drop the loss's logarithm
-    else:
-        first = scalar_loss(model.loss, score, target)[1]
+    is_logistic = model.loss == LOGISTIC  # the compiler would not drop that loss's logarithm
+    first = -target / (1 + math.exp(target * score)) if is_logistic else scalar_loss(model, score, target)[1]
     model.scores[0] = first * (model.weights[rows[0]] if len(model.weights) else 1.0)
     return 0.0
 

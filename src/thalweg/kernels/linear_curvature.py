@@ -87,10 +87,10 @@ def column_squares(model: Model, rows: np.ndarray, counts: np.ndarray, squares: 
 
 @kernel
 def row_lengths(model: Model, metric: np.ndarray, out: np.ndarray) -> None:
-    """The rows' weighted squared lengths."""
+    """The rows' squared lengths, in the metric unless it is empty."""
     for row in range(len(out)):
-        length = metric[model.features] if model.intercept else 0.0
+        length = 0.0
         for position in entries(model.X, row):
             j, value = entry(model.X, row, position)
-            length += metric[np.uint64(j)] * value * value
-        out[row] = length * (model.weights[row] if len(model.weights) else 1.0)
+            length += value * value * (metric[np.uint64(j)] if len(metric) else 1.0)
+        out[row] = length

@@ -7,9 +7,11 @@ from thalweg.methods.catalogue import CATALOGUE
 from thalweg.methods.composite import Chain
 from thalweg.methods.coordinate import BlockCoordinateDescent, CoordinateDescent, CoordinateNewton
 from thalweg.methods.descent import Descent
+from thalweg.methods.dual import DualCoordinateDescent
 from thalweg.methods.first_order import BarzilaiBorwein, BoldDriver, ConjugateGradient, GradientDescent, Rprop
 from thalweg.methods.growing import DIBGD, DynamicSampling
 from thalweg.methods.newton import HessianFree, Newton, NewtonCG
+from thalweg.methods.proximal_newton import ProximalNewton
 from thalweg.methods.quasi_newton import LBFGS
 from thalweg.methods.stochastic import (
     SGD,
@@ -45,6 +47,7 @@ __all__ = [
     "CoordinateDescent",
     "CoordinateNewton",
     "Descent",
+    "DualCoordinateDescent",
     "DynamicSampling",
     "GradientDescent",
     "HessianFree",
@@ -56,6 +59,7 @@ __all__ = [
     "MultiBatchLBFGS",
     "Newton",
     "NewtonCG",
+    "ProximalNewton",
     "Rprop",
     "State",
     "schedules",

@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 
-from thalweg.core.protocols import IsLinear, Objective
+from thalweg.core.protocols import Objective
 from thalweg.methods.base import Choice, Method
-from thalweg.methods.newton import Newton
+from thalweg.methods.dual import DualCoordinateDescent
+from thalweg.methods.proximal_newton import ProximalNewton
 from thalweg.methods.quasi_newton import LBFGS
 from thalweg.methods.stochastic import Adam
-from thalweg.methods.whitening import WhitenedLBFGS, whitening_pays
+from thalweg.methods.whitening import WhitenedLBFGS, matrix_pays
 
 FEWEST_ROWS_FOR_ADAM = 1000
 
@@ -20,9 +21,7 @@ class Auto(Choice):
         if objective.is_network and (objective.n_rows or 1) >= FEWEST_ROWS_FOR_ADAM:
             return Adam()
         if objective.has_kinks:
-            return LBFGS(memory=40)
-        if whitening_pays(objective):
-            return WhitenedLBFGS()
-        if isinstance(objective, IsLinear) and not objective.penalty.is_smooth and objective.n_parameters <= 300:
-            return Newton()
-        return LBFGS()
+            return DualCoordinateDescent() if DualCoordinateDescent.suits(objective) else LBFGS(memory=40)
+        if not objective.penalty.is_smooth:
+            return ProximalNewton() if ProximalNewton.suits(objective) else LBFGS()
+        return WhitenedLBFGS() if matrix_pays(objective) else LBFGS()

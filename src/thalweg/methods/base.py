@@ -22,6 +22,7 @@ class State:
     iteration: int = 0  # counted by the driver
     point: Point | None = None  # x evaluated on all rows, if the method has that
     estimate: float | None = None  # otherwise, a cheap estimate of the objective
+    gap: float | None = None  # a bound on the relative error of `estimate`, which is then exact; `tol` applies to it
     stalled: bool = False  # no step can make progress
     finished: Stop | None = None  # the method's own test says that there is nothing left to do
 
@@ -31,6 +32,7 @@ class Method(ABC):
     """Frozen settings, with `start` and `advance`. The driver does all printing, timing and stopping."""
 
     patience: ClassVar[int] = 30  # iterations without a better validation loss; enough to cross a plateau
+    usual_tolerance: ClassVar[float | None] = None  # for a method whose test is not of the gradient
     streams: ClassVar[bool] = False  # whether its state still holds when the rows change, as in online learning
 
     @property

@@ -62,6 +62,6 @@ class Chain(Method):
             (self.then if state.switch_at is None else self.first).advance(problem, inner)
             inner.iteration += 1
         finally:
-            state.x, state.point, state.estimate = inner.x, inner.point, inner.estimate
+            state.x, state.point, state.estimate, state.gap = inner.x, inner.point, inner.estimate, inner.gap
         if state.switch_at is None:
             state.stalled, state.finished = inner.stalled, inner.finished

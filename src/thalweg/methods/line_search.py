@@ -11,7 +11,7 @@ from thalweg.kernels.algebra import dot, moved
 
 SUFFICIENT = 1e-4  # share of the predicted decrease that a step must bring
 _MOST_TRIALS = 50
-_ROUNDING = 1e-6  # of a step; enough for float32
+_MOST_GROWTH, _BLIND_GROWTH = 100, 10  # of a step that was too short: towards a cubic's minimum, and without one
 
 Found = tuple[Point, float] | None
 
@@ -78,27 +78,29 @@ def _give_up(last_trial: Point) -> Found:
 def strong_wolfe(problem: Problem, start: Point, direction: np.ndarray, step: float, flatness: float) -> Found:
     """A step with sufficient decrease where |slope| <= flatness |first slope| (Nocedal and Wright, Alg. 3.5).
 
-    A point that is not finite counts as too far. Along a line that an L1 penalty or a bound bends, this backtracks.
-    On a loss with kinks any slope above the bound will do, as stopping on one jams BFGS (Lewis and Overton 2013).
+    A point that is not finite counts as too far. Along a line with kinks of an L1 penalty, this backtracks. On a loss
+    with kinks, or where bounds bend the line, any slope above the bound will do, as stopping on a kink jams BFGS
+    (Lewis and Overton 2013).
     """
-    penalty = problem.objective.penalty
-    longest = math.inf if penalty.box is None else penalty.box.longest_step(start.x, direction)
-    if penalty.has_l1 or longest < (1 - _ROUNDING) * step:
+    penalty, box = problem.objective.penalty, problem.objective.penalty.box
+    if penalty.has_l1:
         return backtrack(problem, start, direction, step)
-    longest *= 1 + _ROUNDING  # so that the last step ends on the bound, and not a hair short of it
-    origin = _Trial(0.0, start.value, dot(start.gradient, direction), start)
+
+    def tried(step: float, point: Point) -> _Trial:
+        heading = direction if box is None else direction * ~box.blocks(point.x, direction)
+        return _Trial(step, point.value, dot(point.gradient, heading), point)
+
+    origin, straight = tried(0.0, start), math.inf if box is None else box.longest_step(start.x, direction)
     low, high, noise = origin, None, rounding_noise(start)
     for _ in range(_MOST_TRIALS if origin.rate < 0 else 0):
-        step = longest if step > (1 - 2 * _ROUNDING) * longest and high is None else step
         point = problem.evaluate(penalty.clip(moved(start.x, step, direction)))
-        trial = _Trial(step, point.value, dot(point.gradient, direction), point)
-        ceiling = min(low.value, origin.value + SUFFICIENT * step * origin.rate) + noise
-        before = low
+        trial, before, is_bent = tried(step, point), low, step > straight
+        predicted = dot(start.gradient, point.x - start.x) if is_bent else step * origin.rate
+        ceiling = min(low.value, origin.value + SUFFICIENT * predicted) + noise
+        steepness = -trial.rate if problem.objective.has_kinks or is_bent else abs(trial.rate)
         if not (math.isfinite(trial.value + trial.rate) and trial.value <= ceiling):
             high = trial
-        elif (-trial.rate if problem.objective.has_kinks else abs(trial.rate)) <= -flatness * origin.rate or (
-            step == longest and trial.rate < 0
-        ):
+        elif steepness <= -flatness * origin.rate:
             return point, step
         else:
             if trial.rate * (trial.step - low.step) >= 0:
@@ -106,7 +108,7 @@ def strong_wolfe(problem: Problem, start: Point, direction: np.ndarray, step: fl
             low = trial
         if high is None:
             guess = _minimum_between(before, low, noise)
-            step = min(10 * step, max(2 * step, guess)) if guess > step else 10 * step
+            step = min(_MOST_GROWTH * step, max(2 * step, guess)) if guess > step else _BLIND_GROWTH * step
         elif abs(high.step - low.step) <= 1e-6 * max(low.step, high.step):
             break
         else:

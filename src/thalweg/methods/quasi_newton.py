@@ -8,11 +8,16 @@ import numpy as np
 from thalweg.core.errors import check_count
 from thalweg.core.penalty import Penalty
 from thalweg.core.problem import Point, Problem
-from thalweg.kernels.algebra import dot, store_pair, two_loop
+from thalweg.core.protocols import IsLinear, Objective
+from thalweg.kernels.algebra import dot, largest, store_pair, two_loop
 from thalweg.kernels.runtime.threads import new_barrier, run_team, single_threaded_blas, team_size
 from thalweg.methods.descent import Descent, steepest
-from thalweg.methods.line_search import strong_wolfe
+from thalweg.methods.line_search import rounding_noise, strong_wolfe
 from thalweg.methods.subspace import LowRank, step_within
+
+_CLEAR_FALL = 1e5  # times the rounding noise, which the cubic magnifies
+_MOST_CORRECTION = 10
+_MOST_SCALES = 20_000  # of more parameters, they cost more time than they save
 
 
 class CurvaturePairs:
@@ -22,7 +27,8 @@ class CurvaturePairs:
         self._steps, self._changes = np.zeros((2, capacity + 1, len(like)), like.dtype)  # one is a spare
         self._curvatures = np.zeros(capacity + 1)
         self._newest_first: list[int] = []
-        self._scale, self._metric, self._threads = 1.0, metric, threads
+        self._first_metric = self._metric = metric
+        self._scale, self._threads = 1.0, threads
 
     @classmethod
     def for_problem(cls, capacity: int, like: np.ndarray, problem: Problem) -> "CurvaturePairs":
@@ -32,7 +38,7 @@ class CurvaturePairs:
         return len(self._newest_first)
 
     def clear(self) -> None:
-        self._newest_first = []
+        self._newest_first, self._metric = [], self._first_metric
 
     def add(self, step: np.ndarray, change: np.ndarray) -> None:
         origin = np.zeros_like(step)
@@ -61,6 +67,16 @@ class CurvaturePairs:
         run_team(lambda rank: two_loop(q, *pairs, *start, *shared, rank), team, barrier)
         return q
 
+    def rescale(self, step: np.ndarray, change: np.ndarray) -> None:
+        """Learn each coordinate's scale, from the diagonal of a BFGS update (Gilbert and Lemaréchal 1989, Eq 4.9)."""
+        old = np.ones_like(step) if self._metric is None else self._metric
+        ratio, curvature = dot(change, old * change), dot(step, change)
+        if curvature > 0:
+            along_step = (step / old) ** 2 / dot(step, step / old)
+            new = curvature / (ratio * (1 / old - along_step) + change**2)
+            if np.isfinite(new).all() and new.min() > 0:
+                self._metric = new
+
     def oldest_first(self) -> tuple[np.ndarray, np.ndarray]:
         """The steps and the changes."""
         slots = self._newest_first[::-1]
@@ -77,6 +93,22 @@ class CurvaturePairs:
         diagonal = np.ones(len(step)) / (self._scale * (1 if self._metric is None else self._metric))
         with single_threaded_blas():
             return step_within(box, point, LowRank.of_pairs(diagonal, *self.oldest_first()))
+
+
+def _learns_scales(objective: Objective) -> bool:
+    """It saves a fifth of the evaluations on plain functions and on text. On networks it gains nothing."""
+    suits = objective.n_rows is None or (isinstance(objective, IsLinear) and not objective.has_kinks)
+    return suits and not objective.penalty.has_l1 and objective.n_parameters <= _MOST_SCALES
+
+
+def _change_at_the_end(old: Point, new: Point) -> np.ndarray:
+    """The change of gradient, scaled to the curvature that a cubic has at the new point (Zhang and Xu 2001)."""
+    step, change = new.x - old.x, new.gradient - old.gradient
+    curvature, fall = dot(step, change), old.value - new.value
+    if curvature <= 0 or fall <= _CLEAR_FALL * rounding_noise(new):
+        return change
+    correction = 3 * (2 * fall + dot(old.gradient + new.gradient, step)) / curvature
+    return change * min(max(1 + correction, 1 / _MOST_CORRECTION), _MOST_CORRECTION)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,10 +133,17 @@ class LBFGS(Descent):
         if memory:
             found = strong_wolfe(problem, point, memory.step(point, problem.objective.penalty), 1.0, flatness=0.9)
         if found is None:  # no pairs yet, or they mislead
-            found = strong_wolfe(problem, point, *steepest(problem, point), flatness=0.9)
+            direction, step = steepest(problem, point)
+            reach = 1.0 if problem.metric() is not None else max(1.0, largest(point.x))  # the start hints at the scale
+            found = strong_wolfe(problem, point, direction, reach * step, flatness=0.9)
             memory.clear()
         if found is None:
             return None
         new = found[0]
-        memory.add_between(new.x, point.x, new.gradient, point.gradient)
+        if _learns_scales(problem.objective):
+            step, change = new.x - point.x, _change_at_the_end(point, new)
+            memory.rescale(step, change)
+            memory.add(step, change)
+        else:
+            memory.add_between(new.x, point.x, new.gradient, point.gradient)
         return new

@@ -61,4 +61,6 @@ def step_within(box: Box, point: Point, curvature: LowRank) -> np.ndarray:
         if not (is_outside.any() or is_pulled_in.any()):
             break
         is_fixed = is_fixed | is_outside if is_outside.any() else is_fixed & ~is_pulled_in
-    return best.astype(point.x.dtype)
+    is_on_a_bound = (best == least) | (best == most)
+    rounding = 4 * np.finfo(point.x.dtype).eps * (np.abs(point.x) + np.abs(best))  # or it might stop a hair short
+    return (best + is_on_a_bound * np.sign(best) * rounding).astype(point.x.dtype)

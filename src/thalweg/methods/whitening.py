@@ -15,7 +15,7 @@ from thalweg.methods.line_search import strong_wolfe
 from thalweg.methods.quasi_newton import CurvaturePairs
 
 _MEMORY = 20
-_FALL_WORTH_RENEWAL = 0.15  # of the objective
+FALL_WORTH_RENEWAL = 0.15  # of the objective
 _LEAST_ROWS, _ROWS_PER_WEIGHT = 2500, 4
 _MOST_PASSES, _MOST_WEIGHTS = 40, 3000  # that the first matrix may cost, and have
 
@@ -63,20 +63,31 @@ def _sample_size(objective: Objective, doublings: int) -> int:
     return min(objective.n_rows or 1, max(_LEAST_ROWS, _ROWS_PER_WEIGHT * objective.n_parameters) << doublings)
 
 
-def _renewal_passes(objective: Any, doublings: int) -> float:
+def renewal_passes(objective: Any, doublings: int) -> float:
     """The time to build the matrix and factor it, over that of a gradient."""
     building = objective.hessian_cost * _sample_size(objective, doublings) / 8
     return (building + objective.n_parameters**3 / 20 / objective.row_cost) / objective.n_rows
 
 
-def whitening_pays(objective: Objective) -> bool:
-    suits = isinstance(objective, IsLinear) and objective.penalty.is_smooth
-    return suits and objective.n_parameters <= _MOST_WEIGHTS and _renewal_passes(objective, 0) < _MOST_PASSES
+def matrix_pays(objective: Objective) -> bool:
+    is_small = isinstance(objective, IsLinear) and objective.n_parameters <= _MOST_WEIGHTS
+    return is_small and renewal_passes(objective, 0) < _MOST_PASSES
+
+
+def sampled_hessian(problem: Problem, point: Point, doublings: int, draw: int) -> np.ndarray:
+    objective, size = problem.objective, len(point.x)
+    assert isinstance(objective, IsLinear)
+    sample = problem.sample(_sample_size(objective, doublings), problem.rng(draw))
+    matrix, metric = sample.hessian(point), problem.precondition(np.ones(size))
+    # A rare feature may be missing from the sample, so count each as if seen in one more row.
+    one_row = np.sum(np.diag(matrix) * metric) / max(1, objective.entries_per_row * objective.outputs)
+    matrix.flat[:: size + 1] += (1 / sample.n_rows - 1 / problem.n_rows) * one_row / metric
+    return matrix
 
 
 @dataclass(frozen=True, kw_only=True)
 class WhitenedLBFGS(Descent):
-    """L-BFGS that starts from the Hessian of a sample of a linear model's rows; for where `whitening_pays`.
+    """L-BFGS that starts from the Hessian of a sample of a linear model's rows; for where `matrix_pays`.
 
     The matrix is renewed while the objective falls fast, and from more rows if progress is slow.
     """
@@ -85,24 +96,19 @@ class WhitenedLBFGS(Descent):
         return Memory(basis=None, pairs=None, value=np.inf, age=0, wait=0, renewals=0, doublings=0)
 
     def _renew(self, problem: Problem, point: Point, memory: Memory, doublings: int) -> None:
-        objective, size = problem.objective, len(point.x)
-        assert isinstance(objective, IsLinear)
-        sample = problem.sample(_sample_size(objective, doublings), problem.rng(memory.renewals))
-        matrix, metric = sample.hessian(point), problem.precondition(np.ones(size))
-        # A rare feature may be missing from the sample, so count each as if seen in one more row.
-        one_row = np.sum(np.diag(matrix) * metric) / max(1, objective.entries_per_row * objective.outputs)
-        matrix.flat[:: size + 1] += (1 / sample.n_rows - 1 / problem.n_rows) * one_row / metric
-        memory.basis, memory.wait = Cholesky(matrix), _renewal_passes(objective, doublings) / 2
+        objective, matrix = problem.objective, sampled_hessian(problem, point, doublings, memory.renewals)
+        memory.basis, memory.wait = Cholesky(matrix), renewal_passes(objective, doublings) / 2
         memory.pairs = CurvaturePairs(_MEMORY, point.x, None, objective.threads)
         memory.value, memory.age, memory.renewals, memory.doublings = (point.value, 0, memory.renewals + 1, doublings)
 
     def next_point(self, problem: Problem, point: Point, memory: Memory) -> Point | None:
         slow = memory.age >= (15 + 4 * memory.wait) * (1 + memory.doublings)
-        if (
-            slow
-            or (memory.age >= memory.wait and point.value < (1 - _FALL_WORTH_RENEWAL) * memory.value)
-            or not memory.basis
-        ):
+        assert isinstance(problem.objective, IsLinear)
+        fall = memory.value - point.value
+        has_changed = memory.age >= memory.wait and fall > FALL_WORTH_RENEWAL * (
+            memory.value - problem.objective.least_loss
+        )
+        if slow or has_changed or not memory.basis:
             self._renew(problem, point, memory, memory.doublings + slow)
         gradient = memory.basis.whiten(point.gradient)
         direction = memory.pairs.direction(gradient) if memory.pairs else -gradient

@@ -12,6 +12,7 @@ import numpy as np
 from thalweg.core.errors import InputError
 from thalweg.core.protocols import CurvatureKind, HasHessian, Objective, Product, Rows
 from thalweg.core.workers import client_for
+from thalweg.objectives.losses import loss_named
 from thalweg.objectives.supervised import Supervised
 from thalweg.rows.packed import BitRows, as_bit_rows
 from thalweg.schema.design import marked_examples
@@ -63,7 +64,7 @@ def on_cluster(
     if labelled:
         surveys = [_submit(client, home, _survey, part) for home, own in zip(homes, parts, strict=True) for part in own]
         widths, labels = zip(*client.gather(surveys), strict=True)
-        width, is_number = max(widths), settings.get("loss") == "square"
+        width, is_number = max(widths), loss_named(settings.get("loss", "logistic")).is_regression
         settings = settings if is_number else {"classes": np.unique(np.concatenate(labels))} | settings
     shards = [
         _submit(client, home, _build, model, own, width, settings) for home, own in zip(homes, parts, strict=True)

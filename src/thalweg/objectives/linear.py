@@ -8,17 +8,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from thalweg.core.errors import check_range
 from thalweg.core.penalty import Penalty, Term
 from thalweg.core.protocols import CurvatureKind, Product, Rows
 from thalweg.kernels import linear, linear_curvature
 from thalweg.kernels.coordinates import Cached
+from thalweg.kernels.matrix import SparseRows
+from thalweg.kernels.quadratic import gather_dense, gather_sparse
 from thalweg.kernels.runtime.threads import run_in_rounds, single_threaded_blas, team_size
 from thalweg.objectives.compiled import check_size
 from thalweg.objectives.coordinates import linear_groups
 from thalweg.objectives.supervised import Supervised
 from thalweg.rows.features import far_centres
 
-_LARGEST_CURVATURE = {"square": 1.0, "hinge": 1.0, "squared_hinge": 2.0, "logistic": 0.25, "multinomial": 0.5}
 _UNEVEN = 20  # a ratio between the sizes of features
 _FEWEST_ROWS_TO_JUDGE, _ROWS_TO_JUDGE_UNITS = 10, 1000
 _ENTRIES_WORTH_BLAS = 40
@@ -31,9 +33,10 @@ class Linear(Supervised):
     ----------
     X : array or sparse matrix
     y : array
-        Numbers for the square loss; otherwise labels. Of two labels, the larger is the positive class.
-    loss : {"logistic", "multinomial", "square", "hinge", "squared_hinge"}
-        With s = ±1: log(1 + exp(-s z)); softmax cross-entropy; (z - y)^2 / 2; max(0, 1 - s z); and its square.
+        Numbers for a regression; otherwise labels. Of two labels, the larger is the positive class.
+    loss : {"logistic", "multinomial", "hinge", "squared_hinge", "square", "huber", "poisson"}
+        With s = ±1: log(1 + exp(-s z)); softmax cross-entropy; max(0, 1 - s z); its square; (z - y)^2 / 2; the same
+        up to |z - y| = `delta`, and straight beyond; and exp(z) - y z.
     intercept : bool
         Add an unpenalised intercept, at the end of the flat vector.
     sample_weight : array, optional
@@ -57,13 +60,15 @@ class Linear(Supervised):
         l1: float = 0.0,
         l2: float = 0.0,
         intercept: bool = False,
+        delta: float = 1.0,
         sample_weight: ArrayLike | None = None,
         classes: ArrayLike | None = None,
         dtype: DTypeLike | None = None,
         n_jobs: int | None = None,
     ) -> None:
         super().__init__(X, y, loss, classes, dtype, n_jobs)
-        self.intercept, self.has_kinks = bool(intercept), loss == "hinge"
+        check_range("delta", delta, 0)
+        self.intercept, self.delta, self.has_kinks = bool(intercept), delta, self.loss_kind.has_kinks
         self.n_parameters = (self.features + self.intercept) * self.outputs
         check_size(f"{self.features:,} features and {self.outputs:,} outputs", self.n_parameters)
         self.penalty = Penalty.of(Term(0, self.features * self.outputs, l1, l2))
@@ -74,16 +79,23 @@ class Linear(Supervised):
         per_entry = 10 + self.outputs if self.outputs > 1 else 3 if self.is_sparse else 1
         self.row_cost = 30 + self.entries_per_row * per_entry
         self.hessian_cost = 2 * self.n_parameters if self.outputs > 1 else 1 + self.entries_per_row / 4
-        if self.loss_name == "square":
+        if self.loss_kind.targets == "numbers":
             self.weight_scale = float(np.sqrt(np.mean(self.targets**2))) or 1.0
+        self.least_loss = 0.0  # of a model that gets every row right
+        if self.loss_kind.targets == "counts":
+            losses = self.targets * (1 - np.log(np.where(self.targets > 0, self.targets, 1)))
+            self.least_loss = float(np.average(losses, weights=self.weights if len(self.weights) else None))
         self._forget()
 
     def _forget(self) -> None:
-        for cached in ("_metric", "_by_column"):
-            self.__dict__.pop(cached, None)
+        self._shared: dict[str, Any] = {}  # with copies that have other penalties
+        self.__dict__.pop("_metric", None)
 
     def initial_point(self, seed: int | None = 0) -> np.ndarray:
-        return np.zeros(self.n_parameters, self.dtype)
+        w = np.zeros(self.n_parameters, self.dtype)
+        if self.intercept and self.loss_kind.targets == "counts" and self.targets.any():
+            w[-1] = np.log(self.targets.mean())  # from 0, a first step towards large counts would overflow
+        return w
 
     def new_context(self) -> linear.Model:
         return self.new_model(linear.BLOCK)
@@ -106,12 +118,14 @@ class Linear(Supervised):
     def coordinate_groups(self, w: np.ndarray, order: Callable[[int], Any]) -> Iterator[Cached]:
         return linear_groups(self.contexts(1)[0], self._by_column, w, order)
 
-    @cached_property
+    @property
     def _by_column(self) -> Any:
         from scipy import sparse
 
-        columns = sparse.csc_array(self.X)
-        return sparse.hstack([columns, np.ones((self.n_rows, 1), self.dtype)], "csc") if self.intercept else columns
+        if "columns" not in self._shared:
+            columns, ones = sparse.csc_array(self.X), sparse.csc_array(np.ones((self.n_rows, 1), self.dtype))
+            self._shared["columns"] = sparse.hstack([columns, ones], "csc") if self.intercept else columns
+        return self._shared["columns"]
 
     def hessian(self, w: np.ndarray, rows: Rows) -> np.ndarray:
         size = self.n_parameters
@@ -173,7 +187,7 @@ class Linear(Supervised):
         linear_curvature.column_squares(model, rows, counts, squares)
         counts[self.features :] = squares[self.features :] = 1
         means = np.where(counts > 0, squares / np.maximum(counts, 1), squares.sum() / max(1, counts.sum()) or 1.0)
-        means[: self.features] += self.penalty.largest_l2 / _LARGEST_CURVATURE[self.loss_name]
+        means[: self.features] += self.penalty.largest_l2 / self.loss_kind.largest_curvature
         return 1 / means
 
     def far_centres(self) -> np.ndarray | None:
@@ -192,13 +206,43 @@ class Linear(Supervised):
         other.weights = (factors * self.weights if len(self.weights) else factors).astype(self.dtype)
         return other
 
-    def row_curvatures(self) -> np.ndarray:
-        metric, lengths = (
-            np.ones(self.n_parameters, self.dtype) if self._metric is None else self._metric,
-            np.empty(self.n_rows),
+    def squared_lengths(self, metric: np.ndarray | None = None) -> np.ndarray:
+        """Of the rows' features, with no intercept."""
+        lengths = np.empty(self.n_rows)
+        linear_curvature.row_lengths(
+            self.contexts(1)[0], np.empty(0, self.dtype) if metric is None else metric, lengths
         )
-        linear_curvature.row_lengths(self.contexts(1)[0], np.ascontiguousarray(metric[:: self.outputs]), lengths)
-        return _LARGEST_CURVATURE[self.loss_name] * lengths
+        return lengths
+
+    def row_curvatures(self) -> np.ndarray:
+        metric = None if self._metric is None else np.ascontiguousarray(self._metric[:: self.outputs])
+        lengths = self.squared_lengths(metric) + self.intercept * (1 if metric is None else metric[-1])
+        if self.loss_kind.targets == "counts":  # a row's fitted mean should come near its count, or the mean count
+            lengths *= np.maximum(self.targets, max(1, self.targets.mean()))
+        return self.loss_kind.largest_curvature * lengths * (self.weights if len(self.weights) else 1)
+
+    def hessian_factor(self, w: np.ndarray, chosen: np.ndarray, rows: Rows) -> tuple[Any, np.ndarray]:
+        """For one output: Z, with a row for each chosen weight, such that Z Z' is their Hessian; and its diagonal."""
+        if self.loss_name == "square":
+            second = self.weights if len(self.weights) else np.ones(self.n_rows)
+        else:
+            second = self._second_derivatives(w, None)[:, 0]
+        shares = 1 / self.n_rows if rows is None else np.bincount(rows, minlength=self.n_rows) / len(rows)
+        roots, diagonal = np.sqrt(second * shares, dtype=float), np.zeros(len(chosen))
+        if not self.is_sparse:
+            gather_dense(self.X, chosen, roots, dense := np.empty((len(chosen), self.n_rows)), diagonal)
+            return dense, diagonal
+        columns = self._by_column
+        starts = np.append(0, np.cumsum(columns.indptr[chosen + 1] - columns.indptr[chosen], dtype=np.int64))
+        factor = SparseRows(np.empty(starts[-1]), np.empty(starts[-1], np.uint32), starts)
+        gather_sparse(SparseRows(columns.data, columns.indices, columns.indptr), chosen, roots, factor, diagonal)
+        return factor, diagonal
+
+    def with_penalty(self, l1: float = 0.0, l2: float = 0.0) -> "Linear":
+        """For a path of penalties: it shares the data, and what has been worked out from them."""
+        other = copy.copy(self)
+        other.penalty = Penalty.of(Term(0, self.features * self.outputs, l1, l2))
+        return other
 
     def smoothness(self, batch_size: int) -> float:
         rows = self.row_curvatures()

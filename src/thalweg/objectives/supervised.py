@@ -15,23 +15,24 @@ from thalweg.kernels.matrix import SparseRows
 from thalweg.kernels.runtime.threads import run_in_rounds, team_size
 from thalweg.kernels.runtime.views import aligned_zeros, padded_size
 from thalweg.objectives.compiled import KernelObjective
+from thalweg.objectives.losses import loss_named
 from thalweg.rows.features import as_column, as_features, as_row_weights, class_numbers
 
 
 class Supervised(KernelObjective):
     kernels: ModuleType
     intercept: bool = True
+    delta: float = 1.0
 
     def __init__(
         self, X: Any, y: ArrayLike, loss: str, classes: ArrayLike | None, dtype: DTypeLike | None, n_jobs: int | None
     ) -> None:
         """Subclasses call `_take` when they know their shape."""
-        if loss not in linear.LOSSES:
-            raise InputError(f"loss must be one of {', '.join(linear.LOSSES)}, not {loss!r}")
+        self.loss_kind = loss_named(loss)
         self.X = as_features(X, None if dtype is None else float_type(dtype))
         self.loss_name, self.dtype, self.threads = loss, self.X.dtype, thread_count(n_jobs)
         y = as_column("y", y, self.X.shape[0])
-        self.classes = None if loss == "square" else _classes(loss, y if classes is None else classes)
+        self.classes = None if self.loss_kind.is_regression else _classes(loss, y if classes is None else classes)
         self.features: int = self.X.shape[1]
         self.outputs = len(self.classes) if loss == "multinomial" and self.classes is not None else 1
 
@@ -42,7 +43,9 @@ class Supervised(KernelObjective):
             y = class_numbers(y, self.classes)
             y = y if self.loss_name == "multinomial" else 2 * y - 1
         elif y.dtype.kind not in "fiub":
-            raise InputError(f"the square loss needs numbers in y, not {y.dtype}")
+            raise InputError(f"the {self.loss_name} loss needs numbers in y, not {y.dtype}")
+        elif self.loss_kind.targets == "counts" and y.min() < 0:
+            raise InputError(f"y has {y.min()} at row {y.argmin()}, and the Poisson loss needs counts of 0 or more")
         self.targets, self.weights = (y.astype(self.dtype), as_row_weights(sample_weight, self.n_rows, self.dtype))
         self.entries_per_row: float = X.nnz / self.n_rows if self.is_sparse else self.features
 
@@ -75,7 +78,8 @@ class Supervised(KernelObjective):
             X if self.is_sparse else _frozen(X),
             self.targets,
             self.weights,
-            linear.LOSSES.index(self.loss_name),
+            self.loss_kind.code,
+            float(self.delta),
             self.features,
             self.outputs,
             self.intercept,

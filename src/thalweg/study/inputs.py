@@ -12,6 +12,7 @@ from thalweg import datasets
 from thalweg.core.errors import InputError, check_count
 from thalweg.core.protocols import Objective
 from thalweg.fitting.missing import filled_independently
+from thalweg.objectives.losses import loss_named
 from thalweg.schema.design import Design, is_amount, marked_examples
 from thalweg.schema.encoding import encode
 from thalweg.schema.inference import infer_schema
@@ -96,7 +97,7 @@ def _supervised(item: Any, part: Part) -> Iterator[tuple[str, Source]]:
         if part.target is None:
             item = marked_examples(table)
         else:
-            is_amount_asked = None if part.loss is None else part.loss == "square"
+            is_amount_asked = None if part.loss is None else loss_named(part.loss).is_regression
             design = Design.of(table, part.target, part.columns, part.missing, is_amount_asked)
             item = design.features(table), design.targets(table)
             is_number = design.has_amounts_as_targets
@@ -109,7 +110,12 @@ def _supervised(item: Any, part: Part) -> Iterator[tuple[str, Source]]:
     is_number = is_amount(labels) if is_number is None else is_number
     loss = part.loss or ("square" if is_number else "logistic" if len(labels) <= 2 else "multinomial")
     l2 = 1 / len(item[0][1]) if part.l2 is None else float(part.l2)
-    options = {"loss": loss, "l1": float(part.l1), "l2": l2, "classes": None if loss == "square" else labels}
+    options = {
+        "loss": loss,
+        "l1": float(part.l1),
+        "l2": l2,
+        "classes": None if loss_named(loss).is_regression else labels,
+    }
     if part.model == "mlp" or (part.model is None and part.hidden is not None):
         for hidden in _sizes(part):
             widths = np.ravel(hidden).tolist()
