@@ -35,7 +35,8 @@ def cyanure(X, y, loss, penalty, strength):
     from cyanure.estimators import Classifier, Regression
 
     kind = Regression if loss == "square" else Classifier
-    settings = {"loss": loss, "penalty": penalty, "lambda_1": strength, "max_iter": 200, "duality_gap_interval": 3}
+    settings = {"penalty": penalty, "lambda_1": strength, "max_iter": 200, "duality_gap_interval": 3}
+    settings |= {} if loss == "square" else {"loss": loss}
     return lambda tol: kind(fit_intercept=False, verbose=False, tol=tol, **settings).fit(X, y).get_weights().ravel()
 
 
@@ -56,7 +57,7 @@ def hinge(X, y, labels):
 
     peers = {
         "LIBLINEAR": liblinear(X, y, "-s 3 -c 1"),
-        "scikit-learn": fitted(LinearSVC, X, y, loss="hinge", max_iter=3000),
+        "scikit-learn": fitted(LinearSVC, X, y, loss="hinge", max_iter=10**6),
     }
     return y, {"loss": "hinge", "l2": 1 / len(y)}, peers
 

@@ -21,14 +21,17 @@ def test_scikit_learns_checks(estimator, check):
 @pytest.mark.parametrize("load", [load_breast_cancer, load_wine])
 def test_logistic_regression_on_raw_units_equals_scikit_learns(load):
     X, y = load(return_X_y=True)
-    ours, theirs = (tw.LinearClassifier().fit(X, y), LogisticRegression(solver="newton-cholesky", tol=1e-12).fit(X, y))
+    ours, theirs = (
+        tw.LinearClassifier(l2=1 / len(y)).fit(X, y),
+        LogisticRegression(solver="newton-cholesky", tol=1e-12).fit(X, y),
+    )
     assert ours.report_["status"] == "converged"
     np.testing.assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-4)
     np.testing.assert_allclose(ours.coef_, theirs.coef_, atol=1e-3)
 
 
 @pytest.mark.parametrize(
-    ("ours", "theirs"), [(tw.LinearRegressor(), Ridge()), (tw.LinearRegressor(l1=0.3), Lasso(0.3, tol=1e-12))]
+    ("ours", "theirs"), [(tw.LinearRegressor(l2=1 / 442), Ridge()), (tw.LinearRegressor(l1=0.3), Lasso(0.3, tol=1e-12))]
 )
 def test_regression_equals_scikit_learns(ours, theirs):
     X, y = load_diabetes(return_X_y=True)
@@ -42,7 +45,7 @@ def test_support_vector_machines_equal_liblinears(loss, tolerance):
     y = y + (X[:, 0] > 1) * 2
     theirs = LinearSVC(loss=loss, fit_intercept=False, tol=1e-9, max_iter=10**6, dual=True).fit(X, y)
     np.testing.assert_allclose(
-        tw.LinearClassifier(loss=loss, intercept=False).fit(X, y).coef_, theirs.coef_, atol=tolerance
+        tw.LinearClassifier(loss=loss, l2=1 / len(y), intercept=False).fit(X, y).coef_, theirs.coef_, atol=tolerance
     )
 
 

@@ -34,9 +34,9 @@ class _MLP(SupervisedEstimator):
         settings = {"activation": self.activation, "l1": self.l1, "l2": l2, "dtype": self.dtype, "n_jobs": self.n_jobs}
         return objectives.MLP(X, y, self.hidden, **settings, **options)
 
-    def _minimize(self, objective: Supervised, validation: Supervised | None, seed: int) -> Result:
+    def _minimize(self, objective: Supervised, start: np.ndarray | None, validation: Any, seed: int) -> Result:
         if self.max_passes is not None or self.tol is not None or validation is not None:
-            return super()._minimize(objective, validation, seed)
+            return super()._minimize(objective, start, validation, seed)
         lows = [np.inf]
 
         def levelled(_: Iterate, latest: Iterate) -> str | None:
@@ -56,7 +56,7 @@ class MLPClassifier(Classifier, _MLP):
     hidden : int or sequence of int
         The width of each hidden layer.
     activation : {"relu", "tanh", "sigmoid"}
-    loss : str
+    loss, class_weight
         As for `LinearClassifier`.
     l1, l2 : float
         Add l1 |w|_1 + l2 / 2 |w|^2 to the mean loss. By default l2 is 0.1 / rows.
@@ -83,6 +83,7 @@ class MLPClassifier(Classifier, _MLP):
     random_state: Any = None
     columns: Mapping[Any, str] | None = None
     missing: Sequence[str] | None = None
+    class_weight: Mapping[Any, float] | str | None = None
 
 
 @dataclass(eq=False, repr=False)

@@ -11,7 +11,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import MaxAbsScaler, StandardScaler
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+from sklearn.utils.validation import check_array, check_is_fitted, check_X_y, validate_data
 
 from thalweg.core import storage
 from thalweg.core.errors import InputError
@@ -19,6 +19,7 @@ from thalweg.core.result import Result, Status
 from thalweg.densities.base import require, require_floats
 from thalweg.driver import minimize
 from thalweg.estimators.base import Estimator, log, one_more_pass, seed_from
+from thalweg.estimators.doubts import doubt_about
 from thalweg.estimators.settings import encode
 from thalweg.methods import Adam, Auto, Method
 from thalweg.methods.auto import FEWEST_ROWS_FOR_ADAM
@@ -55,9 +56,10 @@ def spread_of(values: Any, sample_weight: np.ndarray | None) -> np.ndarray:
 
 def _needs_design(X: Any) -> bool:
     kinds = [str(dtype).lower() for dtype in X.dtypes] if hasattr(X, "columns") else []
-    return isinstance(X, str | os.PathLike | Table) or any(
-        kind.startswith(("str", "obj", "cat", "enum", "date", "time", "dur")) for kind in kinds
-    )
+    has_words = any(kind.startswith(("str", "obj", "cat", "enum", "date", "time", "dur")) for kind in kinds)
+    if isinstance(X, str | os.PathLike | Table) or has_words:
+        return True
+    return bool(kinds) and bool(np.isnan(check_array(X, ensure_all_finite=False, accept_sparse=False)).any())
 
 
 class SupervisedEstimator(Estimator):
@@ -95,6 +97,15 @@ class SupervisedEstimator(Estimator):
     def _scaling(self, X: Any, sample_weight: np.ndarray | None) -> np.ndarray | None:
         """Each feature's centre and scale, if features are to be changed."""
 
+    def _row_weights(self, y: np.ndarray, sample_weight: np.ndarray | None) -> np.ndarray | None:
+        return sample_weight
+
+    def _checked(self, X: Any, *y: Any, reset: bool, **options: Any) -> Any:
+        """The features, with the targets if they are given."""
+        if getattr(self, "design_", None) is None:
+            return validate_data(self, self._features(X), *y, reset=reset, **options, **_ARRAYS)
+        return (check_X_y if y else check_array)(self._features(X), *y, **options, **_ARRAYS)
+
     def _inputs(self, X: Any) -> Any:
         if self._x_scaling is None:
             return X
@@ -110,18 +121,18 @@ class SupervisedEstimator(Estimator):
     def _prepare(
         self, X: Any, y: Any, sample_weight: Any, classes: Any, first: bool, merge: bool = False
     ) -> list[Supervised]:
-        X, y = validate_data(
-            self, self._features(X), y, reset=first, y_numeric=isinstance(self, RegressorMixin), **_ARRAYS
-        )
+        X, y = self._checked(X, y, reset=first, y_numeric=isinstance(self, RegressorMixin))
         if sample_weight is not None:
             sample_weight = check_array(sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
             as_row_weights(sample_weight, len(y), np.dtype(np.float64))
+        sample_weight = self._row_weights(y, sample_weight)
         if first:
             if merge and isinstance(self, ClassifierMixin):
                 check_classification_targets(y)
                 classes = np.unique(y)  # with any whose rows all weigh nothing
             if merge and X.shape[0] < FEWEST_ROWS_FOR_ADAM and X.shape[0] * X.shape[1] <= _MOST_CELLS_TO_MERGE:
                 X, y, sample_weight = _merged(X, y, sample_weight)
+            self._width = X.shape[1]
             self._learn_targets(y, sample_weight, classes)
             self._x_scaling: np.ndarray | None = self._scaling(X, sample_weight)
             self._total_weight = float(len(y) if sample_weight is None else sample_weight.sum())
@@ -132,31 +143,34 @@ class SupervisedEstimator(Estimator):
 
         X may also be a file, or a data frame with text in it. Then `y` may be the name of one of its columns.
         """
-        self._forget()
-        if isinstance(y, str) or _needs_design(X) or self.columns or self.missing:
-            table, target = as_table(X), y if isinstance(y, str) else None
-            is_regressor = isinstance(self, RegressorMixin)
-            design = None if table.examples else Design.of(table, target, self.columns, self.missing, is_regressor)
-            if y is None or isinstance(y, str):
-                return self.fit_table(table, design, X_val, sample_weight, y_val)
-            self.design_ = design
+        table, design = self._design_of(X, y)
+        if table is not None and (y is None or isinstance(y, str)):
+            return self.fit_table(table, design, X_val, sample_weight, y_val)
+        self._begin(design)
         return self._fit(X, y, sample_weight, X_val, y_val)
+
+    def _design_of(self, X: Any, y: Any) -> tuple[Table | None, Design | None]:
+        if not (isinstance(y, str) or _needs_design(X) or self.columns or self.missing):
+            return None, None
+        table, target, is_regressor = as_table(X), y if isinstance(y, str) else None, isinstance(self, RegressorMixin)
+        return table, None if table.examples else Design.of(table, target, self.columns, self.missing, is_regressor)
 
     def fit_table(
         self, table: Table, design: Design | None, valid: Any = None, sample_weight: Any = None, y_val: Any = None
     ) -> Self:
         """`fit`, for tables that hold their targets: in the design's column, or marked as LIBSVM marks them."""
-        self._forget()
-        self.design_ = design
+        self._begin(design)
         y_val = self.targets(valid) if valid is not None and (y_val is None or isinstance(y_val, str)) else y_val
         return self._fit(
             table, self.targets(table), table.weights if sample_weight is None else sample_weight, valid, y_val
         )
 
-    def _forget(self) -> None:
+    def _begin(self, design: Design | None) -> None:
         for learned in ("weights_", "_online", "n_features_in_", "feature_names_in_"):
             self.__dict__.pop(learned, None)
-        self.design_ = None
+        self.design_ = design
+        if design is not None:
+            self._set_columns(*design.inputs())
 
     def targets(self, X: Any) -> np.ndarray:
         """The targets that a table holds."""
@@ -183,30 +197,35 @@ class SupervisedEstimator(Estimator):
         problems = self._prepare(X, y, sample_weight, None, first=True, merge=merge)
         held_out: Sequence[Supervised | None] = [None] * len(problems)
         if X_val is not None or y_val is not None:
-            X_val, y_val = validate_data(self, self._features(X_val), y_val, reset=False, **_ARRAYS)
+            X_val, y_val = self._checked(X_val, y_val, reset=False)
             held_out = self._objectives(X_val, y_val, None)
         results: list[Result] = []
-        for problem, valid in zip(problems, held_out, strict=True):
+        for problem, valid, start in zip(problems, held_out, self._starts(problems), strict=True):
             halted = any(result.status is Status.INTERRUPTED for result in results)
-            results.append(minimize(problem, max_passes=0) if halted else self._minimize(problem, valid, seed))
-        for result in results:
+            results.append(minimize(problem, max_passes=0) if halted else self._minimize(problem, start, valid, seed))
+        for problem, result in zip(problems, results, strict=True):
             if result.status is Status.DIVERGED:
                 raise InputError(f"Training with {result.method} diverged. {result.message}")
             if result.status is Status.INTERRUPTED:
                 log.warning("Interrupted; keeping the best model so far.")
-            elif (
-                result.status is Status.MAX_ITERATIONS and result.trace[-1].gradient_norm and not problems[0].is_network
-            ):
-                warnings.warn(f"{result.method} did not converge. Set max_passes to go on.", ConvergenceWarning, 2)
+                break
+            if X_val is None and (doubt := doubt_about(problem, result)):
+                warnings.warn(doubt, ConvergenceWarning, 3)
+                break
         return self._adopt(results)
 
-    def _minimize(self, objective: Supervised, validation: Supervised | None, seed: int) -> Result:
-        return minimize(
-            objective, self.method, max_passes=self.max_passes, tol=self.tol, validation=validation, seed=seed
-        )
+    def _starts(self, problems: list[Supervised]) -> Sequence[np.ndarray | None]:
+        return [None] * len(problems)
+
+    def _minimize(self, objective: Supervised, start: np.ndarray | None, validation: Any, seed: int) -> Result:
+        limits: dict[str, Any] = {"max_passes": self.max_passes, "tol": self.tol, "validation": validation}
+        return minimize(objective, self.method, start, seed=seed, **limits)
 
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> Self:
         first, method = not hasattr(self, "weights_"), resolve(self.method)
+        if first:
+            self._begin(self._design_of(X, y)[1])
+        y = self.targets(X) if isinstance(y, str) else y
         problems, seed = self._prepare(X, y, sample_weight, classes, first), seed_from(self.random_state)
         # The start of a stream says nothing of its length.
         if first and self._total_weight < _FEWEST_ROWS_FOR_A_PENALTY:
@@ -233,11 +252,11 @@ class SupervisedEstimator(Estimator):
 
     def _scores(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        scorers = self._scorers(validate_data(self, self._features(X), reset=False, **_ARRAYS))
+        scorers = self._scorers(self._checked(X, reset=False))
         return np.hstack([scorer.scores(w) for scorer, w in zip(scorers, self.weights_, strict=True)])
 
     def _stored(self) -> storage.Stored:
-        description: dict[str, Any] = {"columns": self.n_features_in_, "names": self._names(), "report": self.report_}
+        description: dict[str, Any] = {"columns": self._width, "names": self._names(), "report": self.report_}
         description |= {"iterations": self.n_iter_, "total_weight": self._total_weight}
         if design := getattr(self, "design_", None):
             description["design"] = design.stored()
@@ -255,17 +274,18 @@ class SupervisedEstimator(Estimator):
         about, weights = stored.description, stored.tensors["weights"]
         require(0 < about["columns"] <= weights.size, "the weights do not fit the columns")
         require(about["total_weight"] > 0, "the rows weigh nothing")
-        self._set_columns(about["columns"], about["names"])
         self.report_, self.n_iter_, self._total_weight = (about["report"], about["iterations"], about["total_weight"])
         self.design_ = Design.from_stored(about["design"]) if "design" in about else None
+        self._width = about["columns"]
+        self._set_columns(*(self.design_.inputs() if self.design_ else (self._width, about["names"])))
         if "classes" in about:
             dtype = about["classes"]["dtype"]
             self.classes_ = np.array(about["classes"]["values"], object if dtype is True else dtype)
         self._x_scaling = None
-        for name, size in [("x_scaling", self.n_features_in_), ("y_scaling", 1)]:
+        for name, size in [("x_scaling", self._width), ("y_scaling", 1)]:
             if name in stored.tensors:
                 setattr(self, f"_{name}", require_floats(stored.tensors[name], (2, size), name))
-        scorers = self._scorers(np.zeros((1, self.n_features_in_)))
+        scorers = self._scorers(np.zeros((1, self._width)))
         self.weights_ = require_floats(weights, (len(scorers), scorers[0].n_parameters), "weights")
 
     def __sklearn_is_fitted__(self) -> bool:

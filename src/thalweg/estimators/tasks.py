@@ -1,9 +1,10 @@
 """What makes a supervised estimator a classifier or a regressor: its targets and its predictions."""
 
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import expit, softmax
+from scipy.special import expit, log_expit, log_softmax, softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
@@ -15,6 +16,18 @@ from thalweg.rows.features import class_numbers
 
 class Classifier(ClassifierMixin, SupervisedEstimator):
     loss: str
+    class_weight: Mapping[Any, float] | str | None
+
+    def _row_weights(self, y: np.ndarray, sample_weight: np.ndarray | None) -> np.ndarray | None:
+        if self.class_weight is None:
+            return sample_weight
+        weights = np.ones(len(y)) if sample_weight is None else sample_weight
+        classes, numbers = np.unique(y, return_inverse=True)
+        if self.class_weight == "balanced":
+            return weights * weights.sum() / len(classes) / np.bincount(numbers, weights).clip(1e-300)[numbers]
+        if not isinstance(self.class_weight, Mapping):
+            raise InputError(f"class_weight must be 'balanced' or a dict, not {self.class_weight!r}")
+        return weights * np.array([self.class_weight.get(label, 1.0) for label in classes.tolist()])[numbers]
 
     def _learn_targets(self, y: np.ndarray, sample_weight: np.ndarray | None, classes: Any) -> None:
         if self.loss not in ("logistic", "hinge", "squared_hinge"):
@@ -57,6 +70,11 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
     def predict_proba(self, X: Any) -> np.ndarray:
         scores = self.decision_function(X).astype(np.float64)
         return expit(np.column_stack([-scores, scores])) if scores.ndim == 1 else softmax(scores, axis=1)
+
+    @available_if(lambda self: self.loss == "logistic")
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        scores = self.decision_function(X).astype(np.float64)
+        return log_expit(np.column_stack([-scores, scores])) if scores.ndim == 1 else log_softmax(scores, axis=1)
 
 
 class Regressor(RegressorMixin, SupervisedEstimator):

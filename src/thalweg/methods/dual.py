@@ -17,6 +17,8 @@ _SHARE_OF_SLOPE_LEFT = 0.1  # by the sweeps between two looks at all the rows
 _MOST_PASSES_BETWEEN_LOOKS = 10
 _STIFFNESS = 0.1  # of the intercept, in squared lengths of a row
 _MOST_IDLE = 30
+_NEAR = 1.0
+_OVER_RELAXATION = 1.0
 
 
 @dataclass(kw_only=True)
@@ -58,7 +60,9 @@ class DualCoordinateDescent(Method):
             most, ridges = costs, zeros
         else:
             most, ridges = np.where(costs > 0, np.inf, 0), 0.5 / np.where(costs > 0, costs, np.inf)
-        dual = Dual(zeros.copy(), most, ridges, lengths + ridges + stiffness, stiffness, np.zeros(1))
+        dual = Dual(
+            zeros.copy(), most, ridges, (lengths + ridges + stiffness) / _OVER_RELAXATION, stiffness, np.zeros(1)
+        )
         state = DualState(x=x, w=np.zeros_like(x), dual=dual, slopes=zeros - 1, gap=1.0)
         state.estimate = objective.value(x) if x.any() else 1.0
         return state
@@ -69,7 +73,7 @@ class DualCoordinateDescent(Method):
         problem.meter.require(2 * n_rows)
         can_move = np.where(state.slopes > 0, dual.alphas > 0, dual.alphas < dual.most)
         steepest = float(np.abs(state.slopes[can_move]).max(initial=0))
-        rows = np.flatnonzero(can_move | (np.abs(state.slopes) < steepest))
+        rows = np.flatnonzero(can_move | (np.abs(state.slopes) < _NEAR * steepest))
         allowed = min(_MOST_PASSES_BETWEEN_LOOKS * n_rows, problem.meter.work_limit - problem.meter.work - n_rows)
         seed, enough = np.uint64(problem.rng(state.iteration).integers(2**63)), _SHARE_OF_SLOPE_LEFT * steepest
         visits = ascend(objective.contexts(1)[0], dual, state.w, rows, enough, float(allowed), seed)

@@ -69,7 +69,7 @@ class Design:
             schema = replace(schema, columns=(*schema.columns[:number], Ignored(), *schema.columns[number + 1 :]))
         if not schema.modelled:
             raise InputError(f"{table.source} has no column to predict from")
-        amounts = [n for n in schema.modelled if _is_used_as_a_number(schema[n], wishes.get(schema.labels[n]))]
+        amounts = [n for n in schema.used if _is_used_as_a_number(schema[n], wishes.get(schema.labels[n]))]
         return cls(schema, _spreads(schema, table, amounts) if amounts else {}, number, outcome)
 
     @property
@@ -82,6 +82,29 @@ class Design:
             uses[self.target] = "target", "a number" if self.has_amounts_as_targets else self.outcome.summary()
         return self.schema.described(uses)
 
+    @property
+    def _columns(self) -> list[int]:
+        return sorted({*self.schema.modelled, *self.spreads})
+
+    def inputs(self) -> tuple[int, list[str] | None]:
+        """How many columns a table needs besides the target, and their names if they have any."""
+        names = [name for number, name in enumerate(self.schema.labels) if number != self.target]
+        return len(names), names if self.schema.names else None
+
+    def described_features(self) -> list[tuple[str, float, float]]:
+        """Each feature's name, and the mean and scale by which it was standardised."""
+        features = []
+        for number in self._columns:
+            column, name = self.schema[number], self.schema.labels[number]
+            if number in self.spreads:
+                features.append((name, *self.spreads[number]))
+                values = list(getattr(column, "words", ()))
+            else:
+                values = list(map(column.describe, range(1 if column.size == 2 else 0, column.size)))
+            features += [(f"{name}={value}", 0.0, 1.0) for value in values]
+            features += [(f"{name} is missing", 0.0, 1.0)] if column.missing else []
+        return features
+
     def features(self, table: Table) -> Any:
         from scipy import sparse
 
@@ -93,7 +116,7 @@ class Design:
         from scipy import sparse
 
         rows, values = [], []
-        for number in self.schema.modelled:
+        for number in self._columns:
             for feature in self._features_of(number, block, reader):
                 rows.append(np.flatnonzero(feature))
                 values.append(feature[rows[-1]])
@@ -164,7 +187,14 @@ def _is_used_as_a_number(column: Modelled, wish: str | None) -> bool:
     if not isinstance(column, Categorical):
         return True
     is_open = wish in (None, "ordinal") and not column.type.is_category
-    return is_open and column.size > 2 and column.kind == "ordinal" and all(map(is_number, column.levels))
+    is_an_indicator = column.levels == (0, 1)
+    has_an_order = column.kind == "ordinal" or column.size <= 2
+    return (
+        is_open
+        and has_an_order
+        and not is_an_indicator
+        and all(level is not None and is_number(level) for level in column.levels)
+    )
 
 
 def _numbers(column: Modelled, cells: Cells, context: Context) -> tuple[np.ndarray, np.ndarray]:
