@@ -1,4 +1,4 @@
-"""A CNN with batch normalisation and dropout, under `adam` and under PyTorch's own loop: two epochs of 10,000 digits."""
+"""A CNN with batch normalisation and dropout, under `adam` and in PyTorch's own loop: two epochs of 10,000 digits."""
 
 import numpy as np
 import torch

@@ -187,3 +187,28 @@ def test_resuming_on_another_objective_is_refused(name, rows, flip):
     (X, y), first = labelled(), tw.minimize(logistic(), name, max_iterations=2)
     with pytest.raises(tw.InputError, match="resume needs"):
         tw.minimize(tw.objectives.Linear(X[:rows], y[:rows] ^ flip, l2=0.02, intercept=True), resume=first)
+
+
+def test_a_damaged_kernel_in_the_cache_is_compiled_again(python, tmp_path):
+    script = "import numpy as np; from thalweg.kernels.algebra import dot; print(dot(np.ones(3), np.ones(3)))"
+    python(script, THALWEG_CACHE=str(tmp_path))
+    (path,) = (own for own in tmp_path.rglob("*") if own.is_file())
+    sound = path.read_bytes()
+    path.write_bytes(sound[:500] + bytes(1000) + sound[1500:])
+    assert python(script, THALWEG_CACHE=str(tmp_path)) == "3.0\n"
+    assert bytes(1000) != path.read_bytes()[500:1500]
+
+
+def test_a_great_fall_of_the_gradient_is_no_proof_of_a_minimum():
+    def wall_and_slope(w):  # the second gradient has the wrong sign, so the run stalls far from any minimum
+        return 1e20 * w[0] ** 2 + 4e3 * w[1], np.array([2e20 * w[0], -4e3])
+
+    assert tw.minimize(wall_and_slope, "lbfgs", [1.0, 1.0]).status == "stalled"
+
+
+def test_a_method_of_ones_own_is_refused_bounds_unless_it_declares_them():
+    class Own(tw.methods.GradientDescent):
+        pass
+
+    with pytest.raises(tw.InputError, match="Own cannot keep to bounds"):
+        tw.minimize(lambda w: (w @ w, 2 * w), Own(), [1.0], bounds=(0.5, 2))

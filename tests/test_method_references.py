@@ -301,7 +301,8 @@ def test_multibatch_lbfgs_takes_its_pairs_on_the_overlap():
     objective, method = logistic(), methods.MultiBatchLBFGS(batch_size=120, step=0.3)
     (problem, first), (_, second) = first_steps(objective, method, 1), first_steps(objective, method, 2)
     gradient, overlap = gradient_of(objective), problem.stream(90, 30)
-    inverse = bfgs_inverse([(first.x, gradient(first.x, overlap) - gradient(np.zeros(6), overlap))])
+    damping = 1e-4 * objective.smoothness(120) * first.x
+    inverse = bfgs_inverse([(first.x, gradient(first.x, overlap) - gradient(np.zeros(6), overlap) + damping)])
     np.testing.assert_allclose(
         second.x, first.x - 0.3 * inverse @ gradient(first.x, problem.stream(90, 120)), atol=1e-12
     )

@@ -15,7 +15,7 @@ def bowl(w):
 
 @pytest.mark.parametrize("name", CATALOGUE)
 def test_every_value_of_a_methods_space_is_a_valid_setting(name):
-    tuned = tw.tune(logistic(), name, trials=2, pilot_passes=3)
+    tuned = tw.tune(logistic(), name, trials=2, pilot_passes=5)
     method = CATALOGUE[name].method.for_objective(logistic())
     changed = {method.with_settings({axis: value}, 100) for axis, values in method.space().items() for value in values}
     assert len(changed) >= sum(len(values) - 1 for values in method.space().values())
@@ -117,3 +117,14 @@ def test_a_subset_is_the_objective_over_those_rows(loss):
 def test_bad_settings_are_refused(options):
     with pytest.raises(tw.InputError):
         tw.tune(logistic(), "sgd", **options)
+
+
+def test_a_method_is_known_by_the_helpers_that_it_calls():
+    from thalweg.study.fingerprints import described
+
+    def written_with(helper):
+        names = {"__name__": "mine", "tw": tw}
+        exec(f"def helper(): return {helper}\nclass Mine(tw.methods.SGD):\n def space(self): return helper()", names)
+        return described(names["Mine"]())
+
+    assert written_with("1") == written_with("1") != written_with("2")

@@ -9,7 +9,7 @@ from thalweg.kernels.functions import exp, softplus_and_sigmoid
 from thalweg.kernels.matrix import add_row, entries, entry, fetch, row_dot
 from thalweg.kernels.runtime.jit import inline, kernel, routine
 from thalweg.kernels.runtime.machine import prefetch
-from thalweg.kernels.runtime.vector import Vector, filled, if_less, total
+from thalweg.kernels.runtime.vector import Vector, if_less, total
 from thalweg.kernels.runtime.views import padded, span, width, zero
 
 SQUARE, HUBER, POISSON, HINGE, SQUARED_HINGE, LOGISTIC, MULTINOMIAL = range(7)
@@ -130,7 +130,7 @@ def scalar_loss(model: Model, score: Vector, target: Vector) -> tuple[Vector, Ve
     if kind == SQUARE:
         return 0.5 * (score - target) * (score - target), score - target, 0.0 * score + 1.0
     if kind == HUBER:
-        error, delta = score - target, filled(score, model.delta)
+        error, delta = score - target, model.delta
         slope = if_less(abs(error), delta, error, if_less(error, 0.0, -delta, delta))
         return slope * (error - 0.5 * slope), slope, if_less(abs(error), delta, 1.0, 0.0)
     if kind == POISSON:

@@ -13,12 +13,11 @@ from thalweg.kernels.dual import Dual, ascend
 from thalweg.methods.base import Method, State
 from thalweg.objectives.linear import Linear
 
-_SHARE_OF_SLOPE_LEFT = 0.1  # by the sweeps between two looks at all the rows
-_MOST_PASSES_BETWEEN_LOOKS = 10
+_SHARE_OF_SLOPE_LEFT, _MOST_PASSES_BETWEEN_LOOKS = 0.3, 3  # of the sweeps between two looks at all the rows
+_NEAR = 0.3  # of the steepest slope; a row pressed to a bound more gently than this may soon leave it
+_OVER_RELAXATION = 1.3  # saves a fifth of the sweeps where rows are alike, and costs little elsewhere
 _STIFFNESS = 0.1  # of the intercept, in squared lengths of a row
 _MOST_IDLE = 30
-_NEAR = 1.0
-_OVER_RELAXATION = 1.0
 
 
 @dataclass(kw_only=True)

@@ -17,7 +17,7 @@ from thalweg.methods.quasi_newton import CurvaturePairs
 from thalweg.methods.sampled import Sampled, SampledState
 from thalweg.methods.spaces import STEPS, UNIT_STEPS, Space
 
-_DAMPING = 1e-5  # of the largest curvature
+_DAMPING = 1e-4  # of the largest curvature
 
 
 def _damped(problem: Problem, smoothness: float, move: np.ndarray) -> np.ndarray:
@@ -60,7 +60,7 @@ class SQN(_Batched):
     """
 
     step: float = 0.1
-    hold: int = 200
+    hold: int = 2000
     memory: int = 10
     interval: int = 10
     sample: int | float = 300
