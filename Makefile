@@ -19,7 +19,7 @@ lint: $(VENV)/installed-lint
 bench: $(VENV)/installed-bench
 	$(BIN)/python benchmarks/run.py $(ONLY)
 
-api: $(VENV)/installed-test
+api: $(VENV)/installed-torch
 	$(BIN)/python docs/api.py > docs/api.md
 
 oldest: $(VENV)/installed-lint

@@ -2,6 +2,7 @@
 
 import inspect
 import textwrap
+from importlib import import_module
 
 import thalweg as tw
 
@@ -54,11 +55,11 @@ if __name__ == "__main__":
         "tw.methods": [name for name in tw.methods.__all__ if name not in ("CATALOGUE", "schedules")],
         "tw.methods.schedules": ["Constant", "Cosine", "HoldThenDecay", "InverseTime"],
         "tw.stopping": ["ParameterChange", "Target", "ValidationChange", "ValueChange"],
+        "thalweg.scipy": ["minimize", "method"],
+        "thalweg.torch": ["Optimizer"],
     }
     for prefix, names in modules.items():
         print(f"## `{prefix}`\n")
-        module = tw
-        for part in prefix.split(".")[1:]:
-            module = getattr(module, part)
+        module = import_module(prefix.replace("tw", "thalweg", 1))
         for name in names:
             describe(f"{prefix}.{name}", getattr(module, name), described)

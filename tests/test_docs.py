@@ -31,6 +31,7 @@ def test_a_pages_code_runs_and_its_links_lead_somewhere(page, command):
 
 
 def test_the_api_reference_is_that_of_the_docstrings(capsys):
+    pytest.importorskip("torch")
     runpy.run_path(str(ROOT / "docs" / "api.py"), run_name="__main__")
     assert capsys.readouterr().out == (ROOT / "docs" / "api.md").read_text(), "run `make api`"
 

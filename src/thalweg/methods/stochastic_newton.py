@@ -16,8 +16,10 @@ from thalweg.methods.line_search import step_along
 from thalweg.methods.quasi_newton import CurvaturePairs
 from thalweg.methods.sampled import Sampled, SampledState
 from thalweg.methods.spaces import STEPS, UNIT_STEPS, Space
+from thalweg.methods.step_search import StepSearch
 
 _DAMPING = 1e-4  # of the largest curvature
+_FEWEST_STEPS_HELD, _PASSES_HELD = 200, 10  # rare features need passes, and the others only steps
 
 
 def _damped(problem: Problem, smoothness: float, move: np.ndarray) -> np.ndarray:
@@ -56,11 +58,12 @@ class SQN(_Batched):
     """Stochastic quasi-Newton (Byrd, Hansen, Nocedal and Singer 2016): w -= step min(1, hold / k) H g.
 
     Every `interval` steps, H gains a pair: the move of the mean iterate, and its product with the curvature of a
-    separate `sample` of rows. Until there is a pair, the steps are those of SGD.
+    separate `sample` of rows. Until there is a pair, the steps are those of SGD. By default `hold` is 200 steps, or
+    ten passes if that is more.
     """
 
     step: float = 0.1
-    hold: int = 2000
+    hold: int | None = None
     memory: int = 10
     interval: int = 10
     sample: int | float = 300
@@ -72,7 +75,7 @@ class SQN(_Batched):
         super().__post_init__()
         check_step(self.step)
         check_rows("sample", self.sample)
-        for name in ("hold", "memory", "interval"):
+        for name in ("memory", "interval") if self.hold is None else ("hold", "memory", "interval"):
             check_count(name, getattr(self, name))
 
     def remember(self, problem: Problem, x: np.ndarray) -> Memory:
@@ -87,11 +90,9 @@ class SQN(_Batched):
     def take_step(self, problem: Problem, state: SampledState) -> tuple[Point, int]:
         memory, batch, k = state.memory, self.batch(problem, state), state.steps + 1
         point = batch.evaluate(state.x)
+        hold = self.hold or max(_FEWEST_STEPS_HELD, _PASSES_HELD * problem.n_rows // batch.n_rows)
         if memory.pairs:
-            step, direction = (
-                1.0,
-                memory.pairs.step(point, problem.objective.penalty, self.step * min(1, self.hold / k)),
-            )
+            step, direction = (1.0, memory.pairs.step(point, problem.objective.penalty, self.step * min(1, hold / k)))
         else:
             step, direction = 1 / memory.smoothness, steepest(problem, point)[0]
         x = step_along(problem, point, step, direction)
@@ -196,7 +197,18 @@ class SGDQN(_Batched):
         size, metric = self.rows_per_batch(problem), problem.precondition(np.ones_like(x))
         step = self.step or 1 / problem.smoothness(x, size)
         floor = self.floor or size / problem.n_rows / step / 2000 / metric
-        return Memory(gains=step * metric, floor=floor, before=x)
+        searches = self.step is None and self.floor is None and not problem.objective.is_network
+        return Memory(gains=step * metric, floor=floor, before=x, search=searches and StepSearch.start(problem, x))
+
+    def advance(self, problem: Problem, state: SampledState) -> None:
+        memory, search = state.memory, state.memory.search
+        if search and state.iteration > search.epochs:
+            last, end = search.last, problem.restricted_to(search.rows).evaluate(state.x)
+            factor, is_over = search.factor(end)
+            state.x = memory.before = state.x if end.value < last.value else last.x
+            memory.gains, memory.floor = memory.gains * factor, memory.floor / factor
+            memory.search = None if is_over else search
+        super().advance(problem, state)
 
     def take_step(self, problem: Problem, state: SampledState) -> tuple[Point, int]:
         memory, batch = state.memory, self.batch(problem, state)

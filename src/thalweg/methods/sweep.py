@@ -57,6 +57,7 @@ class SweepState(State):
     rates: np.ndarray | None = None  # how often each row comes up in an epoch, if not once
     search: StepSearch | None = None  # while the step is being found
     fallback: Fallback | None = None  # for a default step
+    last_value: float = math.inf  # on all rows, for a method that evaluates that
     is_adapted: bool = False  # to the present epoch, which the budget may yet cut short
 
     def drawn(self, rng: np.random.Generator) -> np.ndarray:

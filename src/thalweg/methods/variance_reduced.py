@@ -1,6 +1,5 @@
 """Stochastic methods that cancel their own noise, and so converge linearly with a constant step."""
 
-import math
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -53,10 +52,12 @@ class _VarianceReduced(Sweep):
         return runs_lazily(objective, self.rule, self.rows_per_batch(objective), has_metric)
 
     def advance(self, problem: Problem, state: SweepState) -> None:
-        state.point, before = None, state.estimate
+        state.point = None
         super().advance(problem, state)
-        if self.step is None and state.search is None and (state.estimate or 0) > (before or math.inf):
-            state.step = max(state.safe_step, state.step / 2)  # a constant step must be stable to the very end
+        if state.point is not None:
+            if state.search is None and state.point.value > state.last_value:  # a constant step must stay stable
+                state.step = max(state.safe_step, state.step / 2)
+            state.last_value = state.point.value
 
 
 @dataclass(kw_only=True)
