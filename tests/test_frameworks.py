@@ -241,4 +241,22 @@ def test_jax_takes_other_leaves_dicts_of_data_and_a_key():
     assert objective.training_loss_and_grad(w, None)[0] != objective.training_loss_and_grad(w, None)[0]
     growing = tw.methods.DynamicSampling(test="geometric", first_batch=4)
     found = objective.unflatten(tw.minimize(objective, growing, validation=(data,), max_passes=60).x)
-    assert (found["w"], found["layers"], len(traces) < 18) == (pytest.approx(2, abs=0.05), 3, True)
+    assert (found["w"], found["layers"], len(traces) < 20) == (pytest.approx(2, abs=0.05), 3, True)
+
+
+def test_class_weights_mean_what_they_do_for_the_whole_table(torch):
+    X, y = torch.randn(30_000, 2), (torch.arange(30_000) >= 27_000).long()
+    module, loss = torch.nn.Linear(2, 2), torch.nn.CrossEntropyLoss(weight=torch.tensor([1.0, 9.0]))
+    objective = tw.objectives.from_torch(module, loss, X, y)
+    assert objective.value(objective.initial_point()) == pytest.approx(loss(module(X), y).item(), rel=1e-5)
+
+
+def test_auto_trains_batch_norm_even_on_few_rows(torch):
+    objective = tw.objectives.from_torch(normalised_network(torch), torch.nn.CrossEntropyLoss(), *labelled())
+    assert tw.minimize(objective, max_passes=1).method == "adam"
+
+
+def test_a_jax_loss_that_sums_is_taken_as_a_mean():
+    pytest.importorskip("jax")
+    objective = tw.objectives.from_jax(lambda w, x: ((x - w) ** 2).sum(), np.zeros(1, "f"), np.arange(4.0))
+    assert objective.value([0]) == 3.5

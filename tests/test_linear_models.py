@@ -170,3 +170,9 @@ def test_a_run_that_loses_its_gains_returns_its_best_point():
 def test_a_budget_too_small_for_one_step_is_refused():
     with pytest.raises(tw.InputError, match="One step of newton"):
         tw.minimize(tw.objectives.NADE(np.eye(20), 20), "newton", max_passes=400)
+
+
+def test_a_few_more_rows_do_not_undo_a_fit():
+    frame, y = houses()
+    model = tw.LinearRegressor(random_state=0).fit(frame, y + 10)
+    assert model.score(frame, y + 10) - model.partial_fit(frame[:20], y[:20] + 10).score(frame, y + 10) < 0.01

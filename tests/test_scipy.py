@@ -86,3 +86,7 @@ def test_a_method_serves_scipy_itself():
 def test_what_is_not_supported_is_refused_by_name(arguments, name):
     with pytest.raises(tw.InputError, match=name):
         minimize(rosen, START, **arguments)
+
+
+def test_differences_suit_a_function_in_single_precision():
+    np.testing.assert_allclose(minimize(lambda x: ((x.astype("f") - 3) ** 2).sum(), [0, 1]).x, 3, atol=1e-2)

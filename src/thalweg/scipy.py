@@ -15,7 +15,7 @@ from thalweg.driver.monitor import is_down_to_rounding
 from thalweg.methods import LBFGS, Method, NewtonCG
 from thalweg.methods.catalogue import resolve
 from thalweg.methods.quasi_newton import CurvaturePairs
-from thalweg.objectives.differences import RELATIVE_STEPS
+from thalweg.objectives.differences import STEP_POWERS
 from thalweg.objectives.scipy_function import ScipyFunction
 from thalweg.stopping import Rule
 
@@ -77,7 +77,7 @@ def minimize(
             **common,
         )
 
-    results = [run(objective.x0, 0)]
+    results = [run(objective.initial_point(), 0)]
     if results[0].status is Status.STALLED and objective.jac == "2-point":  # forward differences are too rough here
         objective.jac = "3-point"
         results.append(run(results[0].x, results[0].n_iterations))
@@ -87,7 +87,7 @@ def minimize(
 
 
 def method(name: str | Method) -> Callable[..., OptimizeResult]:
-    """One of thalweg's methods, for the `method=` of `scipy.optimize.minimize` and of the global searches on it."""
+    """One of thalweg's methods, for the `method=` of `scipy.optimize.minimize` and so of `basinhopping`."""
     _method(name, 1, {})
 
     def run(fun: Callable[..., Any], x0: Any, args: Any = (), **options: Any) -> OptimizeResult:
@@ -103,15 +103,13 @@ def _objective(fun: Any, x0: Any, args: Any, jac: Any, hess: Any, hessp: Any, op
     if start.ndim != 1 or start.dtype.kind == "c":
         raise InputError("'x0' must only have one dimension, and be real.")
     jac = jac or "2-point"
-    if not (jac is True or callable(jac) or jac in RELATIVE_STEPS):
-        raise InputError(f"jac must be a function, True, or one of {', '.join(RELATIVE_STEPS)}, not {jac!r}")
+    if not (jac is True or callable(jac) or jac in STEP_POWERS):
+        raise InputError(f"jac must be a function, True, or one of {', '.join(STEP_POWERS)}, not {jac!r}")
     hess = None if isinstance(hess, str) else hess  # the name of a scheme: differences are what comes by default
     if not (hess is None or callable(hess)):
         raise InputError(f"hess={type(hess).__name__} is not supported; give a function, or use 'L-BFGS-B'")
     steps = options.get("eps"), options.get("finite_diff_rel_step")
-    return ScipyFunction(
-        fun, start.astype(float), args if isinstance(args, tuple) else (args,), jac, hess, hessp, *steps
-    )
+    return ScipyFunction(fun, start, args if isinstance(args, tuple) else (args,), jac, hess, hessp, *steps)
 
 
 def _method(name: str | Method | None, size: int, options: dict[str, Any]) -> Method:
@@ -174,6 +172,8 @@ def _reported(results: list[Result], objective: ScipyFunction, watcher: _Watcher
     if status is Status.STALLED and point and is_down_to_rounding(point, results[0].trace[0], _FALL_AT_A_STALL):
         status, message = Status.CONVERGED, "The gradient is as small as rounding allows."
     gradient = point.gradient if point else objective.within(result.state.box).loss_and_grad(result.x, None)[1]
+    if isinstance(objective.jac, str) and (box := result.state.box) is not None:
+        gradient = np.where(box.lower == box.upper, np.nan, gradient)  # no difference could be taken
     reported = OptimizeResult(x=result.x, fun=result.fun, jac=gradient, **asdict(objective.calls))
     reported.update(success=status is Status.CONVERGED, status=_CODES.get(status, 0), message=message)
     reported.update(nit=sum(own.n_iterations for own in results))

@@ -23,6 +23,7 @@ __all__ = ["Optimizer"]
 
 _USUAL_ITERATIONS = 20  # of a batch method in one step, as in torch.optim.LBFGS
 _TOLERANCE = 1e-7  # likewise
+_USUAL_STOCHASTIC_STEP = 0.001  # as in torch.optim.Adam
 
 
 class _Closure(FlatTensors):
@@ -101,24 +102,33 @@ class Optimizer(torch.optim.Optimizer):
         history_size: int | None = None,
         line_search_fn: str | None = None,
     ) -> None:
+        lr = lr or (_USUAL_STOCHASTIC_STEP if resolve(method).streams else 1.0)
         super().__init__(params, {"lr": lr, "max_iter": max_iter, "max_eval": max_eval, "tol": tolerance_grad})
-        if len(self.param_groups) > 1:
-            raise InputError("groups of parameters are not supported")
-        self._objective = _Closure(self.param_groups[0]["params"])
-        self._method = resolve(method).for_objective(self._objective)
+        self._method = resolve(method).for_objective(self._objective())
         if history_size is not None and isinstance(self._method, LBFGS):
             self._method = LBFGS(memory=history_size)
-        if lr is not None and self._method.streams:
+        if self._method.streams:
             self._method = self._method.with_settings({"step": lr}, 1)
-        self._method.check(self._objective)
+        self._method.check(self._objective())
         self._state: Any = None
         self.result: Result | None = None
+
+    def _objective(self) -> "_Closure":
+        return _Closure(self.param_groups[0]["params"])
+
+    def add_param_group(self, param_group: dict[str, Any]) -> None:
+        if self.param_groups:
+            raise InputError("groups of parameters are not supported")
+        super().add_param_group(param_group)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_method": self._method, "_state": self._state, "result": None}
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Returns the loss from before the step."""
         if closure is None:
             raise InputError("step needs a closure that computes the loss, calls backward() and returns the loss")
-        objective, settings = self._objective, self.param_groups[0]
+        objective, settings = self._objective(), self.param_groups[0]
         objective.begin(closure)
         iterations = settings["max_iter"] or (1 if self._method.streams else _USUAL_ITERATIONS)
         method = _Continued(inner=self._method, state=self._state, step=settings["lr"])

@@ -41,6 +41,7 @@ class Objective(ABC):
     is_network: bool = False  # has hidden layers, so the aim is a good point and not an exact minimum
     has_kinks: bool = False  # in the loss itself, where a line's slope may never come near zero
     weight_scale: float = 1.0  # roughly how large good weights are; sets Adam's default step
+    needs_training_mode: bool = False  # some of it learns only in `training_loss_and_grad`
     usual_batch: int | None = None  # a batch size that comes with the data
     accelerator: "Accelerator | None" = None
 

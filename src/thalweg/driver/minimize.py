@@ -102,7 +102,7 @@ def minimize(
     Result
         Also after Ctrl-C, with the status "interrupted".
     """
-    objective = as_objective(objective, x0)
+    objective = as_objective(objective, resume.x if resume else x0)
     _check_limits(max_passes, max_iterations, max_seconds, tol, patience)
     box = None if bounds is None else Box.of(bounds, objective.n_parameters, objective.dtype)
     objective = objective.within(resume.state.box if resume else box)

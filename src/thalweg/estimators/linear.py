@@ -122,7 +122,7 @@ class LinearClassifier(Classifier, _Linear):
         With more than two classes, the logistic loss is multinomial and the hinges are one against the rest.
     l1, l2 : float
         Add l1 |w|_1 + l2 / 2 |w|^2 to the mean loss. With neither, l2 is 1 / rows, as scikit-learn's C = 1, on
-        standardised features, so that their units do not matter.
+        standardised features (if they are dense), so that their units do not matter.
     method, max_passes, tol
         See `thalweg.minimize`.
     columns, missing

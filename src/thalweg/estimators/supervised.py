@@ -33,6 +33,7 @@ from thalweg.tables.table import Table
 _ARRAYS: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
 _MOST_CELLS_TO_MERGE = 100_000
 _FEWEST_ROWS_FOR_A_PENALTY, _USUAL_STREAM = 100, 10_000.0
+_STEP_TO_GO_ON = 0.001  # of the weights' size; Adam's usual first steps would undo a finished fit
 
 
 def _merged(X: Any, y: np.ndarray, sample_weight: np.ndarray | None) -> tuple[Any, np.ndarray, np.ndarray]:
@@ -233,7 +234,9 @@ class SupervisedEstimator(Estimator):
             problems = self._prepare(X, y, sample_weight, classes, first=False)
         starts = [None] * len(problems) if first else self.weights_
         lasts = vars(self).get("_online") or [None] * len(problems)
-        method = Adam() if isinstance(method, Auto) else method
+        if isinstance(method, Auto):
+            fresh = Adam() if first else Adam(step=_STEP_TO_GO_ON * problems[0].weight_scale)
+            method = fresh if lasts[0] is None or not isinstance(lasts[0].state.method, Adam) else lasts[0].state.method
         self._online = [
             one_more_pass(p, method, x, last, seed) for p, x, last in zip(problems, starts, lasts, strict=True)
         ]

@@ -18,7 +18,7 @@ class Auto(Choice):
     """Picks a method from the objective's structure and size; `result.method` says which."""
 
     def for_objective(self, objective: Objective) -> Method:
-        if objective.is_network and (objective.n_rows or 1) >= FEWEST_ROWS_FOR_ADAM:
+        if objective.needs_training_mode or (objective.is_network and (objective.n_rows or 1) >= FEWEST_ROWS_FOR_ADAM):
             return Adam()
         if objective.has_kinks:
             return DualCoordinateDescent() if DualCoordinateDescent.suits(objective) else LBFGS(memory=40)

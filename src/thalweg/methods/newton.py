@@ -92,6 +92,8 @@ class Newton(Descent):
         return Memory(damping=1e-3 if problem.objective.is_network else 0.0)
 
     def next_point(self, problem: Problem, point: Point, memory: Memory) -> Point | None:
+        if not point.slope.any():
+            return None
         matrix, free = problem.hessian(point), problem.objective.penalty.free(point.x, point.slope)
         chosen = slice(None) if free is None else free
         metric = problem.precondition(np.ones(len(matrix)))

@@ -7,9 +7,8 @@ import numpy as np
 
 from thalweg.core.box import Box
 
-_EPSILON = float(np.finfo(float).eps)
-# Each balances its scheme's truncation error against rounding.
-RELATIVE_STEPS = {"2-point": _EPSILON ** (1 / 2), "3-point": _EPSILON ** (1 / 3), "cs": _EPSILON ** (1 / 2)}
+# Powers of the precision, each of which balances its scheme's truncation error against rounding.
+STEP_POWERS = {"2-point": 1 / 2, "3-point": 1 / 3, "cs": 1 / 2}
 
 
 def gradient_by_differences(

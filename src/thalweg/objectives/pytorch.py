@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -15,7 +16,8 @@ from thalweg.core.protocols import CurvatureKind, Objective, Product, Rows
 from thalweg.objectives.pytorch_data import TorchRows, each_tensor
 
 _NUMBERS_AT_ONCE, _FEWEST_ROWS_AT_ONCE, _MOST_ROWS_AT_ONCE = 1 << 19, 64, 16_384  # of input; bounds the activations
-_ROWS_FOR_A_PROBE = 4
+_NUMBERS_THAT_MUST_STAY_TOGETHER = 1 << 23
+_ROWS_FOR_A_PROBE, _ROWS_TO_PROBE_A_MEAN = 4, 63
 
 
 def usual_size(start: np.ndarray) -> float:
@@ -65,24 +67,32 @@ class TorchObjective(FlatTensors):
         self._loss_differentiates = False
         self.is_network = sum(parameter.ndim > 1 for parameter in self._parameters) > 1
         self.penalty = Penalty.of(Term(0, self.n_parameters, l1, l2))
+        self.needs_training_mode = self._normalises_batches and module.training
         self._take(inputs, targets)
-        self._sums = self._adds_up_rows()
 
     def _take(self, inputs: Any, targets: Any) -> None:
         self._rows = TorchRows(inputs, targets, self._parameters[0])
         self.n_rows, self.usual_batch = self._rows.count, self._rows.batch_size
         sizes = [1]
         each_tensor(lambda tensor: sizes.append(tensor.numel()), self._rows.batch(slice(1)).inputs)
-        self._rows_at_once = int(np.clip(_NUMBERS_AT_ONCE // sum(sizes), _FEWEST_ROWS_AT_ONCE, _MOST_ROWS_AT_ONCE))
+        self._sums, self._is_additive = self._probed()
+        if self._is_additive:
+            self._rows_at_once = int(np.clip(_NUMBERS_AT_ONCE // sum(sizes), _FEWEST_ROWS_AT_ONCE, _MOST_ROWS_AT_ONCE))
+        else:
+            self._rows_at_once = max(_FEWEST_ROWS_AT_ONCE, _NUMBERS_THAT_MUST_STAY_TOGETHER // sum(sizes))
 
-    def _adds_up_rows(self) -> bool:
-        """A loss that sums, where most take a mean, doubles when the same rows are given twice."""
-        rows = np.arange(min(_ROWS_FOR_A_PROBE, self.n_rows or 0))
-        if getattr(self._loss, "reduction", None) or not len(rows):
-            return getattr(self._loss, "reduction", None) == "sum"
+    def _probed(self) -> tuple[bool, bool]:
+        """Whether the loss sums over rows, and whether that of a batch follows from those of its parts.
+
+        It does not under class weights or ignored targets, since each part is then divided by its own total weight.
+        """
+        if not self.n_rows:
+            return False, True
+        rows = np.linspace(0, self.n_rows - 1, _ROWS_TO_PROBE_A_MEAN).astype(int)
         with self._at(self.initial_point()), self._torch.random.fork_rng(devices=[]):
-            once, twice = (self._evaluated(np.tile(rows, times))[1].item() for times in (1, 2))
-        return bool(once) and abs(twice / once - 2) < 1e-3
+            whole, *parts = (self._evaluated(own)[1].item() for own in [rows, *np.split(rows, 3)])
+        sums = bool(whole) and math.isclose(whole, sum(parts), rel_tol=1e-4)
+        return sums, sums or math.isclose(whole, sum(parts) / 3, rel_tol=1e-5)
 
     def on(self, *data: Any) -> "TorchObjective":
         if len(data) > 2:
@@ -157,12 +167,13 @@ class TorchObjective(FlatTensors):
         return outputs, self._loss(outputs, inputs if targets is None else targets).mean()
 
     def _batches(self, rows: Rows, at_once: int | None = None) -> Iterator[tuple[Any, Any]]:
-        """The outputs for each run of rows, and its share of the mean loss."""
+        """The outputs for each piece of the rows, and its share of the mean loss."""
         count, at_once = (self.n_rows or 1) if rows is None else len(rows), at_once or self._rows_at_once
-        for start in range(0, count, at_once):
-            chosen = slice(start, min(count, start + at_once))
+        pieces = -(-count // at_once)
+        for piece in range(pieces):
+            chosen = slice(piece, count, pieces)  # interleaved, so that each has the same mix of classes
             outputs, loss = self._evaluated(chosen if rows is None else rows[chosen])
-            share = (1 if self._sums else chosen.stop - start) / count
+            share = (1 if self._sums else len(range(count)[chosen])) / count
             yield outputs, loss if share == 1 else loss * share
 
     def _grad(self, outputs: Any, inputs: Any, weights: Any = None, **options: bool) -> Any:

@@ -70,7 +70,7 @@ class TorchRows:
 
     def batch(self, rows: np.ndarray | slice) -> Batch:
         if self._loader is None:
-            return Batch(*each_tensor(lambda tensor: tensor[rows], self._data))
+            return Batch(*each_tensor(lambda tensor: tensor[rows].contiguous(), self._data))
         dataset, indices = self._loader.dataset, self._indices[rows]
         is_plain = self._loader.collate_fn is self._torch.utils.data.default_collate
         if is_plain and type(dataset) is self._torch.utils.data.TensorDataset:

@@ -14,6 +14,7 @@ from thalweg.objectives.pytorch import usual_size
 from thalweg.objectives.pytorch_data import count_rows
 
 _SIZES_TO_COMPILE = 4  # enough for a batch, the last of an epoch and a sample or two
+_ROWS_FOR_A_PROBE, _REPEATS = 8, 8
 
 
 def _is_trainable(leaf: Any) -> bool:
@@ -50,7 +51,14 @@ class JaxObjective(Objective):
 
         def mean_loss(w: Any, data: Any, rows: Any, step: Any) -> Any:
             batch = data if rows is None else jax.tree.map(lambda part: part[rows], data)
-            return loss(tree(w), *batch, *([] if key is None else [jax.random.fold_in(key, step)])).mean()
+            value = loss(tree(w), *batch, *([] if key is None else [jax.random.fold_in(key, step)])).mean()
+            return value / len(jax.tree.leaves(batch)[0]) if self._sums else value
+
+        self._sums = False
+        if self.n_rows:  # a sum grows when the same rows are given again, and a mean does not
+            rows = np.arange(min(_ROWS_FOR_A_PROBE, self.n_rows))
+            once, often = (float(mean_loss(flat, self._data, np.tile(rows, times), 0)) for times in (1, _REPEATS))
+            self._sums = bool(once) and 0.5 < often / once / _REPEATS < 2
 
         def hessian_times(w: Any, v: Any, *batch: Any) -> Any:
             return jax.jvp(lambda at: jax.grad(mean_loss)(at, *batch), (w,), (v,))[1]

@@ -8,7 +8,7 @@ import numpy as np
 
 from thalweg.core.errors import InputError
 from thalweg.core.protocols import CurvatureKind, Objective, Product, Rows
-from thalweg.objectives.differences import RELATIVE_STEPS, gradient_by_differences
+from thalweg.objectives.differences import STEP_POWERS, gradient_by_differences
 
 
 @dataclass
@@ -32,20 +32,24 @@ class ScipyFunction(Objective):
 
     def __post_init__(self) -> None:
         self.n_parameters = len(self.x0)
+        self.precision: Any = np.float32 if self.x0.dtype == np.float32 else np.float64  # of the function
 
     @property
     def calls_for_a_gradient(self) -> int:
         return 1 + self.n_parameters * (1 + (self.jac == "3-point")) if isinstance(self.jac, str) else 1
 
     def initial_point(self, seed: int | None = 0) -> np.ndarray:
-        return self.x0.copy()
+        return self.x0.astype(float)
 
     def _call(self, x: np.ndarray) -> Any:
         self.calls.nfev += 1
         return self.fun(x.copy(), *self.args)
 
     def _value(self, x: np.ndarray) -> Any:
-        return _scalar(self._call(x))
+        value = self._call(x)
+        if getattr(value, "dtype", None) == np.float32:
+            self.precision = np.float32
+        return _scalar(value)
 
     def loss_and_grad(self, w: np.ndarray, rows: Rows) -> tuple[float, np.ndarray]:
         self.calls.njev += 1
@@ -62,7 +66,11 @@ class ScipyFunction(Objective):
         return float(_scalar(value)), gradient
 
     def _steps(self, w: np.ndarray) -> np.ndarray:
-        relative = RELATIVE_STEPS[self.jac] if self.relative_step is None else self.relative_step
+        relative = (
+            float(np.finfo(self.precision).eps) ** STEP_POWERS[self.jac]
+            if self.relative_step is None
+            else self.relative_step
+        )
         usual = relative * np.maximum(1, np.abs(w))
         return usual if self.absolute_step is None else np.where(w + self.absolute_step == w, usual, self.absolute_step)
 
