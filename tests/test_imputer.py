@@ -37,3 +37,9 @@ def test_it_keeps_a_frames_types_and_leaves_no_blank():
     frame = pd.DataFrame({"has_loan": pd.Categorical(has_loan), "loan": np.where(has_loan, np.arange(300.0), np.nan)})
     filled = tw.Imputer(**QUICK).fit_transform(frame)
     assert (filled.dtypes.equals(frame.dtypes), filled.notna().all(axis=None)) == (True, True)
+
+
+def test_an_empty_column_becomes_zeros():
+    assert (
+        not tw.Imputer(**QUICK).fit_transform(np.column_stack([np.arange(50.0) ** 2, np.full(50, np.nan)]))[:, 1].any()
+    )

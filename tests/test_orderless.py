@@ -224,3 +224,36 @@ def test_a_terminal_gets_a_table_and_a_pipe_gets_csv(command, monkeypatch):
     monkeypatch.setattr("sys.stdout.isatty", lambda: True)
     shown = command("sample", "m", "-n", 300)[1]
     assert ("sex,height" in shown, "\x1b[2J" in shown, "100 more rows" in shown) == (False, False, True)
+
+
+@pytest.mark.parametrize("size", [1e-12, 1e9, 1e16, 1e25])
+def test_unrounded_numbers_of_any_size(size):
+    frame = pd.DataFrame({"x": (x := np.random.default_rng(0).normal(size=600)).round(2), "amount": np.exp(x) * size})
+    rows = quick(frame.mask(np.eye(600, 2, dtype=bool))).sample(3000, random_state=0)
+    np.testing.assert_allclose(
+        rows["amount"].quantile([0.1, 0.5, 0.9]), frame["amount"].quantile([0.1, 0.5, 0.9]), 0.25
+    )
+
+
+def test_shares_stay_below_one_and_tiny_numbers_above_zero():
+    rng = np.random.default_rng(0)
+    rows = quick(pd.DataFrame({"share": rng.random(300), "p": 10 ** -rng.uniform(0, 10, 300)})).sample(3000)
+    assert (rows["share"].max() <= 1, (rows["p"] == 0).mean() < 0.02) == (True, True)
+
+
+def test_a_code_for_no_answer_stays_out_of_expected_values():
+    frame = people(600).assign(height=lambda own: own["height"].where(own.index % 7 > 0, -999))
+    assert quick(frame).impute(frame.assign(height=np.nan))["height"].between(140, 205).all()
+
+
+def test_the_regression_is_the_normal_distributions_and_helps_where_rows_are_few():
+    from thalweg.densities.gaussian import Gaussian
+
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 8)) @ rng.normal(size=(8, 24)) + 0.1 * rng.normal(size=(300, 24))
+    design = np.column_stack([X[:, 1:], np.ones(300)])
+    asked = np.column_stack([np.full(300, np.nan), X[:, 1:]])
+    exact = design @ np.linalg.lstsq(design, X[:, 0])[0]
+    np.testing.assert_allclose(Gaussian.standard(24).improved(X, 1).filled(asked)[:, 0], exact, atol=0.02)
+    holed = np.where(rng.random(X.shape) < 0.15, np.nan, X)
+    assert np.std((quick(holed).impute(holed) - X)[np.isnan(holed)]) < 0.25

@@ -97,12 +97,15 @@ class Forecast:
         return np.floor(self.scale.counts_at(scores, is_normal)).clip(least, greatest)
 
     def mean(self, least: np.ndarray, greatest: np.ndarray) -> np.ndarray:
-        """What lies beyond the limits counts as at them."""
+        """What lies beyond the limits counts as at them. Codes such as -999 are left out."""
         shares, means, scales = self._mixture
         scores = means[..., None] + scales[..., None] * _NODES
         parts = self.scale.rough_counts(scores[:, :PLAIN_COMPONENTS], scores[:, PLAIN_COMPONENTS:])
         counts = np.concatenate(parts, axis=1).clip(least[:, None, None, None], greatest[:, None, None, None])
-        return np.einsum("rcn,rcnk->r", shares, counts) / len(_NODES)
+        if self.scale.fences[0] < self.scale.least and self.scale.greatest < self.scale.fences[1]:
+            return np.einsum("rcn,rcnk->r", shares, counts) / len(_NODES)
+        weights = shares[..., None] * (~np.isnan(self.scale.ordinary(counts)) + 1e-12)
+        return (weights * counts).sum(axis=(1, 2, 3)) / weights.sum(axis=(1, 2, 3))
 
     def quantile(self, share: float, least: np.ndarray, greatest: np.ndarray) -> np.ndarray:
         """Of what lies within these limits, by bisection."""

@@ -54,6 +54,10 @@ class Orderless:
         folds = (row_hashes(values, self.coder) % np.uint64(self.folds)).astype(np.int64)
         return folds % len(self.networks)
 
+    def first_fold(self, values: Values) -> np.ndarray:
+        """Whether each row is one that the first network cannot have seen."""
+        return row_hashes(values, self.coder) % np.uint64(self.folds) == 0
+
     def cell_log_probs(self, values: Values, networks: Sequence[int] | None = None, blur: float = 0.0) -> np.ndarray:
         """Of each cell that has a value, given those before it in the model's order; 0 for the others.
 

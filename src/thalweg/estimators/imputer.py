@@ -13,8 +13,9 @@ from thalweg.estimators.autoregressive import NADE
 from thalweg.schema.categories import Binary
 from thalweg.schema.columns import Unmodelled
 from thalweg.schema.inference import infer_schema
+from thalweg.tables.cells import Cells
 from thalweg.tables.declared import NUMBERS
-from thalweg.tables.filling import with_cells
+from thalweg.tables.filling import Change, with_cells
 from thalweg.tables.opening import as_table
 
 
@@ -22,8 +23,9 @@ from thalweg.tables.opening import as_table
 class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     """A scikit-learn transformer that fills missing cells as `NADE.impute` does, and keeps a frame's types.
 
-    It also fills cells that are blank by design, since the next step may not take blanks. Only free text, people's
-    details and empty columns stay as they are. Its settings are those of `NADE`.
+    It also fills cells that are blank by design, since the next step may not take blanks. Numbers in a column that was
+    empty become 0. Only free text and people's details stay as they are.
+    Its settings are those of `NADE`.
 
     Attributes
     ----------
@@ -49,9 +51,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         for number, column in enumerate(infer_schema(table, self.columns, self.missing).columns):
             is_tick_box = isinstance(column, Binary) and column.levels[0] is None
             is_passed_over = isinstance(column, Unmodelled) and column.reason not in ("empty", "as asked")
-            if column.type.family in NUMBERS and (
-                is_tick_box or is_passed_over
-            ):  # every feature's holes are to be filled
+            if column.type.family in NUMBERS and (is_tick_box or is_passed_over):
                 kinds[number] = "numeric"
         self.model_ = NADE(**self.get_params() | {"columns": kinds | dict(self.columns or {})}).fit(table)
         return self
@@ -60,7 +60,12 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         X, model = self._checked(X, reset=False), self.model_.model_
         table = model.table(X)
-        return with_cells(X, table, model.imputation(table, thread_count(self.n_jobs), complete=True).changes)
+        changes = model.imputation(table, thread_count(self.n_jobs), complete=True).changes
+        for column, place in zip(model.schema.columns, model.schema.places(table), strict=True):
+            if column.summary() == "empty" and place is not None and table.types[place].family in NUMBERS:
+                rows = np.flatnonzero(table.frame([place]).to_series().is_null())
+                changes[place] = Change(rows, Cells(np.zeros(len(rows), int)))
+        return with_cells(X, table, changes)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -10,7 +10,7 @@ from thalweg.rules.measures import Limits, Measures
 from thalweg.schema.values import Values
 
 _ROWS_FOR_A_GLANCE = 100
-_LEAST_SHARE_OF_BREACHES = 0.05  # were the columns independent; with fewer, one is merely the smaller sort of number
+_LEAST_SHARE_OF_BREACHES = 0.01  # were the columns independent; with fewer, one is merely the smaller sort of number
 _LEAST_SHARE_OF_NEAR_TIES, _NEAR = 0.01, 0.1  # a limit that binds is nearly reached: within this share of the spread
 
 

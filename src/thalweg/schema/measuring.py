@@ -20,6 +20,7 @@ from thalweg.tables.times import COMPACT, SPAN, as_times, find_pattern, is_span
 _LEAST_SHARE = 0.8  # of a column's values that are numbers or dates; the others are then words or faults
 _MOST_WORDS = 20
 _LARGEST_RATING = 100
+_FEWEST_OWN_AMOUNTS = 3  # fractions that only one row has each
 _MOST_NUMBERS_KEPT = 20_000
 _COMPACT_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
 _CLOCKS = {"M": "", "D": "", "h": " %H:%M:%S", "m": " %H:%M:%S", "s": " %H:%M:%S"}
@@ -59,6 +60,11 @@ class Values:
     def are_many(self) -> bool:
         """Too many to be a scale of ratings. In a short table, so are large numbers that seldom repeat."""
         if len(self.counts) > FEW_NUMBERS:
+            return True
+        own = [
+            value for value, count in self.counts.items() if count == 1 and type(value) is not int and is_number(value)
+        ]
+        if len(own) >= _FEWEST_OWN_AMOUNTS:  # such as the few fees in a column of zeros
             return True
         if len(self.counts) <= max(2, self.total / 2):
             return False

@@ -19,6 +19,8 @@ _SPIKE_HEIGHT, _SPIKE_DISTANCE = 5, 20  # times its neighbours' counts; times th
 _NUMBERS_FOR_THE_STEP = 128
 _SHARE_ON_THE_STEP = 0.96  # a few infants' ages of 0.5 do not make every age a fraction
 _MOST_DECIMALS, _SIGNIFICANT_DIGITS = 8, 7
+_STEPS_IN_A_SMALL_NUMBER = 10  # so that the smallest of some p-values is not taken for zero
+_MOST_STEPS, _MOST_UNITS = 1e13, 5e14  # in a column's spread; the second is 15 years of microseconds
 
 
 class Summary(NamedTuple):
@@ -101,12 +103,17 @@ def _at_shares(ordered: np.ndarray, counts: np.ndarray, shares: np.ndarray, shif
 
 
 def _steps(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """How finely each column is written, such as 0.1 or 25; or else seven digits of its spread."""
+    """How finely each column is written, such as 0.1 or 25; or else seven or more digits of its spread."""
     spreads = np.maximum(np.ptp(numbers, axis=1), 1e-9 * np.abs(numbers).max(axis=1)).clip(1e-280)
-    decimals = (_SIGNIFICANT_DIGITS - 1 - np.floor(np.log10(spreads))).clip(0).astype(int)
-    steps = 10.0**-decimals
+    sizes = np.abs(numbers)
+    small = np.where(sizes > 0, sizes, np.inf).min(axis=1) / _STEPS_IN_A_SMALL_NUMBER
+    finest = spreads / _MOST_STEPS
+    powers = np.floor(np.log10(np.clip(small, finest, spreads * 10.0 ** (1 - _SIGNIFICANT_DIGITS))))
+    steps, decimals = 10.0**powers, (-powers).clip(0).astype(int)
     is_open = np.ones(len(numbers), bool)
     for places in range(_MOST_DECIMALS + 1):
+        # Past the digits of a float every number looks whole.
+        is_open &= sizes.max(axis=1) * 10.0**places < _MOST_STEPS if places else np.ptp(numbers, axis=1) < _MOST_UNITS
         is_likely = _are_whole(numbers[:, :: _NUMBERS_FOR_THE_STEP // 8] * 10.0**places).mean(axis=1) >= 0.5  # cheap
         tried = np.flatnonzero(is_open & is_likely)
         scaled = numbers[tried] * 10.0**places

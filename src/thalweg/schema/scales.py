@@ -7,6 +7,7 @@ Intervals lie end to end on both scales, so a distribution on either gives proba
 """
 
 import math
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import NormalDist
@@ -28,6 +29,9 @@ _ROWS_TO_A_KNOT, _FEWEST_KNOTS, _MOST_KNOTS = 40, 7, 65
 _TAIL_DOUBLINGS = 60  # past the last knot, each doubling of the distance adds `_TAIL_STEP` to the normal score
 _TAIL_STEP = 0.7
 _LARGEST_INPUT = 5.0
+_LARGEST_COUNT = 1e15  # that a float holds with room to spare
+_TAIL_SHARE, _TAILS_PAST_THE_END = 0.03, 2  # draws reach past the extreme number by twice the length of its tail
+_USUAL_CEILINGS, _NEAR_A_CEILING = (1, 10, 100), 0.9  # of shares, scores and per cents
 _OPEN_END = 1e4  # of an ordinal's first and last intervals, on both scales
 _TABLE_REACH, _TABLE_POINTS, _SHIFTS_IN_A_STEP = 8.0, 4097, 16
 _SHARES = normal_shares(np.linspace(-_TABLE_REACH, _TABLE_REACH, _TABLE_POINTS))
@@ -46,6 +50,7 @@ class Scale:
     greatest: float
     is_closed: bool  # an ordinal's: its first and last values take all that lies beyond them
     shared: np.ndarray  # numbers that many rows have, and that have more digits than the step
+    fences: tuple[float, float] = (-_LARGEST_COUNT, _LARGEST_COUNT)  # counts beyond which lie only codes such as -999
 
     @classmethod
     def of(cls, column: Modelled, numbers: np.ndarray, rows_of_one_person: int) -> "Scale":
@@ -63,24 +68,25 @@ class Scale:
         stretch = _stretch(counts, periods)
         period = len(stretch) - 1
         origin = period * math.floor(float(np.mean(counts[len(counts) // 4 :][: 1 + len(counts) // 2])) / period)
-        counts -= origin
+        counts = (counts - origin).clip(-_LARGEST_COUNT, _LARGEST_COUNT)
         shared = _shared(counts, rows_of_one_person)
         starts, stops = _stretched(counts, stretch), _stretched(counts + 1, stretch)
         points, scores = _broken_line(starts, stops, np.isin(counts, shared), rows_of_one_person)
-        lowest, highest = column.rounded(np.array([column.edges[0], column.edges[-1]]))
-        least = counts[0] if counts[0] in shared else min(counts[0], math.ceil(lowest / column.step - 1e-6) - origin)
-        greatest = (
-            counts[-1] if counts[-1] in shared else max(counts[-1], math.floor(highest / column.step + 1e-6) - origin)
-        )
+        least, greatest = _range_of_draws(column, counts, origin, shared)
         centre, spread = _moments((starts + stops) / 2)
+        fences = _fences(column, origin)
         fine = _finer_than_the_step(column, numbers, rows_of_one_person)
-        return cls(column.step, origin, stretch, centre, spread, points, scores, least, greatest, False, fine)
+        return cls(column.step, origin, stretch, centre, spread, points, scores, least, greatest, False, fine, fences)
 
     def counts_of(self, numbers: np.ndarray) -> np.ndarray:
-        return (np.rint(numbers / self.step) - self.origin).clip(-1e15, 1e15)
+        return (np.rint(numbers / self.step) - self.origin).clip(-_LARGEST_COUNT, _LARGEST_COUNT)
 
     def numbers_of(self, counts: np.ndarray) -> np.ndarray:
         return (counts + self.origin) * self.step
+
+    def ordinary(self, counts: np.ndarray) -> np.ndarray:
+        """NaN for a code, which no mean should include."""
+        return np.where((counts < self.fences[0]) | (counts > self.fences[1]), np.nan, counts)
 
     def with_all_digits(self, numbers: np.ndarray) -> np.ndarray:
         """For numbers on the steps: a shared one comes back as the rows had it."""
@@ -147,12 +153,13 @@ class Scale:
 
     def tensors(self) -> dict[str, np.ndarray]:
         facts = [self.step, self.origin, self.centre, self.spread, self.least, self.greatest, self.is_closed]
+        facts += self.fences
         line = np.array([self.points, self.scores])
         return {"facts": np.array(facts, float), "stretch": self.stretch, "line": line, "shared": self.shared}
 
     @classmethod
     def from_tensors(cls, facts: np.ndarray, stretch: np.ndarray, line: np.ndarray, shared: np.ndarray) -> "Scale":
-        step, origin, centre, spread, least, greatest, is_closed = facts.tolist()
+        step, origin, centre, spread, least, greatest, is_closed, low, high = facts.tolist()
         points, scores = line
         are_finite = all(np.isfinite(part).all() for part in (facts, stretch, line, shared))
         are_rising = all(part.ndim == 1 and len(part) > 1 and (np.diff(part) >= 0).all() for part in (stretch, *line))
@@ -212,6 +219,28 @@ def _shared(counts: np.ndarray, rows_of_one_person: int) -> np.ndarray:
         fewest = max(fewest, 3 * int(np.median(times)))
     commonest = np.argsort(-times, kind="stable")[:_MOST_SHARED]
     return np.sort(distinct[commonest[times[commonest] >= fewest]])
+
+
+def _range_of_draws(column: Numeric, counts: np.ndarray, origin: float, shared: np.ndarray) -> tuple[float, float]:
+    """`counts` are in order. An extreme that many rows share is a limit."""
+    tails = np.abs(counts[[0, -1]] - np.quantile(counts, [_TAIL_SHARE, 1 - _TAIL_SHARE]))
+    reaches = [float(f"{_TAILS_PAST_THE_END * tail:.1g}") for tail in tails]  # rough, so that it tells no one's number
+    lowest, highest = column.rounded((counts[[0, -1]] + origin + [-reaches[0], reaches[1]]) * column.step)
+    largest = (counts[-1] + origin) * column.step
+    for ceiling in _USUAL_CEILINGS if column.floor is not None and not isinstance(column, Date) else ():
+        highest = min(highest, ceiling) if _NEAR_A_CEILING * ceiling <= largest <= ceiling else highest
+    least = counts[0] if counts[0] in shared else min(counts[0], round(lowest / column.step) - origin)
+    greatest = counts[-1] if counts[-1] in shared else max(counts[-1], round(highest / column.step) - origin)
+    return float(least), float(greatest)
+
+
+def _fences(column: Numeric, origin: float) -> tuple[float, float]:
+    """A code is a common number of all nines that lies further from the others than they spread."""
+    low, high = column.usual_range()
+    codes = [spike for spike in column.spikes if re.fullmatch(r"-?99+", f"{spike:.15g}")]
+    below = [(code + low) / 2 / column.step - origin for code in codes if low - code > high - low]
+    above = [(code + high) / 2 / column.step - origin for code in codes if code - high > high - low]
+    return max(below, default=-_LARGEST_COUNT), min(above, default=_LARGEST_COUNT)
 
 
 def _finer_than_the_step(column: Numeric, numbers: np.ndarray, rows_of_one_person: int) -> np.ndarray:

@@ -6,6 +6,7 @@ import numpy as np
 
 from thalweg.densities.forecasts import Forecast
 from thalweg.densities.orderless import Orderless, Walk
+from thalweg.queries.orderless.blending import Blend
 from thalweg.rules.measures import Limits
 from thalweg.rules.rulebook import Rulebook
 from thalweg.schema.categories import Ordinal
@@ -23,6 +24,7 @@ class Outlook(NamedTuple):
     rows: np.ndarray
     forecast: Forecast
     limits: Limits
+    regression: tuple[float, np.ndarray] | None  # as `Blend` gives it
 
     def chances(self, column: int, rules: Rulebook) -> np.ndarray:
         """Of each state or, for an ordinal, of each level."""
@@ -40,14 +42,19 @@ class Outlook(NamedTuple):
 
     def mean(self, column: int, rules: Rulebook) -> np.ndarray:
         """As a count."""
-        return self.forecast.mean(*rules.measures.counts_within(self.limits, column))
+        least, greatest = rules.measures.counts_within(self.limits, column)
+        mean = self.forecast.mean(least, greatest)
+        if self.regression is None:
+            return mean
+        share, counts = self.regression
+        return mean + share * (counts[self.rows].clip(least, greatest) - mean)
 
     def quantile(self, share: float, column: int, rules: Rulebook) -> np.ndarray:
         counts = self.forecast.quantile(share, *rules.measures.counts_within(self.limits, column))
         return rules.measures.numbers_within(counts, self.limits, column)
 
 
-def outlooks(model: Orderless, rules: Rulebook, values: Values, wanted: np.ndarray) -> dict[int, Outlook]:
+def outlooks(model: Orderless, rules: Rulebook, blend: Blend, values: Values, wanted: np.ndarray) -> dict[int, Outlook]:
     """From one pass of the networks, after the cells that a rule fixes have been put in."""
     values = values.with_blanks_unknown()
     values.states[wanted], values.numbers[wanted] = UNSEEN, np.nan
@@ -60,7 +67,8 @@ def outlooks(model: Orderless, rules: Rulebook, values: Values, wanted: np.ndarr
     walk = Walk(model, values)
     walk.show(model.order)
     walk.settle()
-    return {column: Outlook(own, walk.forecast(column, own), limits[column]) for column, own in rows.items()}
+    regressions = blend.regressions(model.coder, values)
+    return {c: Outlook(own, walk.forecast(c, own), limits[c], regressions.get(c)) for c, own in rows.items()}
 
 
 def _limits(rules: Rulebook, column: int, values: Values, rows: np.ndarray) -> Limits:

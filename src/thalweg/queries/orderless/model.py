@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
+from thalweg.core.errors import InputError
 from thalweg.core.storage import Stored
 from thalweg.core.workers import workers_for
 from thalweg.densities.base import require_floats
@@ -17,6 +18,7 @@ from thalweg.kernels.runtime.threads import single_threaded_blas
 from thalweg.queries.given import Wanted, wanted_cells
 from thalweg.queries.model import INTERVAL, QUANTILES, Conditional, Filling, Imputation, Scores, TableModel
 from thalweg.queries.orderless.anomalies import Findings, cell_surprises, examined, out_of_fold_log_probs
+from thalweg.queries.orderless.blending import Blend
 from thalweg.queries.orderless.drawing import Condition, completed, meeting
 from thalweg.queries.orderless.imputation import Outlook, imputed, outlooks
 from thalweg.queries.orderless.ranking import Examination, ranked
@@ -68,6 +70,7 @@ class OrderlessModel(TableModel):
     density: Orderless
     schema: Schema
     rules: Rulebook
+    blend: Blend
     usual_surprises: np.ndarray  # of each column's cells, out of fold
     state_shares: np.ndarray  # of every column's states in turn, among the training rows
 
@@ -84,11 +87,14 @@ class OrderlessModel(TableModel):
             np.bincount(own[own >= 0], minlength=size) + 0.5
             for own, size in zip(some.states.T, density.coder.states, strict=True)
         ]
-        return cls(density, rules.measures.schema, rules, usual, np.concatenate([own / own.sum() for own in counts]))
+        with single_threaded_blas():
+            blend = Blend.of(density, some)
+        shares = np.concatenate([own / own.sum() for own in counts])
+        return cls(density, rules.measures.schema, rules, blend, usual, shares)
 
     def stored(self) -> Stored:
         description = {"density": self.density.kind, "names": self.schema.names, "schema": self.schema.stored()}
-        tensors = {"usual_surprises": self.usual_surprises, "state_shares": self.state_shares}
+        tensors = {"usual_surprises": self.usual_surprises, "state_shares": self.state_shares} | self.blend.tensors()
         return Stored(description | {"rules": self.rules.stored()}, self.density.tensors() | tensors)
 
     @classmethod
@@ -103,7 +109,12 @@ class OrderlessModel(TableModel):
         rules = Rulebook.from_stored(Measures(schema, density.coder), about["rules"])
         usual = require_floats(tensors["usual_surprises"], states.shape, "the usual surprises")
         return cls(
-            density, schema, rules, usual, require_floats(tensors["state_shares"], (int(states.sum()),), "the shares")
+            density,
+            schema,
+            rules,
+            Blend.from_tensors(tensors, density.coder),
+            usual,
+            require_floats(tensors["state_shares"], (int(states.sum()),), "the shares"),
         )
 
     def to_device(self, device: str) -> "OrderlessModel":
@@ -148,6 +159,8 @@ class OrderlessModel(TableModel):
         def drawn(rows: slice, seed: int) -> Values:
             own_rng = np.random.default_rng([seed, rows.start])
             known = meeting(self.density, rules, rows.stop - rows.start, conditions, own_rng)
+            if len(broken := np.flatnonzero(rules.broken(known).all(axis=1))):
+                raise InputError(f"what is given breaks a rule: {rules.descriptions()[broken[0]]}")
             return completed(self.density, rules, known, known.states == UNSEEN, own_rng, with_blanks=not complete)
 
         for start in range(0, max(1, count), _ROWS_SAMPLED_AT_ONCE):
@@ -182,7 +195,7 @@ class OrderlessModel(TableModel):
 
         def looked_at(some: slice) -> tuple[Values, dict[int, Outlook]]:
             own = values.taken(some)
-            return own, outlooks(self.density, rules, own, own.states == ABSENT)
+            return own, outlooks(self.density, rules, self.blend, own, own.states == ABSENT)
 
         parts = (
             self._each(lambda some: imputed(self.density, rules, *looked_at(some)), values.rows, threads)
@@ -258,7 +271,7 @@ class OrderlessModel(TableModel):
         def answer(rows: slice) -> list[np.ndarray]:
             own = values.taken(rows)
             wanted = np.broadcast_to(np.arange(len(self.schema.used)) == position, own.states.shape)
-            outlook = outlooks(self.density, self.rules, own, wanted)[position]
+            outlook = outlooks(self.density, self.rules, self.blend, own, wanted)[position]
             if not isinstance(self.schema[number], Amount):
                 return [outlook.chances(position, self.rules)]
             mean = self.density.coder.scales[position].numbers_of(outlook.mean(position, self.rules))
