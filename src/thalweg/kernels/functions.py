@@ -6,7 +6,7 @@ from typing import Any
 from numba import types
 from numba.extending import overload
 
-from thalweg.kernels.runtime.jit import OPTIONS, inline
+from thalweg.kernels.runtime.jit import INLINE_OPTIONS, inline
 from thalweg.kernels.runtime.vector import Vector, filled, if_less, is_single, low_bits_as_exponent
 
 _LOG2_E = 1 / math.log(2)
@@ -36,7 +36,7 @@ def exp(x: Vector) -> Vector:
     return _polynomial(rest, _EXP_SERIES, 6 if is_single(x) else 13) * low_bits_as_exponent(shifted)
 
 
-@overload(exp, strict=False, jit_options={"forceinline": True, **OPTIONS})
+@overload(exp, strict=False, jit_options=INLINE_OPTIONS)
 def _exp_of_scalars_too(x: Any) -> Any:
     return (lambda x: math.exp(x)) if isinstance(x, types.Float) else exp
 
@@ -53,7 +53,7 @@ def _exp_and_log1p(x: Vector) -> tuple[Vector, Vector]:
     return small, ratio * _polynomial(ratio * ratio, _ATANH_SERIES, 6 if is_single(x) else 16)
 
 
-@overload(_exp_and_log1p, strict=False, jit_options={"forceinline": True, **OPTIONS})
+@overload(_exp_and_log1p, strict=False, jit_options=INLINE_OPTIONS)
 def _for_scalars_too(x: Any) -> Any:
     return (lambda x: (math.exp(x), math.log1p(math.exp(x)))) if isinstance(x, types.Float) else _exp_and_log1p
 

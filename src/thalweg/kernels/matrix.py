@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.extending import overload
 
-from thalweg.kernels.runtime.jit import OPTIONS
+from thalweg.kernels.runtime.jit import INLINE_OPTIONS
 from thalweg.kernels.runtime.machine import prefetch
 from thalweg.kernels.runtime.vector import total
 from thalweg.kernels.runtime.views import span, zero
@@ -21,7 +21,7 @@ def _by_storage(dense: Any, sparse: Any) -> Any:
     def function(*arguments: Any) -> Any:
         raise TypeError("this function exists only in compiled code")
 
-    choose = overload(function, strict=False, jit_options={"forceinline": True, **OPTIONS})
+    choose = overload(function, strict=False, jit_options=INLINE_OPTIONS)
     choose(lambda *arguments: dense if hasattr(arguments[0], "ndim") else sparse)
     return function
 

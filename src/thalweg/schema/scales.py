@@ -166,7 +166,18 @@ class Scale:
         if not (are_finite and are_rising and step > 0 and spread > 0 and least <= greatest):
             raise ValueError("a column's scale is not sound")
         return cls(
-            step, origin, stretch, centre, spread, points, scores, least, greatest, bool(is_closed), shared.ravel()
+            step,
+            origin,
+            stretch,
+            centre,
+            spread,
+            points,
+            scores,
+            least,
+            greatest,
+            bool(is_closed),
+            shared.ravel(),
+            (low, high),
         )
 
 

@@ -20,12 +20,15 @@ from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 
 from thalweg.disk.atomic import atomic_writer
+from thalweg.kernels.runtime.helpers import HelperCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Full fastmath would make isfinite(nan) true and fold away the rounding in `exp`. Kernels allocate nothing,
 # so reference counts, which are atomic and contended between threads, are switched off.
 OPTIONS = {"fastmath": {"contract"}, "error_model": "numpy", "_nrt": False}
+_HELPER_OPTIONS = OPTIONS | {"pipeline_class": HelperCompiler, "no_cfunc_wrapper": True}
+INLINE_OPTIONS = _HELPER_OPTIONS | {"forceinline": True}
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
@@ -38,12 +41,12 @@ def kernel(function: Function) -> Function:
 
 def inline(function: Function) -> Function:
     """Mark a small helper of kernels. From Python it stays the plain function."""
-    return register_jitable(forceinline=True, **OPTIONS)(function)
+    return register_jitable(**INLINE_OPTIONS)(function)
 
 
 def routine(function: Function) -> Function:
     """Mark a helper that holds a hot loop, and so is better with the registers to itself."""
-    return register_jitable(**OPTIONS)(function)
+    return register_jitable(**_HELPER_OPTIONS)(function)
 
 
 def pointer_to(function: Any, *arguments: Any) -> Any:
