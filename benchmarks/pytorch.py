@@ -1,4 +1,4 @@
-"""A CNN with batch normalisation and dropout, under `adam` and in PyTorch's own loop: two epochs of 10,000 digits."""
+"""A CNN with batch normalisation and dropout, under `adam` and in PyTorch's own loop: six epochs of 10,000 digits."""
 
 import numpy as np
 import torch
@@ -7,7 +7,7 @@ from torch import nn
 
 import thalweg as tw
 
-EPOCHS, BATCH, STEP, SEEDS = 2, 64, 1e-3, 4
+EPOCHS, BATCH, STEP, SEEDS = 6, 64, 1e-3, 3
 
 
 def network(seed):

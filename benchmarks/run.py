@@ -17,6 +17,7 @@ SLOW = (
     "race",
     "choosing",
     "defaults",
+    "first_run",
     "cutest",
     "solvers",
     "pytorch",

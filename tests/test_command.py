@@ -241,3 +241,14 @@ with multiprocessing.get_context("fork").Pool(1) as pool:
     print(pool.apply_async(model.score, [path]).get(60) == model.score(path))
 """
     assert python(script).strip() == "True"
+
+
+def test_a_fit_does_not_import_scikit_learn(python, tmp_path):
+    (tmp_path / "t.csv").write_text("a,b\n" + "".join(f"{n},{n % 3}\n" for n in range(0, 300, 3)) + "7,1\n")
+    script = f"""
+import atexit, sys, thalweg.cli
+atexit.register(lambda: print("sklearn" in sys.modules))
+sys.argv = ["thalweg", "fit", r"{tmp_path / "t.csv"}", "-o", r"{tmp_path / "m"}", "--max-passes", "1"]
+thalweg.cli.main()
+"""
+    assert python(script).endswith("False\n")

@@ -176,3 +176,35 @@ def test_a_few_more_rows_do_not_undo_a_fit():
     frame, y = houses()
     model = tw.LinearRegressor(random_state=0).fit(frame, y + 10)
     assert model.score(frame, y + 10) - model.partial_fit(frame[:20], y[:20] + 10).score(frame, y + 10) < 0.01
+
+
+@STORAGES
+@pytest.mark.parametrize("offset", [0, 1e4])
+def test_a_path_of_penalties_is_scikit_learns(storage, offset):
+    X, _ = labelled()
+    y, w = X @ np.arange(5) + X[::-1, 0] + offset, None
+    objective = tw.objectives.Linear(storage(X), y, "square", intercept=True)
+    for l1 in (3, 1, 0.3, 0.01):
+        w = tw.minimize(objective.with_penalty(l1, l2=l1), x0=w).x
+        theirs = linear_model.ElasticNet(2 * l1, tol=1e-13).fit(X, y)
+        np.testing.assert_allclose(w, np.append(theirs.coef_, theirs.intercept_), atol=1e-5)
+
+
+@pytest.mark.parametrize("intercept", [False, True])
+def test_many_dense_classes_have_the_gradient_of_sparse_ones(intercept):
+    X, y = labelled(3000, 50)
+    dense, other = (
+        tw.objectives.Linear(own, y + (X[:, 0] > 1), "multinomial", intercept=intercept)
+        for own in (X, sparse.csr_array(X))
+    )
+    w = np.random.default_rng(0).normal(size=dense.n_parameters)
+    np.testing.assert_allclose(np.hstack(dense.value_and_grad(w)), np.hstack(other.value_and_grad(w)), atol=1e-12)
+
+
+@pytest.mark.parametrize("features", [4, 50])
+def test_the_hessian_of_many_classes_is_that_of_its_products(features):
+    X, y = labelled(200, features)
+    objective = tw.objectives.Linear(X, y + (X[:, 0] > 1), "multinomial", intercept=True, sample_weight=np.arange(200))
+    w, v = np.random.default_rng(0).normal(size=(2, objective.n_parameters))
+    for rows in (None, np.arange(3, 200, 2)):
+        np.testing.assert_allclose(objective.hessian(w, rows) @ v, objective.curvature(w, rows, "hessian")(v))

@@ -10,18 +10,18 @@ __version__ = VERSION
 # Names load on first use, so that `thalweg --help` imports neither Numba nor scikit-learn.
 _MODULES = ("datasets", "methods", "objectives", "stopping")
 _HOMES = {
-    "BernoulliMixture": "estimators",
-    "FVSBN": "estimators",
-    "Imputer": "estimators",
-    "IndependentBernoulli": "estimators",
+    "BernoulliMixture": "estimators.public",
+    "FVSBN": "estimators.public",
+    "Imputer": "estimators.imputer",
+    "IndependentBernoulli": "estimators.public",
     "InputError": "core.errors",
-    "LinearClassifier": "estimators",
-    "LinearRegressor": "estimators",
-    "MLPClassifier": "estimators",
-    "MLPRegressor": "estimators",
-    "NADE": "estimators",
+    "LinearClassifier": "estimators.linear",
+    "LinearRegressor": "estimators.linear",
+    "MLPClassifier": "estimators.mlp",
+    "MLPRegressor": "estimators.mlp",
+    "NADE": "estimators.public",
     "Objective": "core.protocols",
-    "RBM": "estimators",
+    "RBM": "estimators.public",
     "Result": "core.result",
     "Status": "core.result",
     "Study": "study",
@@ -30,7 +30,7 @@ _HOMES = {
     "check_model": "synthetic.check",
     "check_synthetic": "synthetic.check",
     "compare": "study",
-    "load": "estimators",
+    "load": "estimators.public",
     "minimize": "driver",
     "multistart": "tuning.multistart",
     "read_table": "tables.files",
@@ -44,19 +44,10 @@ if TYPE_CHECKING:
     from thalweg.core.protocols import Objective
     from thalweg.core.result import Result, Status
     from thalweg.driver import minimize
-    from thalweg.estimators import (
-        FVSBN,
-        NADE,
-        RBM,
-        BernoulliMixture,
-        Imputer,
-        IndependentBernoulli,
-        LinearClassifier,
-        LinearRegressor,
-        MLPClassifier,
-        MLPRegressor,
-        load,
-    )
+    from thalweg.estimators.imputer import Imputer
+    from thalweg.estimators.linear import LinearClassifier, LinearRegressor
+    from thalweg.estimators.mlp import MLPClassifier, MLPRegressor
+    from thalweg.estimators.public import FVSBN, NADE, RBM, BernoulliMixture, IndependentBernoulli, load
     from thalweg.objectives.checks import check_gradient
     from thalweg.study import Study, Task, compare
     from thalweg.synthetic.check import check_model, check_synthetic

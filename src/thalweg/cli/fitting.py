@@ -1,6 +1,7 @@
 """The commands that learn from a file."""
 
 import logging
+from inspect import signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -98,7 +99,7 @@ def fit(
     elif target:
         raise InputError(f"--target does not apply to the model {name!r}; use linear or mlp")
     else:
-        estimator = _estimator({kind.lower(): kind for kind in DENSITIES.values()} | DENSITIES, name, asked, implied)
+        estimator = _estimator(_density_class(name), name, asked, implied)
         estimator.fit(splits["train"], X_val=splits.get("valid"))
     estimator.save(output)
     log.info("%s", summarise(estimator.report_, output))
@@ -128,16 +129,23 @@ def _mean_log_prob(estimator: Any, split: str, table: "Table") -> tuple[str, int
     return split, len(log_probs), f"{honest or log_probs.mean():.4f}"
 
 
-def _estimator(classes: dict[str, str], model: str, asked: dict[str, Any], implied: dict[str, Any]) -> Any:
-    if model not in classes:
+def _density_class(model: str) -> type:
+    """Without scikit-learn's base classes, which the command has no use for."""
+    from thalweg.estimators import autoregressive, baselines
+
+    names = {kind.lower(): kind for kind in DENSITIES.values()} | DENSITIES
+    if model not in names:
         raise InputError(f"There is no model {model!r}. Choose from {', '.join(DENSITIES | PREDICTORS)}.")
-    estimator = getattr(thalweg, classes[model])()
-    known = estimator.get_params()
+    return (vars(autoregressive) | vars(baselines))[names[model]]
+
+
+def _estimator(kind: type, model: str, asked: dict[str, Any], implied: dict[str, Any]) -> Any:
+    known = signature(kind).parameters
     if "direct" in known and asked.pop("plain", False):
         asked = _PLAIN | asked
     for name in asked.keys() - known.keys():
         raise InputError(f"--{name.replace('_', '-')} does not apply to the model {model!r}")
-    return estimator.set_params(**asked, **{name: value for name, value in implied.items() if name in known})
+    return kind(**asked, **{name: value for name, value in implied.items() if name in known})
 
 
 def _fit_predictor(
@@ -149,9 +157,8 @@ def _fit_predictor(
     if design is not None:
         log.info("%s: %s", splits["train"].source, design)
     is_number = design.has_amounts_as_targets if design else is_amount(marked_examples(splits["train"])[1])
-    estimator = _estimator(
-        {model: PREDICTORS[model] + ("Regressor" if is_number else "Classifier")}, model, asked, implied
-    )
+    kind = getattr(thalweg, PREDICTORS[model] + ("Regressor" if is_number else "Classifier"))
+    estimator = _estimator(kind, model, asked, implied)
     return estimator.fit_table(splits["train"], design, splits.get("valid"))
 
 

@@ -5,12 +5,11 @@ import logging
 import os
 import secrets
 from abc import ABC, abstractmethod
+from inspect import signature
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, clone
-from sklearn.utils.validation import check_is_fitted
 
 from thalweg.core import storage
 from thalweg.core.errors import InputError, check_range
@@ -64,7 +63,18 @@ def one_more_pass(objective: Objective, method: Method, x: np.ndarray | None, la
     return result
 
 
-class Estimator(BaseEstimator, ABC):
+class Estimator(ABC):
+    """A dataclass of settings. It comes before scikit-learn's `BaseEstimator` among a public class's bases."""
+
+    @abstractmethod
+    def __sklearn_is_fitted__(self) -> bool: ...
+
+    def _require_fit(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            from sklearn.exceptions import NotFittedError
+
+            raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first.")
+
     @abstractmethod
     def _stored(self) -> storage.Stored:
         """What was learned."""
@@ -74,10 +84,12 @@ class Estimator(BaseEstimator, ABC):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to a safetensors file, replacing any old one whole or not at all. See `thalweg.load`."""
-        check_is_fitted(self)
+        self._require_fit()
         learned, tensors = self._stored()
         kind = next(base for base in type(self).__mro__ if base.__module__.startswith("thalweg."))
-        settings = {name: getattr(self, name) for name in kind._get_param_names() if name not in _OF_THE_MACHINE}  # type: ignore[attr-defined]
+        settings = {
+            name: getattr(self, name) for name in sorted(signature(kind).parameters) if name not in _OF_THE_MACHINE
+        }
         about = {"model": kind.__name__, "settings": encode_all(settings), "version": VERSION}
         storage.write(path, storage.Stored(about | learned, tensors))
 
@@ -90,12 +102,14 @@ class Estimator(BaseEstimator, ABC):
 
     def __sklearn_clone__(self) -> Self:
         """A Dask client cannot be copied, so clones share it."""
-        if getattr(self, "scheduler", None) is None:
-            return super().__sklearn_clone__()
-        return clone(copy.copy(self).set_params(scheduler=None)).set_params(scheduler=vars(self)["scheduler"])
+        unshared = copy.copy(self)
+        shared = {"scheduler": vars(self)["scheduler"]} if "scheduler" in vars(self) else {}
+        vars(unshared).update(dict.fromkeys(shared))
+        cloned = super(Estimator, unshared).__sklearn_clone__()  # type: ignore[misc]
+        return cloned.set_params(**shared)
 
     def __getstate__(self) -> dict[str, Any]:
-        state = dict(super().__getstate__())
+        state = dict(super().__getstate__())  # type: ignore[call-overload]
         if hasattr(state.get("scheduler"), "scheduler"):
             state["scheduler"] = state["scheduler"].scheduler.address
         return state

@@ -7,8 +7,6 @@ from contextlib import contextmanager
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import DensityMixin
-from sklearn.utils.validation import check_is_fitted
 
 from thalweg import densities
 from thalweg.core import storage
@@ -38,7 +36,7 @@ from thalweg.tables.table import Table
 Fit = tuple[densities.Density, densities.Density, Status, list[Record], dict[str, Any]]
 
 
-class DensityEstimator(DensityMixin, Estimator):
+class DensityEstimator(Estimator):
     """
     Attributes
     ----------
@@ -70,7 +68,7 @@ class DensityEstimator(DensityMixin, Estimator):
         return table, schema
 
     def _model(self) -> TableModel:
-        check_is_fitted(self)
+        self._require_fit()
         return self.model_.to_device(getattr(self, "device", "cpu"))
 
     def _table(self, X: Any) -> Table:
@@ -185,8 +183,11 @@ class DensityEstimator(DensityMixin, Estimator):
     def _restore(self, stored: storage.Stored) -> None:
         self._adopt(model_from(stored), stored.description["report"])
 
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "model_")
+
     def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
+        tags = super().__sklearn_tags__()  # type: ignore[misc]
         tags.input_tags.sparse = tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
 

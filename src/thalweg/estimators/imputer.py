@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from thalweg.core.workers import thread_count
-from thalweg.estimators.autoregressive import NADE
+from thalweg.estimators.public import NADE
 from thalweg.schema.categories import Binary
 from thalweg.schema.columns import Unmodelled
 from thalweg.schema.inference import infer_schema

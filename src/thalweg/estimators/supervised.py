@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import MaxAbsScaler, StandardScaler
 from sklearn.utils.multiclass import check_classification_targets
@@ -63,7 +63,7 @@ def _needs_design(X: Any) -> bool:
     return bool(kinds) and bool(np.isnan(check_array(X, ensure_all_finite=False, accept_sparse=False)).any())
 
 
-class SupervisedEstimator(Estimator):
+class SupervisedEstimator(Estimator, BaseEstimator):
     """
     Attributes
     ----------

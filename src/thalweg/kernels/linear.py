@@ -232,3 +232,17 @@ def accumulate_moments(
 @kernel
 def all_scores(model: Model, w: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
     predict(model, w, rows, out)
+
+
+@kernel
+def to_errors(model: Model, rows: np.ndarray, scores: np.ndarray) -> float:
+    """`differentiate` in place, for the scores of any number of rows."""
+    K, loss = model.outputs, 0.0
+    for start in range(0, len(rows), BLOCK):
+        block, own = rows[start : start + BLOCK], scores[start * K : (start + BLOCK) * K]
+        for k in range(len(own)):
+            model.scores[k] = own[k]
+        loss += differentiate(model, block)
+        for k in range(len(own)):
+            own[k] = model.scores[k]
+    return loss

@@ -18,7 +18,7 @@ from thalweg.methods.whitening import FALL_WORTH_RENEWAL, matrix_pays, renewal_p
 from thalweg.objectives.linear import Linear
 
 _SWEEPS_AT_ONCE, _MOST_SWEEPS = 5, 500  # the first is also the depth of Anderson's extrapolation
-_SHARE_OF_SLOPE_LEFT = 0.03  # by a step, in its model
+_SHARE_LEFT_OF_ALL, _SHARE_LEFT_OF_A_SET = 0.03, 0.15  # of the slope, by a step; sweeps of a working set cost more
 _FEWEST_NEWCOMERS = 200  # to the working set in a step; it may also double
 _MOST_HALVINGS = 30
 _LEAST_CURVATURE = 1e-12  # of the largest, for a feature on whose rows the loss is flat
@@ -49,14 +49,14 @@ class ProximalNewton(Descent):
     def next_point(self, problem: Problem, point: Point, memory: Memory) -> Point | None:
         is_tall = matrix_pays(problem.objective)
         chosen, model = (_whole_model if is_tall else _working_model)(problem, point, memory)
-        target = point.x.copy()
+        target, share = point.x.copy(), _SHARE_LEFT_OF_ALL if is_tall else _SHARE_LEFT_OF_A_SET
         with single_threaded_blas():
-            target[chosen] = _minimum(model, _SHARE_OF_SLOPE_LEFT * largest(point.slope[chosen]), problem)
+            target[chosen] = _minimum(model, share * largest(point.slope[chosen]), problem)
         new = _towards(problem, point, target)
         if new is None:
             memory.matrix = None
             return (backtrack(problem, point, *steepest(problem, point)) or [None])[0]
-        if is_tall:
+        if memory.matrix is not None:
             _correct(memory.matrix, new.x - point.x, new.gradient - point.gradient)
         return new
 
@@ -64,13 +64,19 @@ class ProximalNewton(Descent):
 def _model(problem: Problem, point: Point, chosen: Any, matrix: Any, diagonal: np.ndarray, memory: Memory) -> Quadratic:
     box, is_factor, ends = problem.objective.penalty.box, not isinstance(chosen, slice), np.full(len(diagonal), np.inf)
     lower, upper = (-ends, ends) if box is None else (box.lower[chosen], box.upper[chosen])
-    l2 = memory.l2[chosen] * is_factor + (_LEAST_CURVATURE * diagonal.max() or 1.0) * (diagonal <= 0)
+    # A sampled matrix has the L2 term in it already.
+    l2 = memory.l2[chosen] * (matrix is not memory.matrix) + (_LEAST_CURVATURE * diagonal.max() or 1.0) * (
+        diagonal <= 0
+    )
     vectors = diagonal, point.gradient[chosen], point.x[chosen], memory.l1[chosen], l2, lower, upper
     return Quadratic(matrix, is_factor, *(np.array(vector, float) for vector in vectors))
 
 
 def _whole_model(problem: Problem, point: Point, memory: Memory) -> tuple[Any, Quadratic]:
     objective: Any = problem.objective
+    if objective.is_on_a_path and objective.loss_name == "square" and objective.dtype == float and problem.rows is None:
+        hessian = objective.normal_equations()[0]
+        return slice(None), _model(problem, point, slice(None), hessian, hessian.diagonal(), memory)
     wait, left = renewal_passes(objective, memory.doublings) / 2, point.value - objective.least_loss
     is_slow = memory.age >= (6 + 2 * wait) * (1 + memory.doublings)
     has_changed = objective.loss_name != "square" and left < (1 - FALL_WORTH_RENEWAL) * memory.value

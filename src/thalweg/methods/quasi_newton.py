@@ -8,7 +8,7 @@ import numpy as np
 from thalweg.core.errors import check_count
 from thalweg.core.penalty import Penalty
 from thalweg.core.problem import Point, Problem
-from thalweg.core.protocols import IsLinear, Objective
+from thalweg.core.protocols import Objective
 from thalweg.kernels.algebra import dot, largest, store_pair, two_loop
 from thalweg.kernels.runtime.threads import new_barrier, run_team, single_threaded_blas, team_size
 from thalweg.methods.descent import Descent, steepest
@@ -97,7 +97,7 @@ class CurvaturePairs:
 
 def _learns_scales(objective: Objective) -> bool:
     """It saves a fifth of the evaluations on plain functions and on text. On networks it gains nothing."""
-    suits = objective.n_rows is None or (isinstance(objective, IsLinear) and not objective.has_kinks)
+    suits = not objective.is_network and not objective.has_kinks
     return suits and not objective.penalty.has_l1 and objective.n_parameters <= _MOST_SCALES
 
 

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,10 @@ from thalweg.core.errors import check_range
 from thalweg.core.penalty import Penalty, Term
 from thalweg.core.protocols import CurvatureKind, Product, Rows
 from thalweg.kernels import linear, linear_curvature
+from thalweg.kernels.algebra import dot
 from thalweg.kernels.coordinates import Cached
 from thalweg.kernels.matrix import SparseRows
-from thalweg.kernels.quadratic import gather_dense, gather_sparse
+from thalweg.kernels.quadratic import add_image, gather_dense, gather_sparse
 from thalweg.kernels.runtime.threads import run_in_rounds, single_threaded_blas, team_size
 from thalweg.objectives.compiled import check_size
 from thalweg.objectives.coordinates import linear_groups
@@ -22,8 +24,10 @@ from thalweg.objectives.supervised import Supervised
 from thalweg.rows.features import far_centres
 
 _UNEVEN = 20  # a ratio between the sizes of features
-_FEWEST_ROWS_TO_JUDGE, _ROWS_TO_JUDGE_UNITS = 10, 1000
+_FEWEST_ROWS_TO_JUDGE, _ROWS_TO_JUDGE_UNITS, _ROWS_TO_MEASURE_UNITS = 10, 1000, 3000
 _ENTRIES_WORTH_BLAS = 40
+_BYTES_IN_CACHE = 1 << 19  # of rows that two products read in turn
+_MOST_CANCELLATION = 1e4  # of the terms of a value from the normal equations; with more, the rows are summed
 
 
 class Linear(Supervised):
@@ -49,6 +53,7 @@ class Linear(Supervised):
 
     kernels = linear
     is_linear = True
+    is_on_a_path = False
     weight_scale = 2.0
 
     def __init__(
@@ -78,7 +83,7 @@ class Linear(Supervised):
         super()._take(X, y, sample_weight)
         per_entry = 10 + self.outputs if self.outputs > 1 else 3 if self.is_sparse else 1
         self.row_cost = 30 + self.entries_per_row * per_entry
-        self.hessian_cost = 2 * self.n_parameters if self.outputs > 1 else 1 + self.entries_per_row / 4
+        self.hessian_cost = self.outputs * (1 + self.entries_per_row / 4)
         if self.loss_kind.targets == "numbers":
             self.weight_scale = float(np.sqrt(np.mean(self.targets**2))) or 1.0
         self.least_loss = 0.0  # of a model that gets every row right
@@ -128,21 +133,32 @@ class Linear(Supervised):
         return self._shared["columns"]
 
     def hessian(self, w: np.ndarray, rows: Rows) -> np.ndarray:
-        size = self.n_parameters
-        if self.outputs > 1:
-            return np.array(list(map(self.curvature(w, rows, "hessian"), np.eye(size, dtype=self.dtype))))
-        second = self._second_derivatives(w, rows)
+        second, K = self._second_derivatives(w, rows), self.outputs
+        if K == 1:
+            return self._gram(second, rows)
+        # Each pair of classes has the rows' weights p_k p_l; a class's own block is minus the sum of its others.
+        blocks = np.zeros((self.n_parameters // K, K) * 2, self.dtype)
+        chosen, products = slice(None) if rows is None else rows, np.empty((self.n_rows, 1), self.dtype)
+        weights = self.weights[chosen] if len(self.weights) else 1
+        for k, other in combinations(range(K), 2):
+            products[chosen, 0] = weights * second[chosen, k] * second[chosen, other]
+            gram = self._gram(products, rows)
+            blocks[:, k, :, other] = blocks[:, other, :, k] = -gram
+            blocks[:, k, :, k] += gram
+            blocks[:, other, :, other] += gram
+        return blocks.reshape(self.n_parameters, -1)
+
+    def _gram(self, second: np.ndarray, rows: Rows) -> np.ndarray:
+        """The mean outer product of the rows, each times its weight in `second`."""
+        size = self.features + self.intercept
         if self.entries_per_row > _ENTRIES_WORTH_BLAS and self.entries_per_row > self.features / 8:
-            upper = self._gram_by_blas(second, np.arange(self.n_rows) if rows is None else rows)
-        else:
-            upper = self.mean_vector(
-                rows, lambda model, *rest: linear_curvature.add_gram(model, second, *rest), size**2
-            )
+            return self._gram_by_blas(second, np.arange(self.n_rows) if rows is None else rows)
+        upper = self.mean_vector(rows, lambda model, *rest: linear_curvature.add_gram(model, second, *rest), size**2)
         upper = np.triu(upper.reshape(size, size))
         return upper + np.triu(upper, 1).T
 
     def _gram_by_blas(self, second: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        size, team = self.n_parameters, team_size(self.threads, len(rows) * self.features**2 / 16)
+        size, team = self.features + self.intercept, team_size(self.threads, len(rows) * self.features**2 / 16)
 
         def part(rank: int, start: int, stop: int) -> np.ndarray:
             gram, block = np.zeros((size, size), self.dtype), np.empty((1024, size), self.dtype)
@@ -179,7 +195,8 @@ class Linear(Supervised):
             uneven |= metric[-1] > _UNEVEN**2 * np.median(metric)
         if self.n_rows < _FEWEST_ROWS_TO_JUDGE or not uneven:
             return None
-        return np.repeat(self._inverse_squares(model, np.arange(self.n_rows)), self.outputs).astype(self.dtype)
+        rows = np.arange(0, self.n_rows, 1 if self.is_sparse else 1 + self.n_rows // _ROWS_TO_MEASURE_UNITS)
+        return np.repeat(self._inverse_squares(model, rows), self.outputs).astype(self.dtype)
 
     def _inverse_squares(self, model: linear.Model, rows: np.ndarray) -> np.ndarray:
         """One over the mean square of each feature's non-zeros, and of the intercept's."""
@@ -204,6 +221,7 @@ class Linear(Supervised):
     def reweighted(self, factors: np.ndarray) -> "Linear":
         other = copy.copy(self)
         other.weights = (factors * self.weights if len(self.weights) else factors).astype(self.dtype)
+        other._shared = {}
         return other
 
     def squared_lengths(self, metric: np.ndarray | None = None) -> np.ndarray:
@@ -241,8 +259,44 @@ class Linear(Supervised):
     def with_penalty(self, l1: float = 0.0, l2: float = 0.0) -> "Linear":
         """For a path of penalties: it shares the data, and what has been worked out from them."""
         other = copy.copy(self)
-        other.penalty = Penalty.of(Term(0, self.features * self.outputs, l1, l2))
+        other.penalty, other.is_on_a_path = Penalty.of(Term(0, self.features * self.outputs, l1, l2)), True
         return other
+
+    def normal_equations(self) -> tuple[np.ndarray, np.ndarray, float]:
+        """For the square loss: its Hessian, and its gradient and value at zero. They then serve every evaluation."""
+        if "normal equations" not in self._shared:
+            value, gradient = super().loss_and_grad(zero := np.zeros(self.n_parameters, self.dtype), None)
+            self._shared["normal equations"] = self.hessian(zero, None), gradient, value
+        return self._shared["normal equations"]
+
+    def loss_and_grad(self, w: np.ndarray, rows: Rows) -> tuple[float, np.ndarray]:
+        if rows is None and "normal equations" in self._shared:
+            hessian, first_gradient, first_value = self.normal_equations()
+            add_image(hessian, w, gradient := first_gradient.copy())
+            value = first_value + dot(first_gradient + gradient, w) / 2
+            if dot(np.abs(w), np.sqrt(hessian.diagonal())) ** 2 + first_value < _MOST_CANCELLATION * value:
+                return value, gradient
+        if rows is None and self.outputs > 1 and not self.is_sparse and self.features > _ENTRIES_WORTH_BLAS:
+            with single_threaded_blas():
+                loss, (gradient,) = self.average(None, 1, lambda model, *rest: self._add_by_blas(model, w, *rest))
+            return loss, gradient
+        return super().loss_and_grad(w, rows)
+
+    def _add_by_blas(
+        self, model: linear.Model, w: np.ndarray, rows: np.ndarray, scale: float, out: np.ndarray
+    ) -> float:
+        """As `accumulate`, for a run of dense rows."""
+        table, gradient, loss = w.reshape(-1, self.outputs), out.reshape(-1, self.outputs), 0.0
+        at_once = max(linear.BLOCK, _BYTES_IN_CACHE // self.X[0].nbytes)
+        for start in range(0, len(rows), at_once):
+            block = rows[start : start + at_once]
+            X = self.X[block[0] : block[-1] + 1]
+            errors = X @ table[: self.features] + table[self.features :].sum(axis=0)
+            loss += linear.to_errors(model, block, errors.reshape(-1))
+            errors *= scale
+            gradient[: self.features] += (errors.T @ X).T
+            gradient[self.features :] += errors.sum(axis=0)
+        return loss
 
     def smoothness(self, batch_size: int) -> float:
         rows = self.row_curvatures()

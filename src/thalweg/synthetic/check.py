@@ -7,8 +7,8 @@ from sklearn.base import clone
 
 from thalweg.core.errors import InputError
 from thalweg.core.result import Status
-from thalweg.estimators import NADE
 from thalweg.estimators.base import held_out_rows, seed_from
+from thalweg.estimators.public import NADE
 from thalweg.kernels.bits import hash_rows
 from thalweg.schema.amounts import Amount
 from thalweg.schema.columns import UNSEEN
