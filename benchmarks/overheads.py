@@ -62,8 +62,7 @@ def command():
             program, environment = (Path(sys.executable).with_name("thalweg"), os.environ | {"THALWEG_CACHE": folder})
             subprocess.run([program, *line.split()], cwd=folder, env=environment, capture_output=True, check=True)
 
-        cold, warm = (timed(lambda: thalweg("fit small.csv -o m --effort quick"))[0] for _ in range(2))
-        row("compiling, on the first `fit`", f"{cold - warm:.1f} s")
+        thalweg("fit small.csv -o m --effort quick")
         for line in ("--help", "score m small.csv", "sample m"):
             row(f"`thalweg {line}`", f"{best_time(lambda line=line: thalweg(line), 1):.2f} s")
     if sys.platform == "linux":

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+import thalweg as tw
+
 
 @pytest.fixture(scope="session")
 def data_folder():
@@ -52,3 +54,12 @@ def cluster():
     options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     with distributed.LocalCluster(**options) as local, distributed.Client(local, set_as_default=False) as client:
         yield client
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, name="data.csv", **options):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return tw.read_table(tmp_path / name, **options)
+
+    return read

@@ -71,3 +71,24 @@ def assert_frequencies_match(samples, probabilities):
     rare = expected < max(10, np.sort(expected)[1] + 1e-9)
     pooled = [np.append(values[~rare], values[rare].sum()) for values in (counts, expected)]
     assert chisquare(*pooled).pvalue > 1e-4
+
+
+def cells(table):
+    return table.to_polars().rows()
+
+
+def survey(rows=60):
+    rng = np.random.default_rng(0)
+    return [
+        [
+            f"P{n:03}",
+            rng.choice(["Yes", "No"]),
+            rng.choice(["red", "dark green", "blue", ""]),
+            f"{rng.normal(5, 2):.2f}",
+        ]
+        for n in range(rows)
+    ]
+
+
+def saved(rows, separator=",", end="\n", above="", cell=str):
+    return above + "".join(separator.join(map(cell, row)) + end for row in [["id", "smokes", "colour", "dose"], *rows])
