@@ -68,3 +68,12 @@ def test_asking_for_a_gpu_that_is_not_there(command, monkeypatch):
     assert (status, "device='cuda' needs" in err) == (2, True)
     with pytest.raises(tw.InputError, match="'cpu' or 'cuda'"):
         tw.objectives.NADE(np.eye(3), device="tpu")
+
+
+def test_a_missing_c_compiler_is_named(monkeypatch):
+    pytest.importorskip("triton")
+    monkeypatch.setattr(pytest.importorskip("torch").cuda, "is_available", lambda: True)
+    monkeypatch.setenv("PATH", "")
+    monkeypatch.delenv("CC", raising=False)
+    with pytest.raises(tw.InputError, match="C compiler"):
+        tw.NADE(device="cuda").fit([[0, 1], [1, 0]])

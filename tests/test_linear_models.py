@@ -113,7 +113,7 @@ def test_a_frame_with_words_or_holes_keeps_scikit_learns_contract(tmp_path):
         {"a": np.where(X[:, 1] > 1, np.nan, X[:, 0]), "b": X[:, 4], "town": np.resize(list("xyz"), 300)}
     )
     tw.LinearClassifier().fit(frame, y).save(tmp_path / "m")
-    for model in (tw.load(tmp_path / "m"), tw.LinearClassifier().partial_fit(frame, y, classes=[0, 1])):
+    for model in (tw.load(tmp_path / "m"), tw.LinearClassifier(random_state=0).partial_fit(frame, y, classes=[0, 1])):
         assert (model.n_features_in_, list(model.feature_names_in_)) == (3, ["a", "b", "town"])
         assert model.coef_names_ == ["a", "a is missing", "b", "town=x", "town=y", "town=z"]
         assert model.score(frame, y) > 0.7

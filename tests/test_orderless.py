@@ -109,7 +109,7 @@ def test_given_takes_ranges_and_sets(kind, model):
         fitted.sample(given={"height": (900, 1000)})
 
 
-@pytest.mark.parametrize("kind", [tw.NADE, tw.IndependentBernoulli])
+@pytest.mark.parametrize("kind", [lambda: tw.NADE(random_state=0), tw.IndependentBernoulli], ids=["NADE", "bins"])
 def test_samples_have_real_tails_and_spikes(kind):
     rng = np.random.default_rng(0)
     age = np.where(rng.random(4000) < 0.1, -999, rng.integers(18, 90, 4000))
@@ -237,7 +237,9 @@ def test_unrounded_numbers_of_any_size(size):
 
 def test_shares_stay_below_one_and_tiny_numbers_above_zero():
     rng = np.random.default_rng(0)
-    rows = quick(pd.DataFrame({"share": rng.random(300), "p": 10 ** -rng.uniform(0, 10, 300)})).sample(3000)
+    rows = quick(pd.DataFrame({"share": rng.random(300), "p": 10 ** -rng.uniform(0, 10, 300)})).sample(
+        3000, random_state=0
+    )
     assert (rows["share"].max() <= 1, (rows["p"] == 0).mean() < 0.02) == (True, True)
 
 

@@ -96,7 +96,7 @@ def test_no_sampled_basket_is_empty_if_no_real_one_is():
     rng = np.random.default_rng(0)
     baskets = np.eye(40, dtype=int)[rng.integers(40, size=2000)] | (rng.random((2000, 40)) < 0.01)
     model = tw.BernoulliMixture(components=2, random_state=0).fit(baskets)
-    assert (model.report_["rules"], model.sample(2000).any(axis=1).all()) == (["no row is empty"], True)
+    assert (model.report_["rules"], model.sample(2000, random_state=0).any(axis=1).all()) == (["no row is empty"], True)
 
 
 def test_given_cells_that_break_a_rule_are_refused(model):

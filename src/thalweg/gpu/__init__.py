@@ -1,6 +1,7 @@
 """NADE on a GPU: Triton kernels over PyTorch tensors. Neither library is imported until a GPU is asked for."""
 
 import os
+import shutil
 from typing import Any
 
 from thalweg.core.errors import InputError, require_extra
@@ -19,6 +20,10 @@ def uses_gpu(device: Any) -> bool:
     if torch_device() == "cuda" and not torch.cuda.is_available():
         cause = "finds no NVIDIA GPU" if torch.version.cuda else "is a build without CUDA"
         raise InputError(f"device='cuda' needs a GPU, and PyTorch {torch.__version__} {cause}. Use device='cpu'.")
+    if torch_device() == "cuda" and not (os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang")):
+        raise InputError(
+            "device='cuda' needs a C compiler, with which Triton builds its launchers. Install gcc, or set CC."
+        )
     return True
 
 
