@@ -147,7 +147,7 @@ def test_an_anomaly_is_explained_by_all_the_other_cells_and_holes_do_not_hide(mo
     pd.testing.assert_frame_equal(model.anomalies(new, top=280), ranked[:280])
     assert 30 < ranked.index[ranked["row"] == 299][0] < 270
     new[:150] = new[:150].mask(np.random.default_rng(0).random((150, 8)) < 0.3)
-    assert 95 < np.flatnonzero(model.anomalies(new)["row"] < 150).mean() < 190
+    assert 110 < np.flatnonzero(model.anomalies(new)["row"] < 150).mean() < 190
 
 
 def test_rows_that_were_trained_on_have_no_head_start():

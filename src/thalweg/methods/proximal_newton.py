@@ -21,6 +21,8 @@ _SWEEPS_AT_ONCE, _MOST_SWEEPS = 5, 500  # the first is also the depth of Anderso
 _SHARE_LEFT_OF_ALL, _SHARE_LEFT_OF_A_SET = 0.03, 0.15  # of the slope, by a step; sweeps of a working set cost more
 _FEWEST_NEWCOMERS = 200  # to the working set in a step; it may also double
 _MOST_HALVINGS = 30
+_USUAL_STEPS = 6  # to converge with a good sample; after more, the sample is doubled
+_RIDGE = 1e-10  # the moves of converging sweeps are nearly parallel
 _LEAST_CURVATURE = 1e-12  # of the largest, for a feature on whose rows the loss is flat
 
 
@@ -55,19 +57,22 @@ class ProximalNewton(Descent):
         new = _towards(problem, point, target)
         if new is None:
             memory.matrix = None
-            return (backtrack(problem, point, *steepest(problem, point)) or [None])[0]
+            found = backtrack(problem, point, *steepest(problem, point))
+            return None if found is None else found[0]
         if memory.matrix is not None:
             _correct(memory.matrix, new.x - point.x, new.gradient - point.gradient)
         return new
 
 
 def _model(problem: Problem, point: Point, chosen: Any, matrix: Any, diagonal: np.ndarray, memory: Memory) -> Quadratic:
-    box, is_factor, ends = problem.objective.penalty.box, not isinstance(chosen, slice), np.full(len(diagonal), np.inf)
-    lower, upper = (-ends, ends) if box is None else (box.lower[chosen], box.upper[chosen])
-    # A sampled matrix has the L2 term in it already.
-    l2 = memory.l2[chosen] * (matrix is not memory.matrix) + (_LEAST_CURVATURE * diagonal.max() or 1.0) * (
-        diagonal <= 0
-    )
+    box, is_factor = problem.objective.penalty.box, not isinstance(chosen, slice)
+    if box is None:
+        lower, upper = np.full(len(diagonal), -np.inf), np.full(len(diagonal), np.inf)
+    else:
+        lower, upper = box.lower[chosen], box.upper[chosen]
+    has_l2_already = matrix is memory.matrix  # as a sampled Hessian does
+    l2 = np.zeros(len(diagonal)) if has_l2_already else memory.l2[chosen]
+    l2 = np.where(diagonal > 0, l2, l2 + (_LEAST_CURVATURE * diagonal.max() or 1.0))
     vectors = diagonal, point.gradient[chosen], point.x[chosen], memory.l1[chosen], l2, lower, upper
     return Quadratic(matrix, is_factor, *(np.array(vector, float) for vector in vectors))
 
@@ -78,7 +83,7 @@ def _whole_model(problem: Problem, point: Point, memory: Memory) -> tuple[Any, Q
         hessian = objective.normal_equations()[0]
         return slice(None), _model(problem, point, slice(None), hessian, hessian.diagonal(), memory)
     wait, left = renewal_passes(objective, memory.doublings) / 2, point.value - objective.least_loss
-    is_slow = memory.age >= (6 + 2 * wait) * (1 + memory.doublings)
+    is_slow = memory.age >= (_USUAL_STEPS + 2 * wait) * (1 + memory.doublings)
     has_changed = objective.loss_name != "square" and left < (1 - FALL_WORTH_RENEWAL) * memory.value
     if memory.matrix is None or is_slow or (has_changed and memory.age >= wait):
         doublings = memory.doublings + is_slow
@@ -136,7 +141,7 @@ def _extrapolated(model: Quadratic, xs: np.ndarray, image: np.ndarray) -> tuple[
     """The blend of the sweeps' points whose moves best cancel, if it is better than the last of them."""
     moves = np.diff(xs, axis=0)
     products = moves @ moves.T
-    products.flat[:: len(moves) + 1] += 1e-10 * products.trace() + 1e-300
+    products.flat[:: len(moves) + 1] += _RIDGE * products.trace() + np.finfo(float).tiny
     shares = np.linalg.solve(products, np.ones(len(moves)))
     blend = shares @ xs[1:] / shares.sum()
     blend = np.where((blend * xs[-1] > 0) | (model.l1 == 0), blend, 0).clip(model.lower, model.upper)

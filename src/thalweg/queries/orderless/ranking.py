@@ -40,9 +40,8 @@ def ranked(
     odds = np.where(seen.is_unseen, model.surprise_of_unseen, seen.found.odds)
     for rule, is_broken in zip(rules.rules, seen.is_broken, strict=True):  # none of so many training rows broke it
         odds[np.ix_(is_broken, rule.columns)] += model.surprise_of_unseen
-    # A missing cell gets its column's usual odds, so that a row seems no more and no less suspect for lacking it.
-    usual = [np.median(own[np.isfinite(own)]) if np.isfinite(own).any() else 0 for own in seen.found.odds.T]
-    scores = log_sum(np.where(np.isinf(odds), usual, odds), axis=1) - np.log(odds.shape[1])
+    stand_ins = [_odds_of_a_missing_cell(own) for own in seen.found.odds.T]
+    scores = log_sum(np.where(np.isinf(odds), stand_ins, odds), axis=1) - np.log(odds.shape[1])
     order = np.argsort(-scores, kind="stable")[:top]
     rows, pl = seen.rows[order], polars()
     columns = {"row": rows, "score": scores[order], "surprise": surprise[rows]}
@@ -55,6 +54,12 @@ def ranked(
     return pl.concat(
         [pl.DataFrame(columns), pl.DataFrame({"row": others, "surprise": surprise[others]})], how="diagonal"
     )
+
+
+def _odds_of_a_missing_cell(odds: np.ndarray) -> float:
+    """The column's lower quartile: with less to vouch for them, the row's other cells already seem more suspect."""
+    known = odds[np.isfinite(odds)]
+    return float(np.quantile(known, 0.25)) if len(known) else 0.0
 
 
 def _in_words(
