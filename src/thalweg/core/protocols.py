@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from typing import Any, Literal, Protocol, runtime_checkable
+from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -189,13 +189,36 @@ class Compiled(Protocol):
         """To be held while the kernel runs."""
 
 
+class Part(NamedTuple):
+    """A model over some of an objective's weights, with a flat vector of its own."""
+
+    context: Any  # for `accumulate`, which waits for the other parts and returns the whole model's loss
+    size: int
+    penalty: np.ndarray  # as `Penalty.table`
+    pairs: Callable[[np.ndarray, np.ndarray], list[Any]]  # matching views of a whole vector and of the part's
+
+
+@runtime_checkable
+class HasParts(Compiled, Protocol):
+    def parts(self, most: int, barrier: np.ndarray) -> list[Part]:
+        """For a team whose members each keep their own weights, and all see every row."""
+
+
 class Accelerator(Protocol):
     """An objective's rows on another device. `accumulate` is that of `Compiled`, over the device's tensors."""
 
-    def tensor(self, array: np.ndarray) -> Any:
-        """A copy on the device."""
+    def tensor(self, array: Any) -> Any:
+        """A copy on the device, unless it is there already."""
 
-    def accumulate(self, context: None, w: Any, rows: Any, scale: float, out: Any) -> Any: ...
+    def zeros(self, *shape: int) -> Any: ...
+
+    def accumulate(self, context: None, w: Any, rows: Any, scale: float, out: Any) -> float:
+        """Waits for nothing, so it returns 0 and keeps the losses for `take_loss`."""
+
+    def take_loss(self) -> float: ...
+
+    def update_for(self, rule: Any) -> Callable[..., None]:
+        """As `kernels.sweep.update_for`."""
 
 
 @runtime_checkable

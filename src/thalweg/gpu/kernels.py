@@ -36,10 +36,14 @@ def forward(w, bits, chosen, parts, states, n, words, D, H, b_start, ROWS: tl.co
 
 @triton.jit
 def outputs(
-    w, bits, closed, chosen, parts, errors, losses, n, words, D, H, reach, b_start, slabs,
-    ROWS: tl.constexpr, COLUMNS: tl.constexpr,
+    w, bits, closed, chosen, parts, errors, losses, total, out, scale, n, words, D, H, reach, b_start, slabs,
+    LEARNS: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
 ):  # fmt: skip
-    """Finish the logits of a block of cells. Store p - x, and each row's loss over the block."""
+    """Finish the logits of a block of cells. Store each row's loss over the block.
+
+    If it LEARNS, store p - x instead, add the losses to `total`, and add `scale` times b's gradient to `out`. A
+    negative scale is for SVRG's anchor, whose loss does not count.
+    """
     r, first = tl.program_id(0) * ROWS + tl.arange(0, ROWS), tl.program_id(1) * COLUMNS
     d = first + tl.arange(0, COLUMNS)
     rows, inside = tl.load(chosen + r, r < n, 0)[None, :], (d < D)[:, None] & (r < n)[None, :]
@@ -57,8 +61,14 @@ def outputs(
     counted, surprise = inside & (_bit(closed, rows, d[:, None], words, inside) == 0), sign * logits
     small = tl.exp(-tl.abs(surprise))
     loss = tl.maximum(surprise, 0.0) + tl.log(1.0 + small)
-    tl.store(losses + tl.program_id(1) * n + r, tl.sum(tl.where(counted, loss, 0.0), 0), r < n)
-    tl.store(errors + cells, tl.where(counted, sign * tl.where(surprise < 0, small, 1.0) / (1.0 + small), 0.0), inside)
+    row_losses = tl.sum(tl.where(counted, loss, 0.0), 0)
+    if LEARNS:
+        error = tl.where(counted, sign * tl.where(surprise < 0, small, 1.0) / (1.0 + small), 0.0)
+        tl.store(errors + cells, error, inside)
+        tl.atomic_add(total, tl.sum(row_losses).to(tl.float64), scale > 0, sem="relaxed")
+        tl.atomic_add(out + b_start + d, scale * tl.sum(error, 1), d < D, sem="relaxed")
+    else:
+        tl.store(losses + tl.program_id(1) * n + r, row_losses, r < n)
 
 
 @triton.jit

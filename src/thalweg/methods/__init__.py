@@ -13,6 +13,7 @@ from thalweg.methods.growing import DIBGD, DynamicSampling
 from thalweg.methods.newton import HessianFree, Newton, NewtonCG
 from thalweg.methods.proximal_newton import ProximalNewton
 from thalweg.methods.quasi_newton import LBFGS
+from thalweg.methods.sgd_qn import SGDQN
 from thalweg.methods.stochastic import (
     SGD,
     Adam,
@@ -22,7 +23,7 @@ from thalweg.methods.stochastic import (
     MeanUpdateSGD,
     MinibatchBoldDriver,
 )
-from thalweg.methods.stochastic_newton import SGDQN, SQN, VSGD, MultiBatchLBFGS
+from thalweg.methods.stochastic_newton import SQN, VSGD, MultiBatchLBFGS
 from thalweg.methods.variance_reduced import SAG, SAGA, SVRG
 
 __all__ = [

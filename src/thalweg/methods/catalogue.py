@@ -12,6 +12,7 @@ from thalweg.methods.first_order import BarzilaiBorwein, BoldDriver, ConjugateGr
 from thalweg.methods.growing import DIBGD, DynamicSampling
 from thalweg.methods.newton import HessianFree, Newton, NewtonCG
 from thalweg.methods.quasi_newton import LBFGS
+from thalweg.methods.sgd_qn import SGDQN
 from thalweg.methods.stochastic import (
     SGD,
     Adam,
@@ -21,7 +22,7 @@ from thalweg.methods.stochastic import (
     MeanUpdateSGD,
     MinibatchBoldDriver,
 )
-from thalweg.methods.stochastic_newton import SGDQN, SQN, VSGD, MultiBatchLBFGS
+from thalweg.methods.stochastic_newton import SQN, VSGD, MultiBatchLBFGS
 from thalweg.methods.variance_reduced import SAG, SAGA, SVRG
 
 

@@ -1,6 +1,7 @@
 """Coordinate descent. An iteration is one sweep over all coordinates."""
 
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any, ClassVar
@@ -13,8 +14,8 @@ from thalweg.core.protocols import HasCoordinates, Objective
 from thalweg.core.result import Status, Stop
 from thalweg.kernels.algebra import largest
 from thalweg.kernels.coordinates import DIVERGED, FINISHED, Cached, Descent, Groups, Terms, descend, new_terms
-from thalweg.kernels.runtime.jit import pointer_to
-from thalweg.kernels.runtime.threads import COST_BETWEEN_INTERRUPTS
+from thalweg.kernels.runtime.jit import pointer_to, uncompiled
+from thalweg.kernels.runtime.threads import COST_BETWEEN_INTERRUPTS, denormals_flushed
 from thalweg.methods.base import Method, State, check_step
 from thalweg.methods.descent import Progress
 from thalweg.methods.spaces import STEPS, Space
@@ -114,7 +115,8 @@ class _Coordinates(Method):
 def _run(problem: Problem, state: CoordinateState, descent: Descent, cached: Cached) -> None:
     """In stretches short enough for Ctrl-C and the clock."""
     (groups, context, *functions), meter = cached, problem.meter
-    terms, loop, cycles = new_terms(groups.sizes.max(), state.x.dtype), descend.py_func, 0 * groups.costs  # type: ignore[attr-defined]
+    terms = new_terms(groups.sizes.max(), state.x.dtype)
+    loop, cycles = uncompiled(descend), np.zeros_like(groups.costs)
     if isinstance(problem.objective, HasCoordinates):
         loop, functions = descend, [pointer_to(function, context, 0, terms) for function in functions]
         cycles = np.cumsum(groups.costs * (problem.objective.row_cost * _DEARER_THAN_A_GRADIENT) + 100)
@@ -123,7 +125,8 @@ def _run(problem: Problem, state: CoordinateState, descent: Descent, cached: Cac
         meter.require(0)
         tally = np.array([0, 0, meter.work_limit - meter.work], float)
         try:
-            outcome = loop(*functions, context, groups.taken(slice(first, last)), descent, terms, tally)
+            with denormals_flushed() if loop is descend else nullcontext():
+                outcome = loop(*functions, context, groups.taken(slice(first, last)), descent, terms, tally)
         finally:
             state.position, meter.work = state.position + int(tally[0]), meter.work + float(tally[1])
         if outcome != FINISHED:

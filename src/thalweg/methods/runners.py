@@ -1,21 +1,27 @@
 """The cheapest way to carry out a sweep's plan on a given objective."""
 
 from collections.abc import Callable
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from thalweg.core.problem import Problem
-from thalweg.core.protocols import Compiled, IsLinear, Objective
+from thalweg.core.protocols import Accelerator, Compiled, HasParts, IsLinear, Objective, Part
 from thalweg.kernels import lazy, rules
 from thalweg.kernels.algebra import add_scaled
-from thalweg.kernels.runtime.jit import pointer_to
+from thalweg.kernels.runtime.jit import pointer_to, uncompiled
 from thalweg.kernels.runtime.threads import COST_BETWEEN_INTERRUPTS, new_barrier, run_team, team_size
 from thalweg.kernels.runtime.views import DOTS, aligned_zeros
-from thalweg.kernels.sweep import Buffers, Plan, fused_sweep, shrunk, sweep, update_for
+from thalweg.kernels.sweep import Buffers, Plan, fused_sweep, sweep, update_for
 
 _COST_WORTH_A_MEMBER = 20_000  # per batch; a spinning barrier is far cheaper than waking a thread
-_MOST_UPDATES, _UPDATES_ON_A_DEVICE = 1 << 16, 500
+_COST_WORTH_A_PART = 5_000  # less again, since parts meet once and exchange no weights
+# In one plan. Each takes about a tenth of a second, so that Ctrl-C and the clock are heard.
+_MOST_UPDATES = 1 << 16
+_UPDATES_ON_A_DEVICE = 500
+INTERPRETED_UPDATES = 16
+_WRITTEN = ("w", "slots", "average")  # the buffers that a sweep changes
 _LAZY_KINDS = {rules.plain: lazy.PLAIN, rules.anchored: lazy.SVRG, rules.sag: lazy.SAG, rules.saga: lazy.SAGA}
 
 
@@ -46,44 +52,115 @@ def runner_for(
     if rates is not None and isinstance(objective, IsLinear):
         objective = objective.reweighted(1 / rates)
     if objective.accelerator:
-        return _accelerated(objective, rule, buffers)
+        return _accelerated(objective.accelerator, rule, buffers)
     if isinstance(objective, IsLinear) and runs_lazily(objective, rule, example.batch_size, len(buffers.metric) > 0):
         return _lazy(objective, _LAZY_KINDS[rule], buffers, racers, table, rates)
     if not isinstance(objective, Compiled):
         return _interpreted(problem, rule, buffers)
-    w, batch_cost = buffers.w, objective.row_cost * example.batch_size
+    batch_cost = objective.row_cost * example.batch_size
+    most_updates = updates_within(batch_cost + 2 * len(buffers.w))
+    has_table = len(buffers.slots) > rule.slots
     team = min(team_size(objective.threads, batch_cost, _COST_WORTH_A_MEMBER), -(-example.batch_size // DOTS))
-    contexts = objective.contexts(max(team, racers))
-    accumulate = pointer_to(objective.accumulate, contexts[0], w, example.rows, 1.0, w)
+    if isinstance(objective, HasParts) and racers == 1 and not has_table:
+        barrier = new_barrier()
+        parts = objective.parts(team_size(objective.threads, batch_cost, _COST_WORTH_A_PART), barrier)
+        if example.batch_size < DOTS or len(parts) >= max(2, team):
+            return Runner(_by_parts(objective, rule, buffers, example, parts, barrier), most_updates)
+    return Runner(_by_rows(objective, rule, buffers, example, team, racers), most_updates)
+
+
+def updates_within(cost: float) -> int:
+    return int(np.clip(COST_BETWEEN_INTERRUPTS // cost, 1, _MOST_UPDATES))
+
+
+def _member(
+    objective: Compiled, context: Any, rule: rules.Rule, buffers: Buffers, example: Plan
+) -> Callable[..., float]:
+    """One thread's loop, as a function of the plan, the barrier and its place in the team."""
+    w = buffers.w
+    accumulate = pointer_to(objective.accumulate, context, w, example.rows, 1.0, w)
     has_extras = len(buffers.average) or len(buffers.metric) or len(buffers.bounds) or buffers.penalty[:, 2:].any()
-    fused = rule is rules.plain and example.batch_size == 1 and not has_extras
-    own = [] if fused else [buffers._replace(gradients=aligned_zeros((team, len(w)), w.dtype)) for _ in range(racers)]
-    update = None if fused else pointer_to(update_for(rule), own[0], example, 0, 0)
+    if rule is rules.plain and example.batch_size == 1 and not has_extras:
+        return lambda plan, barrier, place: fused_sweep(accumulate, context, w, plan)
+    update = pointer_to(update_for(rule), buffers, example, 0, 0)
+    return lambda plan, barrier, place: sweep(accumulate, context, update, buffers, plan, barrier, place)
+
+
+def with_gradients(buffers: Buffers, team: int) -> Buffers:
+    return buffers._replace(gradients=aligned_zeros((team, len(buffers.w)), buffers.w.dtype))
+
+
+def _by_rows(
+    objective: Compiled, rule: rules.Rule, buffers: Buffers, example: Plan, team: int, racers: int
+) -> Callable[[Plan], float]:
+    """A team shares out the rows of each batch; racers share out the steps."""
+    contexts = objective.contexts(max(team, racers))
+    own_buffers = [with_gradients(buffers, team) for _ in range(racers)]
+    members = [
+        _member(objective, contexts[rank], rule, own_buffers[rank % racers], example)
+        for rank in range(max(team, racers))
+    ]
 
     def run(plan: Plan) -> float:
         barrier = new_barrier()
 
         def member(rank: int) -> float:
-            part, racer, place = (plan.turns(rank, racers), rank, 0) if racers > 1 else (plan, 0, rank)
-            if update is None:
-                return fused_sweep(accumulate, contexts[rank], w, part)
-            return sweep(accumulate, contexts[rank], update, own[racer], part, barrier, place)
+            if racers > 1:
+                return members[rank](plan.turns(rank, racers), barrier, 0)
+            return members[rank](plan, barrier, rank)
 
         with objective.running():
-            return sum(run_team(member, max(team, racers), barrier))
+            return sum(run_team(member, len(members), barrier))
 
-    return Runner(run, _updates_within(batch_cost + 2 * len(w)))
-
-
-def _updates_within(cost: float) -> int:
-    return int(np.clip(COST_BETWEEN_INTERRUPTS // cost, 1, _MOST_UPDATES))
+    return run
 
 
-def _interpreted(problem: Problem, rule: rules.Rule, buffers: Buffers) -> Runner:
-    objective, loop = problem.objective, sweep.py_func  # type: ignore[attr-defined]
-    buffers = buffers._replace(gradients=aligned_zeros((1, len(buffers.w)), buffers.w.dtype))
+def _by_parts(
+    objective: Compiled, rule: rules.Rule, whole: Buffers, example: Plan, parts: list[Part], barrier: np.ndarray
+) -> Callable[[Plan], float]:
+    """Each thread trains its own part of the weights, which is copied out and back once for a whole plan."""
+    own_buffers = [_buffers_of(part, whole) for part in parts]
+    members, written, read = [], [], []
+    for part, own in zip(parts, own_buffers, strict=True):
+        members.append(_member(objective, part.context, rule, own, example))
+        written.append(_pairs(part, whole, own, _WRITTEN))
+        read.append(_pairs(part, whole, own, (*_WRITTEN, "anchor", "metric", "bounds")))
 
-    compares_gradients = rule in (rules.anchored, rules.sag, rules.saga)  # and so needs one fixed function
+    def run(plan: Plan) -> float:
+        def member(rank: int) -> float:
+            for there, here in read[rank]:
+                here[...] = there
+            return members[rank](plan, barrier, 0)
+
+        barrier.fill(0)
+        losses = run_team(member, len(parts), barrier)
+        for there, here in chain(*written):  # only now, so that Ctrl-C leaves no part ahead of another
+            there[...] = here
+        return losses[0]
+
+    return run
+
+
+def _buffers_of(part: Part, whole: Buffers) -> Buffers:
+    def like(array: np.ndarray) -> np.ndarray:
+        vectors = array.shape[-1] // len(whole.w)
+        return aligned_zeros((*array.shape[:-1], vectors * part.size), array.dtype)
+
+    return Buffers(*map(like, whole))._replace(penalty=part.penalty)
+
+
+def _pairs(part: Part, whole: Buffers, own: Buffers, names: tuple[str, ...]) -> list[Any]:
+    pairs = []
+    for name in names:
+        vectors = getattr(whole, name).reshape(-1, len(whole.w))
+        own_vectors = getattr(own, name).reshape(-1, part.size)
+        for vector, own_vector in zip(vectors, own_vectors, strict=True):
+            pairs += part.pairs(vector, own_vector)
+    return pairs
+
+
+def interpreted_accumulate(objective: Objective, compares_gradients: bool) -> Callable[..., float]:
+    """`Compiled.accumulate` for any objective. A method that compares gradients needs one fixed function."""
     evaluate = objective.loss_and_grad if compares_gradients else objective.training_loss_and_grad
 
     def accumulate(_: None, w: np.ndarray, rows: np.ndarray, scale: float, out: np.ndarray) -> float:
@@ -91,36 +168,27 @@ def _interpreted(problem: Problem, rule: rules.Rule, buffers: Buffers) -> Runner
         add_scaled(out, scale * len(rows), objective.checked_point(gradient), out)
         return loss * len(rows)
 
-    return Runner(lambda plan: loop(accumulate, None, update_for(rule), buffers, plan, None, 0), 16)
+    return accumulate
 
 
-def _accelerated(objective: Objective, rule: rules.Rule, host: Buffers) -> Runner:
-    """The same loop and rule on tensors. The state goes to the device and back once for a whole plan."""
-    loop = sweep.py_func  # type: ignore[attr-defined]
-    device: Any = objective.accelerator
-    l1, l2 = (device.tensor(part.astype(host.w.dtype)) for part in objective.penalty.strengths(len(host.w)))
+def _interpreted(problem: Problem, rule: rules.Rule, buffers: Buffers) -> Runner:
+    accumulate = interpreted_accumulate(problem.objective, rule in (rules.anchored, rules.sag, rules.saga))
+    loop, update, own = uncompiled(sweep), update_for(rule), with_gradients(buffers, 1)
+    return Runner(lambda plan: loop(accumulate, None, update, own, plan, None, 0), INTERPRETED_UPDATES)
 
-    def update(buffers: Any, plan: Plan, k: int, rank: int) -> None:
-        w, second = buffers.w, plan.second_slots[k] if len(plan.second_slots) else 1
-        slots = [buffers.slots[row] if rule.slots > number else w for number, row in enumerate((0, second))]
-        step = float(plan.steps[k]) * (buffers.metric if len(buffers.metric) else 1)
-        change, gain, *news = rule.apply(w, buffers.gradients[0] + l2 * w, *slots, step, plan.constants[k].tolist())
-        for slot, new in list(zip(slots, news, strict=True))[: rule.slots]:
-            slot.copy_(new)
-        w.copy_(shrunk(w + change, l1 * gain) if objective.penalty.has_l1 else w + change)
-        if len(buffers.bounds):
-            w.clamp_(*buffers.bounds.view(2, -1))
-        buffers.gradients.zero_()
-        if len(buffers.average):
-            buffers.average.lerp_(w, float(plan.averaging[k]))
+
+def _accelerated(device: Accelerator, rule: rules.Rule, host: Buffers) -> Runner:
+    """The same loop and rule on tensors. What the host holds goes to the device and back once for a whole plan."""
+    loop, update, gradients = uncompiled(sweep), device.update_for(rule), device.zeros(1, len(host.w))
 
     def run(plan: Plan) -> float:
-        there: Any = Buffers(*map(device.tensor, host._replace(gradients=np.zeros_like(host.w)[None])))
-        accumulate = objective.accelerator.accumulate  # type: ignore[union-attr]
-        loss = float(loop(accumulate, None, update, there, plan._replace(rows=device.tensor(plan.rows)), None, 0))
-        for name in ("w", "slots", "average"):
-            getattr(host, name)[...] = getattr(there, name).cpu().numpy()
-        return loss
+        there = Buffers(*map(device.tensor, host._replace(gradients=gradients)))
+        loop(device.accumulate, None, update, there, plan._replace(rows=device.tensor(plan.rows)), None, 0)
+        for name in _WRITTEN:
+            array, tensor = getattr(host, name), getattr(there, name)
+            if array is not tensor:
+                array[...] = tensor.cpu().numpy()
+        return device.take_loss()
 
     return Runner(run, _UPDATES_ON_A_DEVICE)
 
@@ -154,4 +222,4 @@ def _lazy(
             run_team(lambda rank: lazy.lazy_sweep(models[rank], arrays, plan, racers, barrier, rank), racers, barrier)
         )
 
-    return Runner(run, _updates_within(2 * objective.row_cost + (len(w) / period if l1 else 0)))
+    return Runner(run, updates_within(2 * objective.row_cost + (len(w) / period if l1 else 0)))

@@ -15,8 +15,7 @@ from thalweg.methods.descent import steepest
 from thalweg.methods.line_search import step_along
 from thalweg.methods.quasi_newton import CurvaturePairs
 from thalweg.methods.sampled import Sampled, SampledState
-from thalweg.methods.spaces import STEPS, UNIT_STEPS, Space
-from thalweg.methods.step_search import StepSearch
+from thalweg.methods.spaces import UNIT_STEPS, Space
 
 _DAMPING = 1e-4  # of the largest curvature
 _FEWEST_STEPS_HELD, _PASSES_HELD = 200, 10  # rare features need passes, and the others only steps
@@ -167,58 +166,6 @@ class MultiBatchLBFGS(_Batched):
         memory.pairs.add(move, new.gradient - tail.gradient + _damped(problem, memory.smoothness, move))
         state.x, memory.head = new.x, new
         return point, size - shared
-
-
-@dataclass(frozen=True, kw_only=True)
-class SGDQN(_Batched):
-    """Corrected SGD-QN (Bordes et al. 2009, 2010): w -= B g, with a falling gain B for each coordinate.
-
-    Every `skip` steps, B /= 1 + skip B r, where r is the change in one batch's gradient over the change in the
-    weight, kept from `floor` to 100 `floor`. By default the floor is what would halve the gains in 2,000
-    passes, so that they fall no faster than 20 / passes.
-    """
-
-    batch_size: int | float | None = 16
-    step: float | None = None
-    skip: int = 8
-    floor: float | None = None
-
-    def space(self) -> Space:
-        return {"step": STEPS}
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_step(self.step)
-        check_count("skip", self.skip)
-        if self.floor is not None:
-            check_range("floor", self.floor, 0)
-
-    def remember(self, problem: Problem, x: np.ndarray) -> Memory:
-        size, metric = self.rows_per_batch(problem), problem.precondition(np.ones_like(x))
-        step = self.step or 1 / problem.smoothness(x, size)
-        floor = self.floor or size / problem.n_rows / step / 2000 / metric
-        searches = self.step is None and self.floor is None and not problem.objective.is_network
-        return Memory(gains=step * metric, floor=floor, before=x, search=searches and StepSearch.start(problem, x))
-
-    def advance(self, problem: Problem, state: SampledState) -> None:
-        memory, search = state.memory, state.memory.search
-        if search and state.iteration > search.epochs:
-            last, end = search.last, problem.restricted_to(search.rows).evaluate(state.x)
-            factor, is_over = search.factor(end)
-            state.x = memory.before = state.x if end.value < last.value else last.x
-            memory.gains, memory.floor = memory.gains * factor, memory.floor / factor
-            memory.search = None if is_over else search
-        super().advance(problem, state)
-
-    def take_step(self, problem: Problem, state: SampledState) -> tuple[Point, int]:
-        memory, batch = state.memory, self.batch(problem, state)
-        point = batch.evaluate(state.x)
-        if state.steps % self.skip == self.skip - 1:
-            move = state.x - memory.before
-            ratios = (point.gradient - batch.evaluate(memory.before).gradient) / np.where(move, move, np.inf)
-            memory.gains /= 1 + self.skip * memory.gains * np.clip(ratios, memory.floor, 100 * memory.floor)
-        memory.before, state.x = state.x, step_along(problem, point, -1.0, memory.gains * point.slope)
-        return point, batch.n_rows
 
 
 @dataclass(frozen=True, kw_only=True)

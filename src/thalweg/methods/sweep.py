@@ -90,7 +90,6 @@ class Sweep(Method):
 
     patience: ClassVar[int] = 10
     streams: ClassVar[bool] = True
-    gradients_per_row: ClassVar[int] = 1
 
     def space(self) -> Space:
         space = {"step": STEPS, "hold": HOLDS}
@@ -127,6 +126,10 @@ class Sweep(Method):
     @property
     def rule(self) -> rules.Rule:
         return rules.plain
+
+    @property
+    def gradients_per_row(self) -> float:
+        return 1
 
     @property
     def averages(self) -> bool:
@@ -224,7 +227,7 @@ class Sweep(Method):
             if affordable < len(rows):
                 rows = rows[: max(1, int(affordable) // state.batch_size) * state.batch_size]
             plan = self.plan(state, rows)
-            problem.meter.charge(len(rows) * self.gradients_per_row, len(plan.steps) * self.gradients_per_row)
+            problem.meter.charge(len(rows) * self.gradients_per_row, round(len(plan.steps) * self.gradients_per_row))
             state.epoch_loss += run(plan)
             state.position += len(rows)
             state.rows_done += len(rows)
@@ -265,7 +268,7 @@ class Sweep(Method):
         state.w[:] = state.x[:] = fallback.next_w[:] = fallback.w
         for memory in (state.slots, getattr(state, "table", None)):
             if memory is not None:
-                memory.fill(0)
+                memory[...] = 0
         state.step *= _STEP_AFTER_A_RETREAT
         state.safe_step, state.search = min(state.safe_step, state.step), None
 

@@ -72,7 +72,9 @@ class SVRG(_VarianceReduced):
     An iteration costs three passes. By default a batch is one row of a linear model, or up to 32 of any other.
     """
 
-    gradients_per_row: ClassVar[int] = 2
+    @property
+    def gradients_per_row(self) -> float:
+        return 2
 
     @property
     def rule(self) -> rules.Rule:
@@ -135,7 +137,9 @@ class SAGA(_VarianceReduced):
         if isinstance(objective, IsLinear) and self.is_lazy(objective):
             table = np.zeros((n, objective.outputs), x.dtype)
         else:
-            common.slots = aligned_zeros((1 + -(-n // common.batch_size), len(x)), x.dtype)
+            shape = (1 + -(-n // common.batch_size), len(x))
+            device = objective.accelerator  # the table is far too large to go back and forth
+            common.slots = device.zeros(*shape) if device else aligned_zeros(shape, x.dtype)
         batch_of = np.empty(n, np.int64)
         batch_of[grouping] = np.arange(n) // common.batch_size
         return _TableState(**vars(common), grouping=grouping, batch_of=batch_of, table=table)

@@ -9,7 +9,7 @@ from thalweg.kernels import linear, linear_coordinates
 from thalweg.kernels.coordinates import Cached, Groups, new_terms
 from thalweg.kernels.nade import coordinates as nade
 from thalweg.kernels.nade.layout import CLOSED, Shape, b_start, c_start, u_size, u_start, v_start, w_start
-from thalweg.kernels.runtime.views import padded_size
+from thalweg.kernels.runtime.views import aligned_zeros, padded_size
 from thalweg.rows.packed import BitRows
 
 Order = Callable[[int], np.ndarray]
@@ -53,16 +53,28 @@ def nade_groups(shape: Shape, data: BitRows, w: np.ndarray, order: Order) -> Ite
         yield Cached(own._replace(starts=own.starts + unit), cache, nade.derivatives, nade.move)
 
 
+def _by_vectors(cells: np.ndarray) -> np.ndarray:
+    """From (rows, columns) to (vectors, rows, lanes)."""
+    lanes = padded_size(1, cells.dtype)
+    starts = range(0, cells.shape[1], lanes)
+    result = aligned_zeros((len(starts), len(cells), lanes), cells.dtype)
+    for vector, start in zip(result, starts, strict=True):
+        block = cells[:, start : start + lanes]
+        vector[:, : block.shape[1]] = block
+    return result
+
+
 def _nade_cache(shape: Shape, data: BitRows, dtype: np.dtype) -> tuple[nade.Cache, Groups]:
     """With every weight at zero. The groups are the additive ones, and then those of the first unit."""
     X, D = data.dense(), shape.columns
-    stride, taken = D + padded_size(1, dtype), np.zeros(len(X), bool)
-    targets, logits, inputs = np.zeros((3, len(X), stride), dtype)
-    targets[:, :D] = X
-    for d in range(D if data.linked is not None else 0):
-        taken = (taken | (X[:, d - 1] > 0)) & data.linked[d]  # type: ignore[index]
-        logits[taken, d] = CLOSED
-    rows = [*map(np.flatnonzero, X.T), np.arange(len(X))]
+    closed = np.zeros(X.shape, bool)
+    for d in range(1, D):
+        if data.linked is not None and data.linked[d]:
+            closed[:, d] = closed[:, d - 1] | (X[:, d - 1] > 0)
+    logits = _by_vectors(closed * dtype.type(CLOSED))
+    errors = _by_vectors(np.where(closed, np.finfo(dtype).tiny, dtype.type(0.5) - X))
+    inputs, hidden = aligned_zeros((2, *logits.shape), dtype)
+    rows = [*map(np.flatnonzero, X.T), np.arange(len(X)), np.zeros(nade.ROWS_AHEAD, np.int64)]
     bounds = np.cumsum([0, *map(len, rows)])
     table = [  # kind, first column, columns, whose rows; first weight, weights, stride
         (nade.ADDITIVE, 0, D, D, b_start(shape), D, 1),
@@ -73,7 +85,9 @@ def _nade_cache(shape: Shape, data: BitRows, dtype: np.dtype) -> tuple[nade.Cach
     ]
     kinds, firsts, columns, whose, *weights = np.array(table).T.copy()
     cells = np.column_stack([kinds, firsts, columns, bounds[whose], bounds[whose + 1]])
-    output_weights, sums = np.zeros(stride, dtype), np.zeros((2, stride), dtype)
-    cache = nade.Cache(targets, logits, inputs, output_weights, sums, np.concatenate(rows), cells)
+    output_weights, first_sums, second_sums = aligned_zeros((3, padded_size(D, dtype)), dtype)
+    cache = nade.Cache(
+        logits, errors, inputs, hidden, output_weights, first_sums, second_sums, np.concatenate(rows), cells
+    )
     starts, sizes, strides = weights
     return cache, Groups(np.arange(len(table)), starts, sizes, strides, np.diff(bounds)[whose] * columns / shape.size)

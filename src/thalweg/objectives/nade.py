@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from thalweg.core.errors import InputError, check_count
 from thalweg.core.penalty import Penalty, Term
-from thalweg.core.protocols import CurvatureKind, Product, Rows, float_type
+from thalweg.core.protocols import CurvatureKind, Part, Product, Rows, float_type
 from thalweg.core.workers import thread_count
 from thalweg.gpu import uses_gpu
 from thalweg.kernels.coordinates import Cached
@@ -19,6 +19,7 @@ from thalweg.kernels.nade.curvature import add_products
 from thalweg.kernels.nade.layout import Shape, Workspace, b_start, new_workspace, u_start
 from thalweg.objectives.compiled import KernelObjective, check_size
 from thalweg.objectives.coordinates import nade_groups
+from thalweg.objectives.nade_parts import parts_of
 from thalweg.rows.packed import BitRows, as_bit_rows
 
 _ROWS_IN_A_RUN, _GOLDEN_RATIO = 256, (1 + 5**0.5) / 2
@@ -135,6 +136,9 @@ class NADE(KernelObjective):
 
     def new_context(self) -> Workspace:
         return new_workspace(self.shape, self.data.bits, self.data.linked, self.dtype)
+
+    def parts(self, most: int, barrier: np.ndarray) -> list[Part]:
+        return parts_of(self.shape, self.data, self.penalty, self.dtype, most, barrier)
 
     def loss_and_grad(self, w: np.ndarray, rows: Rows) -> tuple[float, np.ndarray]:
         return self.accelerator.loss_and_grad(w, rows) if self.accelerator else super().loss_and_grad(w, rows)

@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from thalweg.kernels.nade.backward import backward_tile
 from thalweg.kernels.nade.layout import TILE, Workspace
 from thalweg.kernels.nade.rows import backward_row, forward_row
 from thalweg.kernels.nade.slabs import fill_factors
-from thalweg.kernels.nade.tiles import backward_tile, forward_tile
+from thalweg.kernels.nade.tiles import forward_tile
 from thalweg.kernels.runtime.jit import kernel, routine
 
 _ROWS_WORTH_A_TILE = 6
@@ -19,7 +20,11 @@ def _by_tiles(
     for start in range(0, len(rows), TILE):
         tile = rows[start : start + TILE]
         forward_tile(work, w, tile, rooted, squares is None)  # squares need each row's own gradient
-        backward_tile(work, w, len(tile), rooted, scale, out, squares)
+        if len(work.scores):
+            for r in range(len(tile)):
+                work.scores[start + work.positions[r]] = work.losses[r]
+        else:
+            backward_tile(work, w, len(tile), rooted, scale, out, squares)
         for r in range(len(tile)):
             loss += work.losses[r]
     return loss
@@ -28,7 +33,8 @@ def _by_tiles(
 @kernel
 def accumulate(work: Workspace, w: np.ndarray, rows: np.ndarray, scale: float, out: np.ndarray) -> float:
     """Add `scale` times the rows' gradients to `out`, and return the sum of their losses."""
-    if len(rows) >= _ROWS_WORTH_A_TILE:
+    # Scores always go by tiles, so that a row gets the very same one alone and in company.
+    if len(rows) >= _ROWS_WORTH_A_TILE or len(work.scores):
         return _by_tiles(work, w, rows, scale, out, None)
     loss = 0.0
     for row in rows:
@@ -46,12 +52,6 @@ def accumulate_moments(
     return _by_tiles(work, w, rows, scale, out, squares)
 
 
-@kernel
 def row_losses(work: Workspace, w: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
-    """Always by tiles, so that a row gets the very same score alone and in company."""
-    rooted = fill_factors(work, w)
-    for start in range(0, len(rows), TILE):
-        tile = rows[start : start + TILE]
-        forward_tile(work, w, tile, rooted, True)
-        for r in range(len(tile)):
-            out[start + work.positions[r]] = work.losses[r]
+    """Shares the gradient's kernel, so that the forward pass is compiled once."""
+    accumulate(work._replace(scores=out), w, rows, 0.0, np.empty(0, w.dtype))

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from thalweg.kernels.runtime.jit import inline
+from thalweg.kernels.runtime.threads import new_barrier
 from thalweg.kernels.runtime.views import aligned_zeros, padded_size
 
 TILE = 64  # rows at a time: one bit of a word each
@@ -69,15 +70,28 @@ def c_start(shape: Shape) -> int:
     return b_start(shape) + shape.columns
 
 
+class Team(NamedTuple):
+    """Threads that each hold some of a network's hidden units, and add up their logits."""
+
+    rank: int  # the first member also holds the biases
+    barrier: np.ndarray
+    board: np.ndarray  # (2, members, logits); meetings use its halves in turn, so that one wait is enough
+
+
 class Workspace(NamedTuple):
     """A slab is one vector of hidden units; arrays with a slab axis end in one vector's lanes."""
 
     shape: Shape
+    units: int  # of `shape.hidden`; the rest are padding, which stays zero
+    team: Team
     bits: np.ndarray  # the data, shared between threads
     linked: np.ndarray  # per column, whether it goes on with the last one's variable; empty if none does
     masks: np.ndarray  # per column, a bit for each row of the tile
     factors: np.ndarray  # (slab, D + 1, lanes): what a 1 in each column does to a state; last, the first state
-    history: np.ndarray  # a single row's hidden values after each of its ones, and their rates of change
+    history: np.ndarray  # a single row's hidden values after each of its ones; then a derivative for each
+    ones: np.ndarray  # the columns of that row's ones
+    segments: np.ndarray  # per column, how many of those come before it
+    scores: np.ndarray  # if not empty, it takes each row's loss, and no gradient is computed
     states: np.ndarray  # (slab, TILE, lanes): each row's hidden state after the last column
     scratch: np.ndarray
     logits: np.ndarray  # (D, TILE); the backward pass finds the errors p - x here
@@ -96,11 +110,16 @@ def new_workspace(shape: Shape, bits: np.ndarray, linked: np.ndarray | None, dty
     slabs = units // lanes
     return Workspace(
         shape,
-        bits,
+        units=shape.hidden,
+        team=Team(0, new_barrier(), np.zeros((2, 1, 0), dtype)),
+        bits=bits,
         linked=np.zeros(0, bool) if linked is None else linked,
         masks=np.zeros(64 * bits.shape[1], np.uint64),
         factors=aligned_zeros((slabs, shape.columns + 1, lanes), dtype),
         history=aligned_zeros((2 * shape.columns, units), dtype),
+        ones=np.zeros(shape.columns, np.int64),
+        segments=np.zeros(shape.columns, np.int64),
+        scores=np.zeros(0),
         states=aligned_zeros((slabs, TILE, lanes), dtype),
         scratch=aligned_zeros(max(4 * (TILE * lanes + STATE_GAP), TILE * (units + lanes)), dtype),
         logits=aligned_zeros((shape.columns + lanes, TILE), dtype),

@@ -9,9 +9,10 @@ import numpy as np
 
 from thalweg.kernels.bits import first_bits, pop_lowest
 from thalweg.kernels.functions import exp, sigmoid
-from thalweg.kernels.nade.layout import CLOSED, TILE, Workspace, b_start, c_start, w_start
+from thalweg.kernels.nade.layout import CLOSED, TILE, Team, Workspace, b_start, c_start, w_start
 from thalweg.kernels.runtime.jit import inline, routine
 from thalweg.kernels.runtime.machine import prefetch
+from thalweg.kernels.runtime.threads import meet, meetings
 from thalweg.kernels.runtime.vector import VECTOR_BYTES, Vector, from_bits, if_less, total
 from thalweg.kernels.runtime.views import DOTS, View, add_dots, padded, span, width, zero
 
@@ -40,7 +41,7 @@ def slab_of(work: Workspace, flat: np.ndarray, start: int, s: int, direction: in
 @inline
 def units_of(work: Workspace, s: int) -> Vector:
     """1 in the lanes of a slab that are real hidden units, and 0 in its padding."""
-    real = min(width(work.factors), work.shape.hidden - s * width(work.factors))
+    real = min(width(work.factors), work.units - s * width(work.factors))
     return from_bits(zero(factors_of(work, s)), first_bits(real))
 
 
@@ -75,10 +76,11 @@ def activation(state: Vector, rooted: bool) -> Vector:
 
 
 @inline
-def step_row(states: View, hidden: View, r: int, factor: Vector, rooted: bool) -> None:
+def step_row(states: View, hidden: View, r: int, factor: Vector, rooted: bool) -> Vector:
     state = states[r] * factor if rooted else states[r] + factor
     states[r] = state
-    hidden[r] = activation(state, rooted)
+    hidden[r] = h = activation(state, rooted)
+    return h
 
 
 @inline
@@ -108,7 +110,8 @@ def add_logits(hidden: View, count: int, output_weights: Vector, logits: np.ndar
 @inline
 def start_logits(work: Workspace, w: np.ndarray, d: int, count: int) -> None:
     """Set column d's logits to all but the hidden layer's part."""
-    logits, bias = padded(work.logits, d * TILE), w[b_start(work.shape) + d]
+    logits = padded(work.logits, d * TILE)
+    bias = w[b_start(work.shape) + d] * (work.team.rank == 0)
     for i in range(TILE // width(w)):
         logits[i] = bias
     if work.shape.direct:
@@ -124,3 +127,21 @@ def close_taken(work: Workspace) -> None:
         while rows:
             r, rows = pop_lowest(rows)
             work.logits[d, r] = CLOSED
+
+
+@routine
+def add_up_logits(team: Team, logits: np.ndarray, size: int) -> None:
+    """Replace a member's part of the first `size` logits by the team's sum, which is the same for all."""
+    members, stride, own = team.board.shape[1], team.board.shape[2], padded(logits, 0)
+    if members == 1:
+        return
+    first = meetings(team.barrier, members) % 2 * members * stride
+    vectors = len(span(logits, 0, size))
+    for i in range(vectors):
+        padded(team.board, first + team.rank * stride)[i] = own[i]
+    meet(team.barrier, members)
+    for i in range(vectors):
+        whole = zero(own)
+        for member in range(members):
+            whole += padded(team.board, first + member * stride)[i]
+        own[i] = whole

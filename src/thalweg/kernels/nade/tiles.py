@@ -1,6 +1,6 @@
-"""Loss and gradient of up to 64 rows at once.
+"""The losses of up to 64 rows at once.
 
-The loops run over slabs, then columns, then rows. A column's weights and gradients stay in registers while the
+The loops run over slabs, then columns, then rows. A column's weights stay in registers while the
 rows' hidden values stream from the first-level cache, and no branch depends on a single cell.
 """
 
@@ -8,26 +8,25 @@ import math
 
 import numpy as np
 
-from thalweg.kernels.bits import first_bits, pop_lowest
+from thalweg.kernels.bits import first_bits
 from thalweg.kernels.functions import exp
-from thalweg.kernels.nade.direct import add_direct, add_direct_gradient, clear_rows
-from thalweg.kernels.nade.layout import STATE_GAP, TILE, Workspace, b_start, c_start, v_start, w_start
-from thalweg.kernels.nade.prefixes import arrange, inherit_logits, live_before, pool_errors
+from thalweg.kernels.nade.direct import add_direct, clear_rows
+from thalweg.kernels.nade.layout import TILE, Workspace, v_start
+from thalweg.kernels.nade.prefixes import arrange, inherit_logits, live_before
 from thalweg.kernels.nade.slabs import (
-    activation,
     add_logits,
+    add_up_logits,
     close_taken,
     factors_of,
     slab_of,
     start_logits,
     start_rows,
-    step_row,
     step_rows,
     units_of,
 )
 from thalweg.kernels.runtime.jit import inline, routine
-from thalweg.kernels.runtime.vector import from_bits, if_less, total
-from thalweg.kernels.runtime.views import padded, span, width, zero
+from thalweg.kernels.runtime.vector import from_bits, if_less
+from thalweg.kernels.runtime.views import padded, width, zero
 
 _COLUMNS_PER_LOG = 112  # a product of this many factors of at most 2 fits in float32
 
@@ -93,83 +92,7 @@ def forward_tile(work: Workspace, w: np.ndarray, rows: np.ndarray, rooted: bool,
     for s in range(len(work.factors)):
         # As a constant, the flag frees the hot loops of the other form's branch and registers.
         _forward_slab(work, w, s, True) if rooted else _forward_slab(work, w, s, False)
+    add_up_logits(work.team, work.logits, work.shape.columns * TILE)
     inherit_logits(work, count)
     close_taken(work)
     losses_and_errors(work, count)
-
-
-@inline
-def _backward_slab(
-    work: Workspace, w: np.ndarray, s: int, rooted: bool, scale: float, out: np.ndarray, squares: np.ndarray | None
-) -> None:
-    """Undo the forward steps, so that no activation has to be stored."""
-    D, stride = work.shape.columns, TILE * width(work.scratch) + STATE_GAP
-    hidden, states = padded(work.scratch, 0), padded(work.scratch, stride)
-    d_hidden = padded(work.scratch, 2 * stride)  # summed over the columns that share the row's present h
-    d_input = padded(work.scratch, 3 * stride)  # of a, summed over all later columns
-    last_states = padded(work.states, s * TILE * width(work.states))
-    live = live_before(work, D)
-    for r in range(live):
-        states[r], hidden[r] = last_states[r], activation(last_states[r], rooted)
-        d_hidden[r], d_input[r] = 0.0, 0.0
-    factors, units = factors_of(work, s), units_of(work, s)
-    for step in range(D + 1):
-        # After the columns comes c, which acts as the weight of a first column of ones.
-        d = D - 1 - step if step < D else D
-        mask = work.masks[d] & first_bits(live) if step < D else first_bits(live)
-        start = w_start(work.shape, d) if step < D else c_start(work.shape)
-        dW = slab_of(work, out, start, s, -1)
-        if mask:
-            factor, plain, squared = 1.0 / factors[d] if rooted else -factors[d], zero(dW), zero(dW)
-            while mask:
-                r, mask = pop_lowest(mask)
-                h = hidden[r]
-                later = d_input[r] + d_hidden[r] * (h - h * h)
-                d_input[r], d_hidden[r] = later, 0.0
-                plain += later
-                if squares is not None:
-                    squared += later * later
-                step_row(states, hidden, r, factor, rooted)
-            dW[0] += scale * units * plain
-            if squares is not None:
-                slab_of(work, squares, start, s, -1)[0] += scale * units * squared
-        while work.births[np.uint64(live - 1)] == d:
-            live -= 1
-            d_hidden[work.parents[live]] += d_hidden[live]
-            d_input[work.parents[live]] += d_input[live]
-        if step < D:
-            start = v_start(work.shape, d)
-            v, errors = slab_of(work, w, start, s, -1)[0] * units, work.logits[d]
-            plain, squared = zero(dW), zero(dW)
-            for r in range(live):
-                error = errors[np.uint64(r)]
-                term = error * hidden[r]
-                plain += term
-                if squares is not None:
-                    squared += term * term
-                d_hidden[r] += error * v
-            slab_of(work, out, start, s, -1)[0] += scale * units * plain
-            if squares is not None:
-                slab_of(work, squares, start, s, -1)[0] += scale * units * squared
-
-
-@routine
-def backward_tile(
-    work: Workspace, w: np.ndarray, count: int, rooted: bool, scale: float, out: np.ndarray, squares: np.ndarray | None
-) -> None:
-    shape = work.shape
-    for d in range(shape.columns):
-        errors = span(work.logits, d * TILE, count)
-        for i in range(len(errors)):
-            out[b_start(shape) + d] += scale * total(errors[i])
-            if squares is not None:
-                squares[b_start(shape) + d] += scale * total(errors[i] * errors[i])
-    if shape.direct:
-        errors_by_row(work, count)
-        add_direct_gradient(shape, work.masks, work.by_row, scale, out, squares)
-    pool_errors(work, count)
-    for s in range(len(work.factors)):
-        if rooted:
-            _backward_slab(work, w, s, True, scale, out, squares)
-        else:
-            _backward_slab(work, w, s, False, scale, out, squares)

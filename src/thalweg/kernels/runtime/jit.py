@@ -49,6 +49,11 @@ def routine(function: Function) -> Function:
     return register_jitable(**_HELPER_OPTIONS)(function)
 
 
+def uncompiled(function: Any) -> Callable[..., Any]:
+    """A kernel's loop as plain Python, for it to call functions that are not compiled."""
+    return function.py_func
+
+
 def pointer_to(function: Any, *arguments: Any) -> Any:
     """A kernel, compiled for arguments like these, in the form that another kernel can take and call."""
     import_module("numba.experimental.function_type")  # teaches Numba the type, as only compiling otherwise does

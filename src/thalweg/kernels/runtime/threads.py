@@ -72,11 +72,12 @@ def share(size: int, rank: int, team: int, unit: int) -> tuple[int, int]:
     return min(size, units * rank // team * unit), min(size, units * (rank + 1) // team * unit)
 
 
-def _with_denormals_flushed(task: Callable[[int], Value], rank: int) -> Value:
-    # Saturated units and decaying averages make denormals, which cost some processors 100 cycles each.
+@contextmanager
+def denormals_flushed() -> Iterator[None]:
+    """Saturated units and decaying averages make denormals, which cost some processors 100 cycles each."""
     mode = flush_denormals()
     try:
-        return task(rank)
+        yield
     finally:
         set_float_mode(mode)
 
@@ -84,14 +85,16 @@ def _with_denormals_flushed(task: Callable[[int], Value], rank: int) -> Value:
 def run_team(task: Callable[[int], Value], team: int, barrier: np.ndarray | None = None) -> list[Value]:
     """Run task(0), ..., task(team - 1) all at once. If one fails, those waiting at `barrier` are released."""
     if team == 1:
-        return [_with_denormals_flushed(task, 0)]
+        with denormals_flushed():
+            return [task(0)]
     # Each calling thread has its own helpers: in a shared pool, two teams could wait for each other for ever.
     if getattr(_local, "team", 0) < team:
         _local.team, _local.pool = team, ThreadPoolExecutor(team - 1, "thalweg")
 
     def member(rank: int) -> Value:
         try:
-            return _with_denormals_flushed(task, rank)
+            with denormals_flushed():
+                return task(rank)
         except BaseException:
             _abandon(barrier)
             raise
@@ -128,6 +131,12 @@ def new_barrier() -> np.ndarray:
 def _abandon(barrier: np.ndarray | None) -> None:
     if barrier is not None:
         barrier[_ABANDONED] = 1
+
+
+@inline
+def meetings(barrier: np.ndarray, team: int) -> int:
+    """How often the team has met."""
+    return atomic_read(barrier, _ARRIVALS) // team
 
 
 @inline

@@ -102,16 +102,9 @@ def _lanewise(function: Any, arity: int, emit: Callable[..., Any]) -> None:
         lower_builtin(function, *scalars, VectorType, *[types.Any] * (arity - position - 1))(lower)
 
 
-# Uncompiled, these take PyTorch tensors, so that an update rule serves a GPU as it stands.
-_ON_TENSORS: dict[str, Any] = {
-    "sqrt": lambda x: x.sqrt(),
-    "if_less": lambda a, b, then, otherwise: then.where(a < b, otherwise),
-}
-
-
 def _operation(emit: Callable[..., Any]) -> Any:
     def function(*arguments: Any) -> Any:
-        return _ON_TENSORS[emit.__name__](*arguments)
+        raise TypeError("this function exists only in compiled code")
 
     function.__doc__ = emit.__doc__
     _lanewise(function, emit.__code__.co_argcount - 2, emit)
@@ -133,6 +126,12 @@ _lanewise(abs, 1, lambda builder, vector, x: call_llvm(builder, f"llvm.fabs.{vec
 def sqrt(builder: Any, vector: VectorType, x: Any) -> Any:
     """The square root of each lane."""
     return call_llvm(builder, f"llvm.sqrt.{vector.suffix}", x.type, [x])
+
+
+@_operation
+def log(builder: Any, vector: VectorType, x: Any) -> Any:
+    """The logarithm of each lane, by a call for each: not for a hot loop."""
+    return call_llvm(builder, f"llvm.log.{vector.suffix}", x.type, [x])
 
 
 @_operation
