@@ -18,8 +18,8 @@ import thalweg as tw
 from thalweg.densities import Boltzmann, Mixture
 from thalweg.densities.autoregressive import Network
 from thalweg.fitting import checkpoints, missing, nade, networks
+from thalweg.fitting.efforts import EFFORTS
 from thalweg.fitting.mixture import MixtureLikelihood
-from thalweg.fitting.nade import EFFORTS
 from thalweg.kernels.nade.layout import Shape
 from thalweg.rows.packed import as_bit_rows
 

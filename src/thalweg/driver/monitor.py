@@ -43,10 +43,11 @@ class History:
     lowest: Iterate | None = None  # by the method's own figure
     best_snapshot: Any = None
     evaluations: int = 0
+    reprieved_at: int = 0  # the iteration from which patience was counted anew
 
     def forget(self) -> None:
         """For a run that goes on with other rows, whose values say nothing about the old ones."""
-        self.trace = []
+        self.trace, self.reprieved_at = [], 0
         self.first = self.previous = self.latest = self.best = self.lowest = None
 
     def copy(self) -> "History":
@@ -105,7 +106,7 @@ class Monitor:
 
     def judge(self, state: State) -> None:
         """Raise `Stop` if the latest point ends the run."""
-        first, latest, best = self.history.trace[0], self.history.trace[-1], self.history.best
+        first, latest = self.history.trace[0], self.history.trace[-1]
         norm, first_norm = latest.gradient_norm, first.gradient_norm or 1.0
         # The default tightens for a function whose gradient was small to begin with.
         tolerance = _DEFAULT_TOLERANCE[self.objective.dtype] * min(1.0, first_norm) if self.tol is None else self.tol
@@ -117,8 +118,25 @@ class Monitor:
             if self.tol is None and state.point is not None and is_down_to_rounding(state.point, first):
                 raise Stop(Status.CONVERGED, f"The gradient is as small as {self.objective.dtype} allows.")
             raise Stop(Status.STALLED)
-        if self.validate and latest.iteration - (best.record if best else first).iteration >= self.patience:
-            raise (Stop(Status.EARLY_STOPPED) if best else Stop(Status.DIVERGED, "The validation loss is not finite."))
+        if self.validate:
+            self._judge_patience(state)
+
+    def _judge_patience(self, state: State) -> None:
+        history = self.history
+        latest, best = history.trace[-1], history.best.record if history.best else history.trace[0]
+        if latest.iteration - max(best.iteration, history.reprieved_at) < self.patience:
+            return
+        if history.best is None:
+            raise Stop(Status.DIVERGED, "The validation loss is not finite.")
+        if not state.is_about_to_decay or self._overfits(best):
+            raise Stop(Status.EARLY_STOPPED)
+        history.reprieved_at = latest.iteration
+
+    def _overfits(self, best: Record) -> bool:
+        """A smaller step cures only noise. Since the best point, training gained more than validation swung."""
+        since = [record for record in self.history.trace if record.iteration > best.iteration]
+        swing = np.ptp([record.validation for record in since])
+        return bool(since[0].value - since[-1].value > swing)
 
     def blew_up(self) -> bool:
         """A loss such as the logistic stays finite however bad the step, so compare with the start too."""

@@ -18,9 +18,10 @@ from thalweg.densities.orderless import as_stored
 from thalweg.estimators.base import log, one_more_pass, seed_from
 from thalweg.estimators.density import Fit, ValidatedEstimator
 from thalweg.fitting.checkpoints import Checkpoints
+from thalweg.fitting.efforts import EFFORTS, FixedSettings, default_direct
 from thalweg.fitting.families import suits_orderless
 from thalweg.fitting.missing import Splits, filled_independently
-from thalweg.fitting.nade import EFFORTS, FixedSettings, default_direct, fit_nade
+from thalweg.fitting.nade import fit_nade
 from thalweg.fitting.networks import Trainer
 from thalweg.fitting.orderless import OrderlessSettings, fit_orderless, objective_for, training_values
 from thalweg.fitting.orders import KINDS, column_order

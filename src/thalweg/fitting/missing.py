@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from thalweg.densities.autoregressive import Autoregressive
+from thalweg.fitting.efforts import default_direct
 from thalweg.fitting.mixture import independent_columns
-from thalweg.fitting.nade import FIRST_GUESS, PILOT_HIDDEN, default_direct
+from thalweg.fitting.nade_search import FIRST_GUESS, PILOT_HIDDEN
 from thalweg.fitting.networks import Hyperparameters, Trainer
 from thalweg.fitting.session import Session
 from thalweg.queries.completions import posterior_draws

@@ -228,12 +228,13 @@ class _Trainer:
             patience=settings.patience or _PATIENCE,
             seed=seed,
             between_epochs=lambda own, epoch: own.redraw_masks(seed + epoch),
-            stops_when_slow=False,
+            least_gain=0.0,
         )
         if settings.method:
             method = settings.method.for_objective(objective)
             passes = passes if settings.max_passes else _PASSES_FOR_OTHER_METHODS * passes
-            run = replace(run, method=method, passes=passes, patience=settings.patience or method.patience)
+            patience = settings.patience or method.patience
+            run = replace(run, method=method, passes=passes, patience=patience, least_gain=None)
         outcome = resumably(run, self.session)
         if outcome.status is Status.EARLY_STOPPED and not settings.method:
             outcome = self._settled(run, outcome)

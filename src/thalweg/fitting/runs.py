@@ -13,14 +13,13 @@ from thalweg.core.result import Iterate, Record, Result, Status
 from thalweg.fitting.session import Session
 from thalweg.methods import Method
 
-_WORTHWHILE = 1e-4  # a relative gain in validation loss that is worth waiting for
-
 
 class Outcome(NamedTuple):
     w: np.ndarray  # the best weights
     passes: float  # that it took to reach them
     status: Status
     trace: list[Record]
+    paused: Result | None = None  # with the optimiser's state, if the run is to go on
 
 
 @dataclass(kw_only=True)
@@ -33,25 +32,30 @@ class Run:
     passes: float
     patience: int
     seed: int
-    stops_when_slow: bool  # False for a method of the user's, which may cross a plateau
+    # The relative gain in validation loss that is worth the patience. None for a method of the user's.
+    least_gain: float | None
     start: np.ndarray | None = None
     # Renews the noise in the objective's rows, or a network would learn one draw of it. It takes the epoch's number.
     between_epochs: Callable[[Any, int], None] | None = None
-    passes_before: float = 0.0
+    passes_before: float = 0.0  # that led to `start`
+    may_go_on: bool = False  # after its passes
+    resume: Result | None = None
 
     def __call__(self, session: Session) -> Result:
-        lows, patience = [math.inf], self.patience
+        earlier = self.resume.trace if self.resume else []
+        losses = [record.validation for record in earlier if record.validation is not None]
 
         def watch(iterate: Iterate) -> bool:
             record = iterate.record
             if self.between_epochs and self.method.streams:
                 self.between_epochs(self.objective, record.iteration)
-            if record.validation is None or record.validation < lows[-1]:
+            if record.validation is None or record.validation < min(losses, default=math.inf):
                 session.checkpoints.keep(self.key, iterate.x, passes=self.passes_before + record.passes, status=None)
-            lows.append(lows[-1] if record.validation is None else min(lows[-1], record.validation))
-            is_slow = len(lows) > patience + 1 and lows[-1 - patience] - lows[-1] < _WORTHWHILE * lows[-1]
-            return is_slow and self.stops_when_slow
+            if record.validation is not None:
+                losses.append(record.validation)
+            return self._is_slow(losses)
 
+        passes_done = self.passes_before + (self.resume.passes if self.resume else 0)
         result = session.minimize(
             self.label,
             self.objective,
@@ -59,29 +63,39 @@ class Run:
             self.start,
             validation=self.validation,
             watch=watch,
-            max_passes=max(0, self.passes - self.passes_before),
-            patience=patience,
+            max_passes=max(0, self.passes - passes_done),
+            patience=self.patience,
             seed=self.seed,
+            resume=self.resume,
         )
-        return replace(result, state=None)
+        return result if self.may_go_on and result.status is Status.MAX_PASSES else replace(result, state=None)
+
+    def _is_slow(self, losses: list[float]) -> bool:
+        if self.least_gain is None or len(losses) <= self.patience:
+            return False
+        gain = min(losses[: -self.patience]) - min(losses)
+        return gain <= self.least_gain * abs(min(losses))
 
 
 def resumably(run: Run, session: Session) -> Outcome:
-    if (stored := session.checkpoints.recall(run.key)) is not None:
+    stored = session.checkpoints.recall(run.key)
+    if stored is not None:
         start, done = run.objective.checked_point(stored.tensors["w"]), stored.description["passes"]
         if stored.description["status"]:
             trace = [Record(*record) for record in stored.description["trace"]]
             return Outcome(start, done, Status(stored.description["status"]), trace)
-        run = replace(run, start=start, passes_before=done)
+        run = replace(run, start=start, passes_before=done, resume=None)
     result = session.delegate(run)
     status = Status.EARLY_STOPPED if result.status in (Status.STOPPED, Status.STALLED) else result.status
-    if run.validation is None:
-        best = result.trace[-1:]
-    else:
-        best = [record for record in result.trace if record.validation == result.validation]
-    passes = run.passes_before + (best[0].passes if best else 0)
-    if status is Status.DIVERGED and run.validation is not None and not run.stops_when_slow and passes == 0:
+    passes = run.passes_before + _passes_to_best(result)
+    if status is Status.DIVERGED and run.validation is not None and run.least_gain is None and passes == 0:
         raise InputError(f"Training with {result.method} diverged. Give it a smaller step.")
     if status is not Status.INTERRUPTED:
         session.checkpoints.keep(run.key, result.x, passes=passes, status=status, trace=result.trace)
-    return Outcome(result.x, passes, status, result.trace)
+    return Outcome(result.x, passes, status, result.trace, result if result.state else None)
+
+
+def _passes_to_best(result: Result) -> float:
+    if result.validation is None:
+        return result.trace[-1].passes if result.trace else 0.0
+    return next(record.passes for record in result.trace if record.validation == result.validation)

@@ -26,6 +26,11 @@ class State:
     stalled: bool = False  # no step can make progress
     finished: Stop | None = None  # the method's own test says that there is nothing left to do
 
+    @property
+    def is_about_to_decay(self) -> bool:
+        """Whether the step is still large, and will soon be much smaller."""
+        return False
+
 
 @dataclass(frozen=True, kw_only=True)
 class Method(ABC):

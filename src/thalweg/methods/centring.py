@@ -14,6 +14,10 @@ from thalweg.methods.base import Method, State
 class CentredState(State):
     inner: State
 
+    @property
+    def is_about_to_decay(self) -> bool:
+        return self.inner.is_about_to_decay
+
 
 @dataclass(frozen=True, eq=False)
 class Centred(Method):

@@ -20,6 +20,8 @@ from thalweg.methods.schedules import Constant, HoldThenDecay, Schedule
 from thalweg.methods.spaces import BATCH_SHARES, HOLDS, STEPS, Space
 from thalweg.methods.step_search import Fallback, StepSearch
 
+_DECAYED = 0.5  # of the first step; enough to show whether the noise was what held a run back
+_SOON = 8  # times the passes so far; it bounds what waiting for the decay can cost
 _ORDERS = ("reshuffle", "shuffle-once", "replacement", "given")
 _ROWS_IN_A_WINDOW, _ROWS_IN_A_RUN = 1 << 20, 1 << 9
 _UNEVEN = 8  # the steepest row over the mean
@@ -59,6 +61,12 @@ class SweepState(State):
     fallback: Fallback | None = None  # for a default step
     last_value: float = math.inf  # on all rows, for a method that evaluates that
     is_adapted: bool = False  # to the present epoch, which the budget may yet cut short
+
+    @property
+    def is_about_to_decay(self) -> bool:
+        passes = self.rows_done / self.pass_rows
+        now, soon = self.schedule(np.array([passes, _SOON * passes]))
+        return bool(soon <= _DECAYED < now)
 
     def drawn(self, rng: np.random.Generator) -> np.ndarray:
         """An epoch's worth of rows, each as near to its rate as can be."""
