@@ -1,4 +1,4 @@
-"""NADE's gradient, scoring and sampling, in microseconds per row."""
+"""NADE's gradient in microseconds per row, and JAX's time over ours for each job."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -7,6 +7,7 @@ import numpy as np
 import peers
 import torch
 from common import REAL_SETS, best_time, geometric_mean, header, row
+from passes import seconds_per_pass
 
 import thalweg as tw
 from thalweg.densities.autoregressive import Autoregressive, Network
@@ -33,7 +34,7 @@ def jax_rates(function, inputs_for, sizes, cells_per_row, threads):
             together.append(
                 best_time(lambda inputs=inputs: list(pool.map(call, inputs)), 0.1, 3, 0) / (size * len(inputs))
             )
-    return min(alone), min(alone + together)
+    return min(alone + together)
 
 
 def measure(X, hidden):
@@ -56,8 +57,11 @@ def measure(X, hidden):
         return jax.device_put(np.resize(columns.T, (size, D)).T if size > n else columns[:, :size])
 
     sizes = (32, 64, 400) if hidden > 100 else (100, 200, 400)
+    some = np.arange(min(n, 5000))
     ours = {
         "gradient": best_time(lambda: objective.value_and_grad(w)) / n,
+        "adam": seconds_per_pass(objective.subset(some), tw.methods.Adam(batch_size=128), 3) / len(some),
+        "sgd": seconds_per_pass(objective.subset(some), tw.methods.SGD(step=0.001), 2) / len(some),
         "score": best_time(lambda: network.log_prob(objective.data, threads), 0.2) / n,
         "sample": best_time(
             lambda: Autoregressive((network,), np.ones(1)).sample(2000, np.random.default_rng(0), threads).dense(), 0.2
@@ -79,39 +83,16 @@ def measure(X, hidden):
 def run(sets=REAL_SETS):
     peak, ratios = sgemm_rate(), []
     print(f"\nsgemm: {peak / 1e9:.0f} GFLOP/s")
-    header(
-        "Data",
-        "H",
-        "Gradient",
-        "JAX, all cores",
-        "Ratio",
-        "Ratio to plain JAX",
-        "Ratio to PyTorch",
-        "% of sgemm",
-        "Score",
-        "Ratio",
-        "Sample",
-        "Ratio",
-    )
+    jobs = ["Ratio", "To PyTorch", "% of sgemm", "Adam", "SGD", "Score", "Sample"]
+    header("Data", "H", "Gradient", "JAX", *jobs)
     for name in sets:
         X = tw.datasets.load(name)[0]
         for hidden in (50, 500):
             ours, theirs, by_torch = measure(X, hidden)
-            (plain, best), mine = theirs["gradient"], ours["gradient"]
-            others = [theirs[job][1] / ours[job] for job in ("score", "sample")]
-            ratios.append(
-                [best / mine, plain / mine, by_torch / mine, 600 * X.shape[1] * hidden / mine / peak, *others]
-            )
-            row(
-                name,
-                hidden,
-                mine * 1e6,
-                best * 1e6,
-                *ratios[-1][:4],
-                ours["score"] * 1e6,
-                others[0],
-                ours["sample"] * 1e6,
-                others[1],
-            )
-    means = [geometric_mean(column) for column in zip(*ratios, strict=True)]
-    row("geometric mean", "", "", "", *means[:4], "", means[4], "", means[5])
+            mine, best = ours["gradient"], theirs["gradient"]
+            share_of_peak = 600 * X.shape[1] * hidden / mine / peak
+            passes = [best / ours[method] for method in ("adam", "sgd")]
+            queries = [theirs[job] / ours[job] for job in ("score", "sample")]
+            ratios.append([best / mine, by_torch / mine, share_of_peak, *passes, *queries])
+            row(name, hidden, mine * 1e6, best * 1e6, *ratios[-1])
+    row("geometric mean", "", "", "", *map(geometric_mean, zip(*ratios, strict=True)))

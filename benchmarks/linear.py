@@ -5,6 +5,7 @@ import warnings
 
 import numpy as np
 from common import best_time, geometric_mean, header, row, supervised_file, timed
+from scipy import sparse
 from sklearn.datasets import load_svmlight_file
 from sklearn.linear_model import LogisticRegression, SGDClassifier
 
@@ -103,10 +104,19 @@ def logistic(sets):
     row("geometric mean", "", "", "", geometric_mean(ratios))
 
 
+def scattered(rows=100_000, features=2_000_000, entries=50):
+    """Rows that seldom share a feature."""
+    rng = np.random.default_rng(0)
+    columns = np.sort(rng.integers(features, size=(rows, entries), dtype=np.int32)).ravel()
+    starts = np.arange(0, rows * entries + 1, entries, dtype=np.int32)
+    X = sparse.csr_matrix((rng.normal(size=rows * entries), columns, starts), (rows, features))
+    return X, np.sign(X @ rng.normal(size=features))
+
+
 def sparse_sgd(sets):
     header("An epoch of one-row SGD", "thalweg", "SGDClassifier", "Ratio", "Gain of `hogwild` on two threads")
-    for name in sets:
-        X, y = load(name)
+    for name in [*sets, "scattered"]:
+        X, y = scattered() if name == "scattered" else load(name)
         if isinstance(X, np.ndarray):
             continue
 

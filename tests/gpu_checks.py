@@ -1,6 +1,7 @@
 """The Triton kernels against the CPU's. `test_gpu.py` runs this under the interpreter; on a GPU, run it as it is."""
 
 import itertools
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from helpers import clustered_bits, relative_error
 from scipy.stats import chisquare
 
 import thalweg as tw
+from thalweg.core.problem import Meter, Problem
 from thalweg.densities.autoregressive import Autoregressive, Network
 from thalweg.kernels.nade.layout import Shape
 from thalweg.rows.packed import Variables
@@ -82,3 +84,49 @@ def test_a_model_from_the_gpu_opens_anywhere(command):
     assert tw.load("m").device == "cpu"
     np.testing.assert_allclose(scores, tw.load("m").score_samples("data.npy"), atol=1e-5)
     assert len(command("sample", "m", "--device", "cuda")[1].split()) == 11
+
+
+def traffic(method, monkeypatch):
+    """An epoch's launches and operations of PyTorch's own; and the largest copy, in vectors of weights."""
+    import torch
+    from torch.utils._python_dispatch import TorchDispatchMode
+
+    from thalweg.gpu import kernels, updates
+
+    counts, copied = Counter(), []
+
+    class Counted:
+        def __getitem__(self, grid):
+            return lambda *arguments, **options: counts.update(["launches"])
+
+    class Operations(TorchDispatchMode):
+        def __torch_dispatch__(self, operation, types, arguments=(), options=None):
+            counts.update([] if operation.is_view else ["operations"])
+            return operation(*arguments, **(options or {}))
+
+    def noting(copy):
+        return lambda array, **options: copied.append(np.prod(array.shape)) or copy(array, **options)
+
+    for name in ("forward", "outputs", "backward", "direct_backward"):
+        monkeypatch.setattr(kernels, name, Counted())
+    monkeypatch.setattr(updates, "update", Counted())
+    monkeypatch.setattr(torch, "tensor", noting(torch.tensor))
+    monkeypatch.setattr(torch.Tensor, "numpy", noting(torch.Tensor.numpy))
+    objective = tw.objectives.NADE(clustered_bits(32, 9), 20, direct=2, l1=0.01, device="cuda")
+    problem = Problem(objective, Meter(), 0)
+    state = method.start(problem, objective.initial_point())
+    method.advance(problem, state)
+    counts.clear()
+    with Operations():
+        method.advance(problem, state)
+    return counts, max(copied) / objective.n_parameters
+
+
+def test_an_update_is_five_launches_and_none_of_pytorchs_operations(monkeypatch):
+    few, many = (traffic(tw.methods.Adam(step=0.1, batch_size=size, average=1.0), monkeypatch)[0] for size in (16, 2))
+    assert (few["launches"], many["launches"]) == (2 * 5, 16 * 5)
+    assert many["operations"] == few["operations"]
+
+
+def test_the_table_of_saga_stays_on_the_device(monkeypatch):
+    assert traffic(tw.methods.SAGA(step=0.1, batch_size=2), monkeypatch)[1] == 1

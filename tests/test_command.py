@@ -34,7 +34,7 @@ def fitted(command):
     return command
 
 
-@pytest.mark.parametrize("model", ["nade", "fvsbn", "mixture", "independent", "rbm"])
+@pytest.mark.parametrize("model", ["nade", "fvsbn", "mixture", "independent", "rbm", "rbm-multinomial", "rbforest"])
 def test_fit_score_and_sample_agree_with_python(command, model):
     write("data.csv", X)
     np.save("test.npy", X[:50])
@@ -77,7 +77,7 @@ def test_samples_keep_names_as_text_and_score_again(fitted):
         ("fit data.csv -o m --method lbgfs", "Did you mean"),
         ("fit data.csv -o m --hidden 0", "hidden"),
         ("fit data.csv -o m --model mixture --hidden 3", "--hidden does not apply"),
-        ("fit data.csv -o m --model rbm --hidden 24", "23"),
+        ("fit data.csv -o m --model rbm --hidden 200000", "100,000"),
         ("fit data.csv -o data.csv", "also an input"),
         ("fit data.csv -o nowhere/m", "does not exist"),
         ("score m narrow.csv -o bad.csv", "narrow.csv has 2 columns, but the model has 4"),

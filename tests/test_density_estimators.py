@@ -15,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import Binarizer
 
 import thalweg as tw
-from thalweg.densities import Boltzmann, Mixture
+from thalweg.densities import Mixture
 from thalweg.densities.autoregressive import Network
 from thalweg.fitting import checkpoints, missing, nade, networks
 from thalweg.fitting.efforts import EFFORTS
@@ -30,6 +30,8 @@ MODELS = {
     "fvsbn": tw.FVSBN(random_state=0),
     "mixture": tw.BernoulliMixture(random_state=0),
     "rbm": tw.RBM(hidden=6, max_passes=40, random_state=0),
+    "multinomial rbm": tw.RBM(hidden=2, groups="multinomial", states=5, max_passes=40, random_state=0),
+    "rbforest": tw.RBM(groups="tree", max_passes=40, random_state=0),
     "independent": tw.IndependentBernoulli(),
 }
 
@@ -284,13 +286,6 @@ def test_an_em_step_matches_the_formula():
     np.testing.assert_allclose(
         Mixture(start.means, start.shares).log_prob(as_bit_rows(X), 1), logsumexp(joint, axis=1), rtol=1e-12
     )
-
-
-@pytest.mark.parametrize(("hidden", "scale"), [(1, 1), (12, 1), (12, 30), (12, 300), (23, 0.5)])
-def test_the_rbm_partition_function_over_hidden_states_equals_that_over_rows(hidden, scale):
-    rng = np.random.default_rng(0)
-    density = Boltzmann(*(rng.normal(0, scale, shape) for shape in [(hidden, 8), 8, hidden]))
-    assert logsumexp(density.log_prob(as_bit_rows(all_rows(8)), 2)) == pytest.approx(0, abs=1e-9)
 
 
 def test_a_refit_that_does_harm_is_undone(monkeypatch):

@@ -36,10 +36,11 @@ def test_a_kernel_compiles_for_sm_90(torch, name, tmp_path, monkeypatch):
     sizes = (
         nade.sampler_sizes(Shape(784, 500, 783))
         if name == "sample"
-        else nade.TILE
+        else nade.TILES[0]
         if "UNITS" in kernel.arg_names
         else nade.BLOCK
     )
+    sizes = sizes | ({"LEARNS": True} if name == "outputs" else {})
     types = dict.fromkeys(["w", "parts", "states", "errors", "losses", "linked"], "*fp32") | dict.fromkeys(
         sizes, "constexpr"
     )
@@ -48,6 +49,7 @@ def test_a_kernel_compiles_for_sm_90(torch, name, tmp_path, monkeypatch):
         "closed": "*i32",
         "chosen": "*i64",
         "scale": "fp32",
+        "total": "*fp64",
         "seed": "i64",
         "out": "*u8" if name == "sample" else "*fp32",
     }
@@ -58,6 +60,36 @@ def test_a_kernel_compiles_for_sm_90(torch, name, tmp_path, monkeypatch):
         compiled = triton.compile(source, GPUTarget("cuda", 90, 32))
         assert "sm_90" in compiled.asm["ptx"]
         assert compiled.asm["cubin"].startswith(b"\x7fELF")
+
+
+@pytest.mark.parametrize(
+    "name", ["plain", "heavy_ball", "mean_gradient", "mean_update", "adam", "anchored", "sag", "saga"]
+)
+def test_the_update_compiles_for_sm_90_from_the_rule(torch, name, tmp_path, monkeypatch):
+    import triton
+    from triton.backends.compiler import GPUTarget
+
+    from thalweg.gpu import updates
+    from thalweg.kernels import rules
+
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
+    rule = getattr(rules, name)
+    constants = {"RULE": updates.for_triton(rule.apply), "SLOTS": rule.slots, "BLOCK": 1024}
+    constants |= dict.fromkeys(["AVERAGES", "SCALED", "BOUNDED"], True)
+    types = {"penalty": "*fp64", "size": "i32", "terms": "i32", "step": "fp32", "averaging": "fp32"}
+    types |= {"constants": ("fp32",) * 7} | dict.fromkeys(constants, "constexpr")
+    signature = {argument: types.get(argument, "*fp32") for argument in updates.update.arg_names}
+    compiled = triton.compile(
+        triton.compiler.ASTSource(updates.update, signature, constants), GPUTarget("cuda", 90, 32)
+    )
+    assert compiled.asm["cubin"].startswith(b"\x7fELF")
+
+
+def test_a_usual_batch_fills_a_large_card(torch):
+    from thalweg.gpu.nade import tile_for
+
+    tile = tile_for(128, 512, 132)
+    assert 132 <= 128 // tile["ROWS"] * 512 // tile["UNITS"] < 2 * 132
 
 
 def test_asking_for_a_gpu_that_is_not_there(command, monkeypatch):

@@ -310,15 +310,16 @@ def test_multibatch_lbfgs_takes_its_pairs_on_the_overlap():
 
 def test_sgd_qn():
     objective, w, before, gains = logistic(), np.zeros(6), None, np.full(6, 0.5)
-    problem, state = first_steps(objective, methods.SGDQN(step=0.5, batch_size=10, skip=4, floor=0.002), 20)
-    for k in range(20):
-        g = gradient_of(objective)(w, rows := problem.stream(10 * k, 10))
+    method = methods.SGDQN(step=0.5, batch_size=10, skip=4, floor=0.002, order="given")
+    for k in range(30):
+        g = gradient_of(objective)(w, rows := np.arange(10 * k, 10 * k + 10))
         if k % 4 == 3:
             gains = gains / (
                 1 + 4 * gains * np.clip((g - gradient_of(objective)(before, rows)) / (w - before), 0.002, 0.2)
             )
         before, w = w, w - gains * g
-    np.testing.assert_allclose(state.x, w, atol=1e-10)
+    for own in (objective, as_function(objective)):
+        np.testing.assert_allclose(tw.minimize(own, method, max_iterations=1).x, w, atol=1e-10)
 
 
 def test_vsgd_on_a_noisy_parabola_of_known_curvature():
@@ -347,8 +348,18 @@ def test_hogwild_on_one_thread_is_sgd(make):
 @pytest.mark.parametrize("l2", [0.0, 0.01])
 def test_hogwild_on_threads_gets_as_far_as_sgd(l2):
     for objective in (logistic(l2=l2, n_jobs=3), tw.objectives.NADE(clustered_bits(500, 9), 5, l2=l2, n_jobs=3)):
-        racing, serial = (tw.minimize(objective, name, max_passes=60).fun for name in ("hogwild", "sgd"))
+        racing, serial = (
+            tw.minimize(objective, own, max_passes=60).fun for own in (methods.Hogwild(racing=True), "sgd")
+        )
         assert racing == pytest.approx(serial, rel=0.02)
+
+
+@pytest.mark.parametrize(("features", "racers"), [(50, 1), (2_000_000, 2)])
+def test_hogwild_races_only_where_rows_seldom_share_features(features, racers):
+    rng = np.random.default_rng(0)
+    cells = (np.ones(40_000), (np.arange(40_000) // 20, rng.integers(features, size=40_000)))
+    objective = tw.objectives.Linear(sparse.csr_array(cells, (2000, features)), np.arange(2000) % 2, n_jobs=2)
+    assert methods.Hogwild().racers(objective) == racers
 
 
 def test_owlqn_has_liblinears_optimum_and_its_zeros():

@@ -3,7 +3,14 @@ import platform
 
 import numpy as np
 import pytest
-from helpers import all_rows, assert_frequencies_match, central_differences, relative_error, slow_nade_losses
+from helpers import (
+    all_rows,
+    assert_frequencies_match,
+    central_differences,
+    clustered_bits,
+    relative_error,
+    slow_nade_losses,
+)
 
 import thalweg as tw
 from thalweg.densities.autoregressive import Autoregressive, Network
@@ -148,3 +155,23 @@ assert relative_error(np.mean([objective.value_and_grad(w, [row])[1] for row in 
 print(REGISTER_BYTES)
 """
     assert python(script, THALWEG_REGISTER_BYTES=register_bytes).strip() == register_bytes
+
+
+@pytest.mark.parametrize("threads", [1, 2, 3])
+@pytest.mark.parametrize(
+    "method",
+    [
+        tw.methods.SGD(step=0.002),
+        tw.methods.AveragedSGD(step=0.002, batch_size=3),
+        tw.methods.Adam(step=0.002, batch_size=70, epsilon=1e-3, average=1.0),
+        tw.methods.SVRG(step=0.002, batch_size=16),
+    ],
+)
+@pytest.mark.parametrize("options", [{}, {"direct": 30, "l1": 1e-3, "direct_l1": 1e-2, "l2": 0.01}])
+def test_threads_that_hold_their_own_units_take_the_steps_of_the_whole_network(threads, method, options):
+    objective = tw.objectives.NADE(clustered_bits(90, 70), 330, "float64", n_jobs=threads, **options)
+    whole = tw.Objective.subset(objective, np.arange(90))  # offers nothing but gradients
+    limits = {"max_iterations": 2, "bounds": (-0.4, 3.0) if options else None}
+    np.testing.assert_allclose(
+        tw.minimize(objective, method, **limits).x, tw.minimize(whole, method, **limits).x, atol=1e-9
+    )

@@ -12,6 +12,7 @@ from scipy.stats import chisquare
 import thalweg as tw
 from thalweg.densities import Autoregressive, Boltzmann, Mixture, autoregressive
 from thalweg.densities.autoregressive import Network
+from thalweg.densities.boltzmann.machine import Machine
 from thalweg.kernels.nade.layout import Shape
 from thalweg.queries import completions, sampling
 from thalweg.queries.anomalies import expectations, surprises
@@ -24,9 +25,10 @@ WIDTHS = np.array([1, 3, 1, 2, 1, 4, 1])
 
 
 def random_density(kind):
-    rng, layout = np.random.default_rng(1), Variables(np.ones(9, int) if kind == "rbm" else WIDTHS)
+    rng, layout = np.random.default_rng(1), Variables(WIDTHS)
     if kind == "rbm":
-        return Boltzmann(rng.normal(size=(4, 9)), rng.normal(size=9), rng.normal(size=4))
+        weights = [rng.normal(size=shape) for shape in [(5, layout.bits), layout.bits, 5]]
+        return Boltzmann(Machine(*weights, layout, Variables(np.array([1, 3, 1]))))
     if kind == "mixture":
         means = np.vstack([rng.dirichlet(np.ones(width + 1), 3).T[1:] for width in WIDTHS])
         return Mixture(means, np.array([0.5, 0.3, 0.2]), layout.linked)

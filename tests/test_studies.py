@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -228,7 +229,8 @@ def test_a_bad_study_is_refused_before_any_work(command, text, message):
     "path", sorted((Path(__file__).parents[1] / "studies").glob("*.toml")), ids=lambda path: path.stem
 )
 def test_the_projects_study_files_are_sound(path):
-    assert len(plan(read_study_file(path, {"data": "digits", "seeds": 1, "max_seconds": 1})[1])) > 15
+    parts = read_study_file(path, {"data": "digits", "seeds": 1})[1]
+    assert sum(len(plan([part])) for part in parts) > 15
 
 
 def test_studies_of_every_format_version_still_open(tmp_path):
@@ -270,7 +272,7 @@ def test_the_pages_render_offline_in_a_browser(hostile, tmp_path):
         for name, least in [("check.html", 5), ("study.html", 8)]:
             page.goto((tmp_path / name).as_uri())
             page.evaluate("dispatchEvent(new Event('beforeprint'))")
-            page.wait_for_selector(".chart:last-child .main-svg")
+            page.wait_for_selector("figure:last-child .main-svg")
             assert page.locator(".js-plotly-plot").count() == page.locator(".chart").count() >= least
             assert page.locator(".scatterlayer path").count() > 10
             assert (complaints, page.evaluate("window.hit"), page.locator("img, .chart a[href='//x']").count()) == (
@@ -288,3 +290,16 @@ def test_parts_with_other_penalties_are_other_problems(tmp_path):
     )
     (tmp_path / "s.toml").write_text('data = "digits"\nmodel = "fvsbn"\nseeds = 1\nmax_passes = 2\n' + parts)
     assert tw.compare(tmp_path / "s.toml", n_jobs=1).table()["model"].to_list() == ["FVSBN", *["FVSBN (part 2)"] * 2]
+
+
+def test_the_verdict_tells_clear_differences_from_noise(tmp_path):
+    methods = {"one": "lbfgs", "same": tw.methods.LBFGS(memory=11), "crawl": SGD(step=1e-6), "wild": SGD(step=1e30)}
+    study = tw.compare(logistic(), methods, seeds=3, search=None, n_jobs=1, max_passes=30)
+    best, close, worse = re.search(
+        r"(\w+) is best.*noise of it: (\w+)\. Clearly worse: (\w+)\.", study.verdict
+    ).groups()
+    assert ({best, close}, worse) == ({"one", "same"}, "crawl")
+    assert "did not finish: wild" in study.verdict
+    study.report(tmp_path / "r.html")
+    page = (tmp_path / "r.html").read_text()
+    assert page.index(study.verdict) < page.index("<table>")

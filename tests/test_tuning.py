@@ -15,7 +15,7 @@ def bowl(w):
 
 @pytest.mark.parametrize("name", CATALOGUE)
 def test_every_value_of_a_methods_space_is_a_valid_setting(name):
-    tuned = tw.tune(logistic(), name, trials=2, pilot_passes=5)
+    tuned = tw.tune(logistic(), name, trials=2, max_passes=10)
     method = CATALOGUE[name].method.for_objective(logistic())
     changed = {method.with_settings({axis: value}, 100) for axis, values in method.space().items() for value in values}
     assert len(changed) >= sum(len(values) - 1 for values in method.space().values())
@@ -37,20 +37,26 @@ def test_the_grids_are_those_of_the_thesis():
 
 
 def test_a_diverged_trial_is_a_result_and_the_best_matches_a_run_by_hand():
-    tuned = tw.tune(bowl, "gd", np.ones(2), baseline=False)
+    tuned = tw.tune(bowl, "gd", np.ones(2), search="grid", baseline=False)
     assert [trial.settings["step"] for trial in tuned.trials] == [5, 0.5, 0.05, 0.005, 0.0005]
     assert (tuned.trials[0].status, tuned.trials[0].loss) == ("diverged", math.inf)
     assert (tuned.settings, tuned.loss) == ({"step": 0.05}, pytest.approx(4 * 0.8 ** (2 * 19)))
-    assert tw.tune(bowl, "gd", np.ones(2), baseline=False, space={"step": [50.0, 9.0]}).method == CATALOGUE["gd"].method
+    assert (
+        tw.tune(bowl, "gd", np.ones(2), search="grid", baseline=False, space={"step": [50.0, 9.0]}).method
+        == CATALOGUE["gd"].method
+    )
 
 
-def test_ties_go_to_the_largest_step_and_the_earliest_decay():
-    tuned = tw.tune(logistic(), "sgd", validation=lambda w: 1.0, baseline=False, max_passes=200)
+@pytest.mark.parametrize("search", ["halving", "grid"])
+def test_ties_go_to_the_largest_step_and_the_earliest_decay(search):
+    tuned = tw.tune(logistic(), "sgd", validation=lambda w: 1.0, search=search, baseline=False, max_passes=200)
     assert (tuned.settings, tuned.method.schedule) == ({"step": 5.0, "hold": 0.0}, HoldThenDecay(1.0))
     assert (
         tw.tune(logistic(), "sgd", space={"hold": [0.25]}, baseline=False, max_passes=200).method.schedule.passes == 50
     )
-    settings = tw.tune(logistic(), "rprop", validation=lambda w: 1.0, baseline=False, pilot_passes=2).settings
+    settings = tw.tune(
+        logistic(), "rprop", validation=lambda w: 1.0, search=search, baseline=False, pilot_passes=2
+    ).settings
     assert (settings["grow"], settings["shrink"]) == (1.3, 0.5)
 
 
@@ -62,7 +68,7 @@ def test_pilots_see_a_tenth_of_the_rows_and_a_given_setting_is_kept():
         return whole.value_and_grad(w, rows)
 
     objective = tw.objectives.from_function(fun, np.zeros(5), 1000)
-    tuned = tw.tune(objective, SGD(step=0.01, batch_size=20), validation=whole, baseline=False)
+    tuned = tw.tune(objective, SGD(step=0.01, batch_size=20), validation=whole, search="grid", baseline=False)
     assert (len(seen), tuned.method.step, tuned.method.batch_size) == (100, 0.01, 20)
     assert tuned.passes <= 5 * 2
 
@@ -73,13 +79,13 @@ def test_pilots_that_learn_nothing_are_made_again_on_more_rows():
         return np.hstack([first, first ^ (np.random.default_rng(seed + 9).random(first.shape) < 0.25)])
 
     objective = tw.objectives.NADE(faint(0), 40)
-    tuned = tw.tune(objective, "sgd", validation=faint(1), baseline=False)
+    tuned = tw.tune(objective, "sgd", validation=faint(1), search="grid", baseline=False)
     assert [trial.rows for trial in tuned.trials] == [40] * 25 + [400] * 25
     assert tw.minimize(objective, tuned, validation=faint(1)).validation < 60 * math.log(2) - 0.5
 
 
 def test_the_winner_must_beat_the_defaults_on_all_rows():
-    tuned = tw.tune(tw.objectives.Linear(*labelled(3000)), "sgd")
+    tuned = tw.tune(tw.objectives.Linear(*labelled(3000)), "sgd", search="grid")
     assert [(trial.rows, bool(trial.settings)) for trial in tuned.trials[-3:]] == [
         (300, True),
         (3000, False),

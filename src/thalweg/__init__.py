@@ -11,6 +11,7 @@ __version__ = VERSION
 _MODULES = ("datasets", "methods", "objectives", "stopping")
 _HOMES = {
     "BernoulliMixture": "estimators.public",
+    "DBN": "estimators.public",
     "FVSBN": "estimators.public",
     "Imputer": "estimators.imputer",
     "IndependentBernoulli": "estimators.public",
@@ -34,7 +35,7 @@ _HOMES = {
     "minimize": "driver",
     "multistart": "tuning.multistart",
     "read_table": "tables.files",
-    "tune": "tuning.pilots",
+    "tune": "tuning.tune",
 }
 __all__ = [*_MODULES, *_HOMES]
 
@@ -47,13 +48,13 @@ if TYPE_CHECKING:
     from thalweg.estimators.imputer import Imputer
     from thalweg.estimators.linear import LinearClassifier, LinearRegressor
     from thalweg.estimators.mlp import MLPClassifier, MLPRegressor
-    from thalweg.estimators.public import FVSBN, NADE, RBM, BernoulliMixture, IndependentBernoulli, load
+    from thalweg.estimators.public import DBN, FVSBN, NADE, RBM, BernoulliMixture, IndependentBernoulli, load
     from thalweg.objectives.checks import check_gradient
     from thalweg.study import Study, Task, compare
     from thalweg.synthetic.check import check_model, check_synthetic
     from thalweg.tables.files import read_table
     from thalweg.tuning.multistart import multistart
-    from thalweg.tuning.pilots import tune
+    from thalweg.tuning.tune import tune
 
 
 def __getattr__(name: str) -> Any:

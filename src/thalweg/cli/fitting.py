@@ -24,7 +24,11 @@ DENSITIES = {
     "mixture": "BernoulliMixture",
     "independent": "IndependentBernoulli",
     "rbm": "RBM",
+    "rbm-multinomial": "RBM",
+    "rbforest": "RBM",
+    "dbn": "DBN",
 }
+_GROUPS = {"rbm-multinomial": "multinomial", "rbforest": "tree"}
 PREDICTORS = {"linear": "Linear", "mlp": "MLP"}
 _PLAIN = {"effort": "quick", "hidden": 500, "direct": False, "l1": 0.0, "refit": False}
 
@@ -42,7 +46,7 @@ def fit(
     ] = None,
     target: o.Target = None,
     effort: Annotated[str | None, Option(help="quick, default or thorough.")] = None,
-    hidden: Annotated[int | None, Option(help="Hidden units.  [default: chosen]")] = None,
+    hidden: Annotated[int | None, Option(help="Hidden units, or an RBM's groups.  [default: chosen]")] = None,
     components: Annotated[int | None, Option(help="Of a mixture.  [default: chosen]")] = None,
     method: Annotated[str | None, Option(help="See `thalweg methods`.  [default: auto]")] = None,
     plain: Annotated[
@@ -94,6 +98,8 @@ def fit(
     }
     implied |= {"columns": pairs("--column", column), "missing": reading.get("missing")}
     name = (model or ("linear" if target else "nade")).lower()
+    if name in _GROUPS:
+        asked["groups"] = _GROUPS[name]
     if name in PREDICTORS:
         estimator = _fit_predictor(name, splits, target, asked, implied)
     elif target:
@@ -131,12 +137,12 @@ def _mean_log_prob(estimator: Any, split: str, table: "Table") -> tuple[str, int
 
 def _density_class(model: str) -> type:
     """Without scikit-learn's base classes, which the command has no use for."""
-    from thalweg.estimators import autoregressive, baselines
+    from thalweg.estimators import autoregressive, baselines, boltzmann
 
     names = {kind.lower(): kind for kind in DENSITIES.values()} | DENSITIES
     if model not in names:
         raise InputError(f"There is no model {model!r}. Choose from {', '.join(DENSITIES | PREDICTORS)}.")
-    return (vars(autoregressive) | vars(baselines))[names[model]]
+    return (vars(autoregressive) | vars(baselines) | vars(boltzmann))[names[model]]
 
 
 def _estimator(kind: type, model: str, asked: dict[str, Any], implied: dict[str, Any]) -> Any:

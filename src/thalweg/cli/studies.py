@@ -47,8 +47,10 @@ def compare(
     loss: Annotated[str | None, Option(help="Of a linear or mlp model.  [default: by the target]")] = None,
     l1: float | None = None,
     l2: float | None = None,
-    search: Annotated[str | None, Option(help="grid, random, genetic, tpe or none.  [default: grid]")] = None,
-    trials: Annotated[int | None, Option(help="The most pilots in a search.")] = None,
+    search: Annotated[
+        str | None, Option(help="halving, grid, random, genetic, tpe or none.  [default: halving]")
+    ] = None,
+    trials: Annotated[int | None, Option(help="The most points that a search tries.")] = None,
     max_passes: Annotated[float | None, Option(help="For each run.  [default: 100]")] = None,
     max_seconds: Annotated[float | None, Option(help="For each run.")] = None,
     patience: Annotated[int | None, Option(help="[default: 10]")] = None,
@@ -101,4 +103,4 @@ def _publish(study: "Study", folder: Path) -> None:
         study.report(folder / f"report{ending}")
     write([study.runs()], folder / "runs.csv")
     write([study.table().select(_PRINTED).with_columns(pl.col(pl.Float64).round_sig_figs(5))], None)
-    log.info("Wrote %s.", folder / "report.html")
+    log.info("%s\nWrote %s.", study.verdict, folder / "report.html")

@@ -34,5 +34,11 @@ def summarise(report: dict[str, Any], output: Path) -> str:
     if "validation_log_prob" in report:
         then = ", before they were trained on too" if report.get("trained_on_validation_rows") else ""
         lines.append(f"Mean log-probability of the validation rows: {report['validation_log_prob']:.4f}{then}.")
+    if report.get("scores_are_lower_bounds"):
+        lines.append("Scores are estimates of a lower bound.")
+    if "log_partition_error" in report:
+        lines.append(
+            f"The partition function is an estimate; all scores share its error of {report['log_partition_error']:.2g}."
+        )
     why = "" if report["status"] in ("early_stopped", "converged") else f" ({report['status'].replace('_', ' ')})"
     return "\n".join([*lines, f"Saved {output}{why}."])

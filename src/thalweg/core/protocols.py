@@ -173,14 +173,13 @@ class _CurvedSubset(_Subset):
 class Compiled(Protocol):
     """An objective whose gradient a compiled loop can call.
 
-    `accumulate(context, w, rows, scale, out)` adds `scale` times the rows' gradients to `out` and returns the sum
-    of their losses. For a single row, `out` may be `w`.
+    Its kernel, `accumulate(context, w, rows, scale, out)`, adds `scale` times the rows' gradients to `out` and returns the sum
+    of their losses. In the kernel for a single row, `out` may be `w`.
     """
 
     row_cost: float  # rough processor cycles for one row
 
-    @property
-    def accumulate(self) -> Callable[..., float]: ...
+    def kernel_for(self, batch_size: int) -> Callable[..., float]: ...
 
     def contexts(self, team: int) -> list[Any]:
         """Data and working memory for each member of a team."""
@@ -233,6 +232,9 @@ class IsLinear(Compiled, Protocol):
 
     def row_curvatures(self) -> np.ndarray:
         """The largest that each row's loss can have, in the objective's metric."""
+
+    def contention(self) -> float:
+        """The share of a step's weights that another thread would have just written."""
 
     def far_centres(self) -> np.ndarray | None:
         """The features' means, if some lie far from zero and an intercept can make up for taking them off."""

@@ -35,6 +35,10 @@ class Density(ABC):
         """Rough processor cycles to score a row."""
 
     @property
+    def cost_to_sample(self) -> float:
+        return 2 * self.cost / self.strata
+
+    @property
     def strata(self) -> int:
         return 1
 
@@ -53,6 +57,10 @@ class Density(ABC):
     @abstractmethod
     def log_prob(self, rows: BitRows, threads: int) -> np.ndarray:
         """In nats. The rows have this density's columns, and are complete."""
+
+    def errors(self, rows: BitRows, threads: int) -> np.ndarray | None:
+        """The standard errors of `log_prob`, or None if it is exact."""
+        return None
 
     @abstractmethod
     def sample(self, count: int, rng: np.random.Generator, threads: int) -> BitRows: ...

@@ -4,13 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from thalweg.core.errors import InputError, check_count, check_range
+from thalweg.core.errors import check_count, check_range
 from thalweg.core.result import Status
-from thalweg.densities.rbm import MOST_HIDDEN
 from thalweg.estimators.density import DensityEstimator, Fit, ValidatedEstimator
 from thalweg.fitting.missing import Splits
 from thalweg.fitting.mixture import fit_mixture, independent_columns
-from thalweg.fitting.rbm import fit_rbm
 from thalweg.fitting.session import Session
 from thalweg.objectives.compiled import check_size
 from thalweg.rows.packed import BitRows
@@ -79,41 +77,3 @@ class BernoulliMixture(ValidatedEstimator):
             result.trace,
             chosen | {"validation_log_prob": -(result.validation or 0.0)},
         )
-
-
-@dataclass(eq=False, repr=False)
-class RBM(ValidatedEstimator):
-    """A restricted Boltzmann machine, trained by contrastive divergence.
-
-    Parameters
-    ----------
-    hidden : int
-        At most 23: scores and samples are exact, by summing over all 2^hidden states.
-    gibbs_steps : int
-        The length of the chain behind each gradient.
-
-    The other parameters are those of `NADE`.
-    """
-
-    hidden: int = 20
-    gibbs_steps: int = 10
-    max_passes: float | None = None
-    max_seconds: float | None = None
-    validation_fraction: float | None = None
-    n_jobs: int | None = None
-    random_state: Any = None
-    verbose: bool = False
-    columns: Mapping[Any, str] | None = None
-    missing: Sequence[str] | None = None
-
-    def _check(self, rows: BitRows) -> None:
-        check_count("hidden", self.hidden)
-        check_count("gibbs_steps", self.gibbs_steps)
-        if self.hidden > MOST_HIDDEN:
-            raise InputError(f"an RBM has exact likelihoods up to hidden={MOST_HIDDEN}, not {self.hidden}; use NADE")
-        if rows.linked is not None:
-            raise InputError("an RBM takes only columns of two values, and this table has others; use NADE")
-
-    def _fit(self, data: Splits, session: Session, seed: int) -> Fit:
-        density, result = fit_rbm(data.train, data.valid, session, seed, self.hidden, self.gibbs_steps, self.max_passes)
-        return density, density, result.status, result.trace, {"validation_log_prob": -(result.validation or 0.0)}

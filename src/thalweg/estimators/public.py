@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, DensityMixin
 
 from thalweg.core import storage
 from thalweg.core.errors import InputError
-from thalweg.estimators import autoregressive, baselines
+from thalweg.estimators import autoregressive, baselines, boltzmann
 from thalweg.estimators.base import Estimator
 from thalweg.estimators.linear import LinearClassifier, LinearRegressor
 from thalweg.estimators.mlp import MLPClassifier, MLPRegressor
@@ -32,11 +32,15 @@ class IndependentBernoulli(baselines.IndependentBernoulli, DensityMixin, BaseEst
     __doc__ = baselines.IndependentBernoulli.__doc__
 
 
-class RBM(baselines.RBM, DensityMixin, BaseEstimator):
-    __doc__ = baselines.RBM.__doc__
+class RBM(boltzmann.RBM, DensityMixin, BaseEstimator):
+    __doc__ = boltzmann.RBM.__doc__
 
 
-_DENSITIES = (NADE, FVSBN, BernoulliMixture, IndependentBernoulli, RBM)
+class DBN(boltzmann.DBN, DensityMixin, BaseEstimator):
+    __doc__ = boltzmann.DBN.__doc__
+
+
+_DENSITIES = (NADE, FVSBN, BernoulliMixture, IndependentBernoulli, RBM, DBN)
 _STORED: dict[str, type[Estimator]] = {
     kind.__name__: kind for kind in (*_DENSITIES, LinearClassifier, LinearRegressor, MLPClassifier, MLPRegressor)
 }

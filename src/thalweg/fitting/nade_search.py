@@ -17,7 +17,7 @@ from thalweg.fitting.efforts import EFFORTS, FixedSettings
 from thalweg.fitting.networks import Hyperparameters, Trained, Trainer
 from thalweg.fitting.orders import KINDS, MOST_COLUMNS_TO_LEARN, VARIATIONS
 from thalweg.fitting.shares import by_heart, clearly_helps, mixed, shares_of
-from thalweg.tuning.halving import Rung, Standing, race, standing_of
+from thalweg.tuning.halving import Rung, Standing, race
 
 Move = tuple[str, int]  # an axis, and +1 or -1
 
@@ -176,7 +176,7 @@ class Search:
         for _ in range(self.effort.rounds):
             trials = {move: _moved(centre, [move]) for move in moves}
             trials = {move: trial for move, trial in trials.items() if trial.step <= _LARGEST_STEP}
-            self._race([centre, *trials.values()])
+            self._race(centre, list(trials.values()))
             best = min([best, centre, *trials.values()], key=self._loss)
             moves = self._moves_that_paid(centre, trials)
             if not moves:
@@ -200,25 +200,20 @@ class Search:
                 signs.setdefault(axis, sign)
         return list(signs.items())
 
-    def _race(self, pilots: list[Hyperparameters]) -> None:
-        centre, passes = pilots[0], pilots[0].passes
+    def _race(self, centre: Hyperparameters, moves: list[Hyperparameters]) -> None:
+        passes = centre.passes
         first_rung = math.ceil(min(_FIRST_RUNG * passes, 2 * self.trainer.patience_in_passes))
 
         def evaluate(contenders: Sequence[Hyperparameters], budget: float) -> list[Standing]:
             self._train("Choosing the step and penalties", [centre, *contenders], budget)  # all are measured by it
             return [self._standing(settings) for settings in contenders]
 
-        race(
-            pilots[1:], evaluate, [Rung(min(first_rung, passes), math.ceil(len(pilots) / 2) - 1 or 1), Rung(passes, 1)]
-        )
+        survivors = max(1, len(moves) // 2)
+        race(moves, evaluate, [Rung(min(first_rung, passes), survivors), Rung(passes, 1)])
 
     def _standing(self, settings: Hyperparameters) -> Standing:
-        trained = self.done.get(settings)
-        if trained is None or not trained.trace:  # the fit was halted
-            return Standing(math.inf, 0.0, True)
-        passes = [record.passes for record in trained.trace]
-        losses = [record.validation or 0.0 for record in trained.trace]
-        return standing_of(passes, losses, trained.status is not Status.MAX_PASSES)
+        is_paused = settings in self.done and self.done[settings].status is Status.MAX_PASSES
+        return Standing(self._loss(settings), is_over=not is_paused)
 
     def _loss(self, settings: Hyperparameters) -> float:
         return self.done[settings].loss if settings in self.done else math.inf

@@ -65,7 +65,8 @@ def outputs(
     if LEARNS:
         error = tl.where(counted, sign * tl.where(surprise < 0, small, 1.0) / (1.0 + small), 0.0)
         tl.store(errors + cells, error, inside)
-        tl.atomic_add(total, tl.sum(row_losses).to(tl.float64), scale > 0, sem="relaxed")
+        if scale > 0:
+            tl.atomic_add(total, tl.sum(row_losses).to(tl.float64), sem="relaxed")
         tl.atomic_add(out + b_start + d, scale * tl.sum(error, 1), d < D, sem="relaxed")
     else:
         tl.store(losses + tl.program_id(1) * n + r, row_losses, r < n)

@@ -6,6 +6,7 @@ from functools import cache
 from types import FunctionType
 from typing import Any
 
+import numpy as np
 import triton
 import triton.language as tl
 
@@ -33,7 +34,7 @@ def _if_less(left, right, then, otherwise):
 @cache
 def for_triton(function: Any) -> Any:
     """The same arithmetic, with Triton's operations in place of the vector ones."""
-    names = function.__globals__ | {"tl": tl, "sqrt": _sqrt, "abs": _abs, "if_less": _if_less}
+    names = {"__name__": __name__, "Vector": None, "np": np, "tl": tl, "sqrt": _sqrt, "abs": _abs, "if_less": _if_less}
     return triton.jit(FunctionType(function.__code__, names))
 
 

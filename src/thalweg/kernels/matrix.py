@@ -10,6 +10,8 @@ from thalweg.kernels.runtime.machine import prefetch
 from thalweg.kernels.runtime.vector import total
 from thalweg.kernels.runtime.views import span, zero
 
+_MOST_ENTRIES_FETCHED = 256  # by then the processor has seen the pattern
+
 
 class SparseRows(NamedTuple):
     values: np.ndarray
@@ -72,10 +74,11 @@ def _dense_fetch(X: Any, soon: int, later: int) -> None:
 
 def _sparse_fetch(X: Any, soon: int, later: int) -> None:
     prefetch(X.starts, later)
-    for line in range(4):
-        prefetch(X.values, X.starts[soon] + 8 * line)
-    for line in range(2):
-        prefetch(X.columns, X.starts[soon] + 16 * line)
+    start = np.int64(X.starts[soon])
+    for position in range(start, min(np.int64(X.starts[soon + 1]), start + _MOST_ENTRIES_FETCHED), 16):
+        prefetch(X.values, position)
+        prefetch(X.values, position + 8)
+        prefetch(X.columns, position)
 
 
 row_dot = _by_storage(_dense_dot, _sparse_dot)

@@ -78,7 +78,7 @@ def _member(
 ) -> Callable[..., float]:
     """One thread's loop, as a function of the plan, the barrier and its place in the team."""
     w = buffers.w
-    accumulate = pointer_to(objective.accumulate, context, w, example.rows, 1.0, w)
+    accumulate = pointer_to(objective.kernel_for(example.batch_size), context, w, example.rows, 1.0, w)
     has_extras = len(buffers.average) or len(buffers.metric) or len(buffers.bounds) or buffers.penalty[:, 2:].any()
     if rule is rules.plain and example.batch_size == 1 and not has_extras:
         return lambda plan, barrier, place: fused_sweep(accumulate, context, w, plan)

@@ -90,7 +90,7 @@ class SGDQN(Sweep):
             loop, interpreted = uncompiled(secant_sweep), interpreted_accumulate(objective, compares_gradients=True)
             return Runner(lambda plan: loop(interpreted, None, update, buffers, plan, secants), INTERPRETED_UPDATES)
         example, context = self.plan(state, np.zeros(1, np.int64)), objective.contexts(1)[0]
-        accumulate = pointer_to(objective.accumulate, context, w, example.rows, 1.0, w)
+        accumulate = pointer_to(objective.kernel_for(state.batch_size), context, w, example.rows, 1.0, w)
         update = pointer_to(update, buffers, example, 0, 0)
 
         def run(plan: Plan) -> float:

@@ -8,12 +8,14 @@ import numpy as np
 
 from thalweg.core.errors import InputError, check_range
 from thalweg.core.problem import Problem
-from thalweg.core.protocols import Objective
+from thalweg.core.protocols import IsLinear, Objective
 from thalweg.kernels import rules
 from thalweg.methods.base import require_rows
 from thalweg.methods.schedules import Constant, InverseTime, Schedule
 from thalweg.methods.spaces import BATCH_SHARES, HOLDS, MOMENTA, STEPS, Space
 from thalweg.methods.sweep import Sweep, SweepState
+
+_MOST_CONTENTION = 0.3  # at about twice this, two threads are no faster than one
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,10 +47,14 @@ class SGD(Sweep):
 
 @dataclass(frozen=True, kw_only=True)
 class Hogwild(Sweep):
-    """One-row SGD on all of the objective's threads, which share the weights without locks (Niu et al. 2011).
+    """One-row SGD on several threads, which share the weights without locks (Niu et al. 2011).
 
-    On one thread it is `sgd`. On more, the result differs a little from run to run.
+    Threads that write the same weights slow each other down. So by default they race only on a sparse linear model
+    whose rows seldom share features, and otherwise this is `sgd`. `racing=True` always races. A race's result differs
+    a little from run to run.
     """
+
+    racing: bool | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -56,7 +62,10 @@ class Hogwild(Sweep):
             raise InputError("Hogwild takes one row per step; for batches on all cores use 'minibatch'")
 
     def racers(self, objective: Objective) -> int:
-        return objective.threads
+        if self.racing is not None:
+            return objective.threads if self.racing else 1
+        pays = objective.threads > 1 and isinstance(objective, IsLinear) and objective.contention() < _MOST_CONTENTION
+        return objective.threads if pays else 1
 
 
 @dataclass(frozen=True, kw_only=True)

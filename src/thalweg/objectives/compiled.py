@@ -27,9 +27,8 @@ class KernelObjective(Objective):
     n_rows: int
     row_cost: float
 
-    @property
     @abstractmethod
-    def accumulate(self) -> Callable[..., float]: ...
+    def kernel_for(self, batch_size: int) -> Callable[..., float]: ...
 
     @abstractmethod
     def new_context(self) -> Any: ...
@@ -75,5 +74,6 @@ class KernelObjective(Objective):
         return self.average(rows, 1, add, size)[1][0]
 
     def loss_and_grad(self, w: np.ndarray, rows: Rows) -> tuple[float, np.ndarray]:
-        loss, (gradient,) = self.average(rows, 1, lambda context, *rest: self.accumulate(context, w, *rest))
+        accumulate = self.kernel_for(self.n_rows if rows is None else len(rows))
+        loss, (gradient,) = self.average(rows, 1, lambda context, *rest: accumulate(context, w, *rest))
         return loss, gradient

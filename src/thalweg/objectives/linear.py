@@ -1,6 +1,7 @@
 """Linear models: regression, support vector machines, and logistic and multinomial regression."""
 
 import copy
+import math
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from itertools import combinations
@@ -27,6 +28,9 @@ _UNEVEN = 20  # a ratio between the sizes of features
 _FEWEST_ROWS_TO_JUDGE, _ROWS_TO_JUDGE_UNITS, _ROWS_TO_MEASURE_UNITS = 10, 1000, 3000
 _ENTRIES_WORTH_BLAS = 40
 _BYTES_IN_CACHE = 1 << 19  # of rows that two products read in turn
+_LINE_BYTES = 64
+_LINES_IN_CACHE = 16_384  # of one core
+_CONTESTED_BY_AN_INTERCEPT = 8  # every step waits for it, so it costs as much as several weights
 _MOST_CANCELLATION = 1e4  # of the terms of a value from the normal equations; with more, the rows are summed
 
 
@@ -206,6 +210,19 @@ class Linear(Supervised):
         means = np.where(counts > 0, squares / np.maximum(counts, 1), squares.sum() / max(1, counts.sum()) or 1.0)
         means[: self.features] += self.penalty.largest_l2 / self.loss_kind.largest_curvature
         return 1 / means
+
+    def contention(self) -> float:
+        """A cache line is contested if it comes up again before a core's cache has dropped it."""
+        if not self.is_sparse or self.metric() is not None or self.penalty.box is not None:
+            return 1.0  # every step writes every weight
+        rows = min(self.n_rows, math.ceil(_LINES_IN_CACHE / max(1, self.entries_per_row)))
+        sample = self.X[:: self.n_rows // rows]
+        lines = sample.indices.astype(np.int64) * self.outputs * self.dtype.itemsize // _LINE_BYTES
+        repeats = len(lines) - len(np.unique(lines))
+        if rows == self.n_rows or not len(lines):
+            return 1.0  # all the weights stay in the cache
+        extra = sample.shape[0] * (_CONTESTED_BY_AN_INTERCEPT if self.intercept else 0)
+        return (repeats + extra) / (len(lines) + extra)
 
     def far_centres(self) -> np.ndarray | None:
         if self.is_sparse or not self.intercept or self.n_rows < _FEWEST_ROWS_TO_JUDGE:

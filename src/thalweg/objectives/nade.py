@@ -130,9 +130,8 @@ class NADE(KernelObjective):
         """The parts of a flat vector: W and V (columns x hidden), the direct weights U, and the biases b and c."""
         return self.shape.split(self.checked_point(w))
 
-    @property
-    def accumulate(self) -> Callable[..., float]:
-        return evaluate.accumulate
+    def kernel_for(self, batch_size: int) -> Callable[..., float]:
+        return evaluate.accumulate if batch_size >= evaluate.ROWS_WORTH_A_TILE else evaluate.accumulate_singly
 
     def new_context(self) -> Workspace:
         return new_workspace(self.shape, self.data.bits, self.data.linked, self.dtype)

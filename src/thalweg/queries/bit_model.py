@@ -11,7 +11,7 @@ from thalweg.core.storage import Stored
 from thalweg.core.workers import workers_for
 from thalweg.densities import KINDS, Density
 from thalweg.densities.base import require, require_floats
-from thalweg.queries.completions import Marginals, marginals, posterior_draws
+from thalweg.queries.completions import Marginals, marginals, posterior_draws, stated_marginals
 from thalweg.queries.given import Wanted, wanted_cells
 from thalweg.queries.imputation import most_probable
 from thalweg.queries.model import INTERVAL, QUANTILES, Conditional, Filling, Imputation, Scores, TableModel
@@ -87,7 +87,7 @@ class BitModel(TableModel):
                 size = -(-len(encoded.rows) // pieces)
                 for start in range(0, len(encoded.rows), size):
                     yield partial(
-                        marginals, rows=encoded.rows[start : start + size], threads=threads if pieces == 1 else 1
+                        stated_marginals, rows=encoded.rows[start : start + size], threads=threads if pieces == 1 else 1
                     )
 
         with workers_for(1, threads, scheduler) as workers:

@@ -137,6 +137,14 @@ def marginals(density: Density, rows: BitRows, threads: int) -> Marginals:
     return result
 
 
+def stated_marginals(density: Density, rows: BitRows, threads: int) -> Marginals:
+    """With the density's own error too, which cancels wherever rows are only compared."""
+    found, own_errors = marginals(density, rows, threads), density.errors(rows.with_bits(rows.bits), threads)
+    if own_errors is None:
+        return found
+    return Marginals(found.log_probs, np.hypot(found.errors, own_errors), np.zeros(len(rows), bool))
+
+
 def posterior_draws(
     density: Density,
     rows: BitRows,

@@ -46,7 +46,7 @@ def sample_given(density: Density, given: BitRows, count: int, rng: np.random.Ge
     if given.missing is None or not count or log_ways(density, given)[0] < math.log(most_to_list(density)):
         return posterior_draws(density, given, count, rng, threads)
     tries = math.exp(min(700.0, -marginals(density, given, threads).log_probs[0]))
-    most = max(_TRIES_ALWAYS_WORTH_IT * count, _CYCLES_FOR_REJECTION / (500 + 2 * density.cost / density.strata))
+    most = max(_TRIES_ALWAYS_WORTH_IT * count, _CYCLES_FOR_REJECTION / (500 + density.cost_to_sample))
     parts, drawn, wanted = [given.bits[:0]], 0, count
     can_wait = count * tries < most and not density.sums_out_exactly
     while wanted and can_wait and drawn < 2 * most:  # `tries` is only an estimate

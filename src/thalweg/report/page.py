@@ -42,10 +42,12 @@ def numbers(values: Any, digits: int = 7) -> list[float | None]:
 
 
 def chart(title: str, x: str, y: str, traces: list[dict[str, Any]], **layout: Any) -> dict[str, Any]:
+    """The title is the page's own text, above the plot, where it can wrap."""
     for axis, name in {"xaxis": x, "yaxis": y}.items():
         layout[axis] = {"title": {"text": label(name)}, "automargin": True, "zeroline": False} | layout.get(axis, {})
-    common = {"title": {"text": label(title), "font": {"size": 14}}, "margin": {"t": 40, "r": 10, "b": 45, "l": 55}}
-    return {"data": traces, "layout": common | {"legend": {"font": {"size": 10}, "tracegroupgap": 0}} | layout}
+    legend = {"font": {"size": 10}, "tracegroupgap": 0}
+    margin = {"t": 30, "r": 10, "b": 45, "l": 55}  # the toolbar has the top to itself
+    return {"title": title, "data": traces, "layout": {"margin": margin, "legend": legend} | layout}
 
 
 @dataclass
@@ -54,10 +56,11 @@ class Section:
     note: str = ""
     tables: list[Table] = field(default_factory=list)
     charts: list[dict[str, Any]] = field(default_factory=list)
+    is_lead: bool = False  # its note is the page's answer
 
 
 def render(title: str, about: str, sections: list[Section]) -> str:
     template = jinja2.Template(files(__package__).joinpath("page.html").read_text("utf-8"), autoescape=True)
     plotly = get_plotlyjs()
-    shown = [section for section in sections if section.tables or section.charts]
+    shown = [section for section in sections if section.is_lead or section.tables or section.charts]
     return template.render(title=title, about=about, sections=shown, plotly=plotly)

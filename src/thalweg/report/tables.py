@@ -17,6 +17,10 @@ _LATEX |= {
 _LATEX |= {mark: "\\" + mark for mark in "&%$#_{}"}
 
 
+def as_markdown(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>|&~$!#])", r"\\\1", " ".join(text.split()))
+
+
 class Cell(NamedTuple):
     text: str
     detail: str = ""  # small print, on a page only
@@ -31,14 +35,15 @@ class Table:
     rows: list[list[Cell]]
 
     def markdown(self) -> str:
-        def plain(text: str) -> str:
-            return re.sub(r"([\\`*_\[\]<>|&~$!#])", r"\\\1", " ".join(text.split()))
-
         def line(cells: list[Cell]) -> str:
-            return "| " + " | ".join(f"**{plain(c.text)}**" if c.is_best else plain(c.text) for c in cells) + " |\n"
+            return (
+                "| "
+                + " | ".join(f"**{as_markdown(c.text)}**" if c.is_best else as_markdown(c.text) for c in cells)
+                + " |\n"
+            )
 
         head = line([Cell(name) for name in self.header]) + "|" + "---|" * len(self.header) + "\n"
-        return f"## {plain(self.title)}\n\n{plain(self.note)}\n\n{head}{''.join(map(line, self.rows))}"
+        return f"## {as_markdown(self.title)}\n\n{as_markdown(self.note)}\n\n{head}{''.join(map(line, self.rows))}"
 
     def latex(self) -> str:
         def plain(text: str) -> str:

@@ -35,6 +35,13 @@ class Study:
 
         return Results.of(self._store.read("study") or {}, self._store.job, self._store.folder)
 
+    @property
+    def verdict(self) -> str:
+        """Which method is best, which is fastest, and which differences are within noise."""
+        from thalweg.study.verdicts import answer
+
+        return answer(self._results)
+
     def table(self) -> "pl.DataFrame":
         """A row for each method on each problem: means over seeds, 95% intervals, and what it all cost."""
         return self._results.summary
@@ -44,7 +51,7 @@ class Study:
         return self._results.runs
 
     def trials(self) -> "pl.DataFrame":
-        """A row for each pilot of each search."""
+        """A row for each trial of each search."""
         return self._results.trials
 
     def report(self, path: str | os.PathLike[str]) -> None:
@@ -98,7 +105,7 @@ def compare(
         As for the objectives. A supervised model's `l2` is one over its training rows by default.
     shuffle_columns : bool, default True
         Give a density model another column order for each seed.
-    search : {"grid", "random", "genetic", "tpe", None}, default "grid"
+    search : {"halving", "grid", "random", "genetic", "tpe", None}, default "halving"
     trials, baseline
         As for `tune`.
     max_passes : float, default 100

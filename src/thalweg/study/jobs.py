@@ -20,11 +20,13 @@ from thalweg.methods.spaces import Space
 from thalweg.stopping import ValueChange
 from thalweg.study.settings import Rules
 from thalweg.study.tasks import Source, Task
-from thalweg.tuning.pilots import tune
+from thalweg.tuning.tune import tune
 
 _WARM_UP_ROWS, _WARM_UP_PASSES, _WARM_UP_SECONDS = 64, 3, 0.05
 _TEST_BLOCKS = 20
-_PILOT_SHARE_OF_TIME = 0.02
+_PILOT_PASSES = 20  # the thesis's
+_PILOT_SHARE_OF_TIME = 0.02  # of a run's limit; a pilot does half a percent of the thesis's longest run
+_ENDLESS = 10**9
 _MOST_CURVE_POINTS = 500
 
 
@@ -52,19 +54,29 @@ class Job:
 
     def _search(self, task: Task, method: Method, clock: Callable[[], float]) -> dict[str, Any]:
         rules = self.rules
+        limits: dict[str, Any] = {"pilot_passes": min(_PILOT_PASSES, rules.max_passes)}
+        if rules.search == "halving":
+            limits["patience"] = _ENDLESS if rules.early_stopping is False else rules.patience
+            limits["stop"] = self._stop()
+            limits["pilot_seconds"] = rules.max_seconds
+        elif rules.max_seconds:
+            limits["pilot_seconds"] = rules.max_seconds * _PILOT_SHARE_OF_TIME
         tuned = tune(
             task.objective,
             method,
             validation=task.validation if self._generalises(task) else None,
-            search=rules.search or "grid",
+            search=str(rules.search),
             space=self.space,
             trials=rules.trials,
             baseline=rules.baseline,
-            pilot_passes=min(20, rules.max_passes),
-            pilot_seconds=rules.max_seconds and rules.max_seconds * _PILOT_SHARE_OF_TIME,
+            max_passes=rules.max_passes,
             clock=clock,
+            **limits,
         )
         return {"status": "done", "settings": tuned.settings, "trials": [trial._asdict() for trial in tuned.trials]}
+
+    def _stop(self) -> list[ValueChange]:
+        return [ValueChange(self.rules.min_change)] if self.rules.min_change else []
 
     def _generalises(self, task: Task) -> bool:
         """Whether the aim is a low held-out loss. For a penalised convex objective it is the minimum itself."""
@@ -90,7 +102,7 @@ class Job:
             max_seconds=rules.max_seconds,
             validation=task.validation if stops_early else None,
             patience=rules.patience,
-            stop=[ValueChange(rules.min_change)] if rules.min_change else [],
+            stop=self._stop(),
             callback=watch,
             seed=self.seed,
             clock=clock,

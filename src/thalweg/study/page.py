@@ -9,14 +9,11 @@ import numpy as np
 from thalweg.report.page import Section, chart, label, numbers, render, style
 from thalweg.study import result_tables as tables
 from thalweg.study.results import UNFINISHED, Results
+from thalweg.study.verdicts import answer, problem_name, verdict_tables
 
 Chart = dict[str, Any]
 Styles = dict[str, dict[str, str]]
 _POINTS_PER_CURVE = 60
-
-
-def _name(data: str, model: str) -> str:
-    return f"{data}, {model}" if model else data
 
 
 def _curves(results: Results, styles: Styles) -> Iterator[Chart]:
@@ -33,7 +30,7 @@ def _curves(results: Results, styles: Styles) -> Iterator[Chart]:
             )
             for unit in ("passes", "seconds"):
                 traces = [_curve(record, unit, floor, styles) for record in drawn]
-                yield chart(_name(*problem), unit, y, traces, xaxis={"type": "log"}, yaxis=axis)
+                yield chart(problem_name(*problem), unit, y, traces, xaxis={"type": "log"}, yaxis=axis)
 
 
 def _curve(record: dict[str, Any], unit: str, floor: float, styles: Styles) -> dict[str, Any]:
@@ -63,7 +60,7 @@ def _seeds(results: Results, styles: Styles) -> Iterator[Chart]:
         ]
         if traces:
             yield chart(
-                _name(*problem),
+                problem_name(*problem),
                 "test loss of each seed",
                 "",
                 traces,
@@ -103,10 +100,10 @@ def _sensitivities(results: Results) -> Iterator[Chart]:
     lowest: dict[Any, dict[str, dict[Any, float]]] = defaultdict(lambda: defaultdict(dict))
     for pilot in results.pilots:
         for setting, value in pilot["settings"].items():
-            known = lowest[pilot["method"], setting][_name(pilot["data"], pilot["model"])]
+            known = lowest[pilot["method"], setting][problem_name(pilot["data"], pilot["model"])]
             value = value if isinstance(value, int | float) else label(str(value))
             known[value] = min(known.get(value, np.inf), np.inf if pilot["loss"] is None else pilot["loss"])
-    colours = {_name(*problem): style(number) for number, (problem, _) in enumerate(results.problems())}
+    colours = {problem_name(*problem): style(number) for number, (problem, _) in enumerate(results.problems())}
     for (method, setting), problems in lowest.items():
         traces, every = [], [value for known in problems.values() for value in known]
         numeric = not any(isinstance(value, str) for value in every)
@@ -124,7 +121,7 @@ def _sensitivities(results: Results) -> Iterator[Chart]:
             )
         wide = numeric and 0 < 20 * min(every) < max(every)
         yield chart(
-            method, setting, "% above the best pilot", traces, xaxis={"type": "log" if wide else "-"}, showlegend=True
+            method, setting, "% above the best trial", traces, xaxis={"type": "log" if wide else "-"}, showlegend=True
         )
 
 
@@ -133,8 +130,12 @@ def study_page(results: Results) -> str:
     curves = (
         "The first seed is bold, and a run that diverged has crosses. Click a name to hide it, twice to isolate it."
     )
-    sensitivity = "The best pilot at each value of a setting. Where a point is missing, every such pilot diverged."
+    sensitivity = (
+        "The best trial at each value of a setting. A missing point means that they all diverged. "
+        "Halving stops poor trials early, so they look worse here than they would have ended."
+    )
     sections = [
+        Section("Answer", answer(results), verdict_tables(results), is_lead=True),
         Section(
             "Losses",
             "Each seed's figure is under the mean.",

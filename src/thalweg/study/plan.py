@@ -14,7 +14,7 @@ from thalweg.study.inputs import labelled_data, sources
 from thalweg.study.jobs import Job
 from thalweg.study.settings import Part
 from thalweg.study.tasks import Source
-from thalweg.tuning.pilots import open_space
+from thalweg.tuning.tune import open_space
 
 
 @dataclass(frozen=True)
@@ -33,8 +33,7 @@ class Cell:
         rules = self.job.rules
         if rules.search in (None, "none") or not self.job.space:
             return None
-        pilots = replace(rules, max_passes=min(20, rules.max_passes), patience=1, min_change=None)
-        return _key(self.identity, repr(self.job.space), repr(pilots))
+        return _key(self.identity, repr(self.job.space), repr(rules))
 
     def run_key(self, seed: int) -> str:
         rules = replace(self.job.rules, search=None, trials=None, baseline=True)  # they act through the search

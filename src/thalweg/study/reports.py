@@ -13,8 +13,10 @@ ENDINGS = (".html", ".csv", ".md", ".tex")
 
 
 def write_report(results: "Results", path: Path) -> None:
+    from thalweg.report.tables import as_markdown
     from thalweg.study.page import study_page
     from thalweg.study.result_tables import study_tables
+    from thalweg.study.verdicts import answer, verdict_tables
     from thalweg.tables.writing import csv_bytes
 
     ending = path.suffix.lower()
@@ -25,7 +27,14 @@ def write_report(results: "Results", path: Path) -> None:
     elif ending == ".html":
         content = study_page(results).encode()
     else:
-        tables = study_tables(results)
-        content = "\n".join(table.markdown() if ending == ".md" else table.latex() for table in tables).encode()
+        tables = verdict_tables(results) + study_tables(results)
+        if ending == ".md":
+            parts = [
+                *(as_markdown(line) + "\n" for line in answer(results).splitlines()),
+                *(t.markdown() for t in tables),
+            ]
+        else:
+            parts = [table.latex() for table in tables]
+        content = "\n".join(parts).encode()
     with atomic_writer(path) as file:
         file.write(content)

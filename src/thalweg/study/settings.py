@@ -17,7 +17,7 @@ MODELS = ("nade", "fvsbn", "linear", "mlp")
 class Rules:
     """How every method is tuned and run. See `compare`."""
 
-    search: str | None = "grid"
+    search: str | None = "halving"
     trials: int | None = None
     baseline: bool = True
     max_passes: float = 100

@@ -94,6 +94,7 @@ def synthetic_page(check: Any) -> str:
             "Verdict",
             check.verdict,
             tables=[Table("Synthetic rows beside real ones", note, ["Measure", "Synthetic", "Real"], figures)],
+            is_lead=True,
         ),
         _columns(check),
         Section(

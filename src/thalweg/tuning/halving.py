@@ -6,10 +6,12 @@ from typing import NamedTuple, TypeVar
 
 Contender = TypeVar("Contender")
 
+_OPTIMISM = 3  # times the last rung's gain, for each rung to come; gains may speed up after a plateau
+_CLOSE = 0.01  # relative; a run that may come this near to the best is not hopeless
+
 
 class Standing(NamedTuple):
-    loss: float  # the lowest so far
-    gain: float  # in the loss, over the second half of the run so far
+    loss: float
     is_over: bool  # it has converged, diverged or stopped early
 
 
@@ -22,37 +24,23 @@ class Rung(NamedTuple):
 Evaluate = Callable[[Sequence[Contender], float], list[Standing]]
 
 
-def race(contenders: Sequence[Contender], evaluate: Evaluate, rungs: Sequence[Rung]) -> None:
-    """The last rung is the full budget. The caller keeps the runs, and picks the winner from them."""
-    best = math.inf
-    for budget, survivors in rungs:
-        standings = evaluate(contenders, budget)
-        best = min([best, *(standing.loss for standing in standings)])
-        chosen = _survivors(standings, survivors, best, math.log2(rungs[-1].budget / budget))
-        contenders = [
-            contender for contender, standing in zip(contenders, standings, strict=True) if standing in chosen
-        ]
+def race(contenders: Sequence[Contender], evaluate: Evaluate, rungs: Sequence[Rung], best: float = math.inf) -> None:
+    """The last rung is the full budget, and `best` a loss to beat. The caller keeps the runs, and picks the winner.
 
-
-def _survivors(standings: list[Standing], count: int, best: float, doublings_left: float) -> set[Standing]:
-    """By turns the leader and the most promising, since a short run favours a large step.
-
-    A run that is over needs no place. Runs that have not differed yet share one.
+    A run that is over needs no place, so slow ones move up as hasty ones end. Runs that do not differ yet share one.
     """
+    earlier = dict.fromkeys(range(len(contenders)), math.inf)  # the last losses of those still in the race
+    for number, rung in enumerate(rungs, 1):
+        standings = evaluate([contenders[i] for i in earlier], rung.budget)
+        best = min([best, *(standing.loss for standing in standings)])
+        hopeful = {}
+        for i, (loss, is_over) in zip(earlier, standings, strict=True):
+            if not is_over and _may_catch_up(loss, earlier[i] - loss, len(rungs) - number, best):
+                hopeful[i] = loss
+        leading = sorted(set(hopeful.values()))[: rung.survivors]
+        earlier = {i: loss for i, loss in hopeful.items() if loss in leading}
 
-    def promise(standing: Standing) -> float:
-        return standing.loss - standing.gain * doublings_left
 
-    running = {standing for standing in standings if not standing.is_over}
-    chosen: set[Standing] = set()
-    while running and len(chosen) < count:
-        taken = min(running) if len(chosen) % 2 == 0 else min(sorted(running), key=promise)
-        chosen.add(taken)
-        running.remove(taken)
-    return chosen
-
-
-def standing_of(passes: Sequence[float], losses: Sequence[float], is_over: bool) -> Standing:
-    """From a learning curve."""
-    halfway = min(loss for done, loss in zip(passes, losses, strict=True) if done <= max(passes[0], passes[-1] / 2))
-    return Standing(min(losses), halfway - min(losses), is_over)
+def _may_catch_up(loss: float, gain: float, rungs_left: int, best: float) -> bool:
+    """A run that has not moved may be on a plateau or, if its steps are costly, have taken none."""
+    return gain == 0 or loss - _OPTIMISM * abs(gain) * rungs_left <= best + _CLOSE * abs(best)

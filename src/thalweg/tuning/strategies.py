@@ -1,4 +1,4 @@
-"""Ways to choose the points of a search space to try."""
+"""Ways to choose the points of a search space for pilots to try."""
 
 import itertools
 import math
@@ -10,8 +10,8 @@ import numpy as np
 
 from thalweg.core.errors import InputError, require_extra
 from thalweg.methods.spaces import Space
+from thalweg.tuning.trials import Settings
 
-Settings = dict[str, Any]
 # Runs a pilot for each point that has not had one. Returns keys that sort the best first; each starts with the loss.
 Evaluate = Callable[[Sequence[Settings]], list[tuple[float, ...]]]
 
@@ -19,10 +19,14 @@ _POPULATION, _GENERATIONS, _MUTATION = 20, 25, 0.1
 USUAL_TRIALS = 25
 
 
-def grid(space: Space, evaluate: Evaluate, trials: int | None, rng: np.random.Generator) -> None:
+def grid_points(space: Space, most: int | None, rng: np.random.Generator) -> list[Settings]:
     """Every combination, or so many of them at random."""
     points = [dict(zip(space, values, strict=True)) for values in itertools.product(*space.values())]
-    evaluate([points[i] for i in np.sort(rng.permutation(len(points))[:trials])])
+    return [points[i] for i in np.sort(rng.permutation(len(points))[:most])]
+
+
+def grid(space: Space, evaluate: Evaluate, trials: int | None, rng: np.random.Generator) -> None:
+    evaluate(grid_points(space, trials, rng))
 
 
 def _interval(values: Sequence[Any]) -> tuple[float, float, bool] | None:
@@ -97,7 +101,7 @@ STRATEGIES = {"grid": grid, "random": random, "genetic": genetic, "tpe": tpe}
 
 
 def check_search(search: str) -> None:
-    if search not in STRATEGIES:
-        raise InputError(f"search must be one of {', '.join(STRATEGIES)}, not {search!r}")
+    if search != "halving" and search not in STRATEGIES:
+        raise InputError(f"search must be one of halving, {', '.join(STRATEGIES)}, not {search!r}")
     if search == "tpe":
         require_extra("optuna", "tpe", "search='tpe'")

@@ -9,7 +9,7 @@ from thalweg.kernels.nade.slabs import fill_factors
 from thalweg.kernels.nade.tiles import forward_tile
 from thalweg.kernels.runtime.jit import kernel, routine
 
-_ROWS_WORTH_A_TILE = 6
+ROWS_WORTH_A_TILE = 6  # a tile first pays for an exponential of every input weight
 
 
 @routine
@@ -33,9 +33,12 @@ def _by_tiles(
 @kernel
 def accumulate(work: Workspace, w: np.ndarray, rows: np.ndarray, scale: float, out: np.ndarray) -> float:
     """Add `scale` times the rows' gradients to `out`, and return the sum of their losses."""
-    # Scores always go by tiles, so that a row gets the very same one alone and in company.
-    if len(rows) >= _ROWS_WORTH_A_TILE or len(work.scores):
-        return _by_tiles(work, w, rows, scale, out, None)
+    return _by_tiles(work, w, rows, scale, out, None)
+
+
+@kernel
+def accumulate_singly(work: Workspace, w: np.ndarray, rows: np.ndarray, scale: float, out: np.ndarray) -> float:
+    """The same, for too few rows to fill a tile. For a single row, `out` may be `w`."""
     loss = 0.0
     for row in rows:
         row_loss, ones = forward_row(work, w, row)
@@ -53,5 +56,5 @@ def accumulate_moments(
 
 
 def row_losses(work: Workspace, w: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
-    """Shares the gradient's kernel, so that the forward pass is compiled once."""
+    """Always by tiles, so that a row gets the very same score alone and in company."""
     accumulate(work._replace(scores=out), w, rows, 0.0, np.empty(0, w.dtype))

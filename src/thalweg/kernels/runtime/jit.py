@@ -1,5 +1,6 @@
 """How kernels are compiled and cached."""
 
+import gc
 import hashlib
 import logging
 import os
@@ -35,8 +36,24 @@ _CHECKSUM_BYTES = hashlib.sha256().digest_size
 def kernel(function: Function) -> Function:
     """Compile an entry point: callable from Python, free of the GIL, cached on disk."""
     dispatcher = numba.njit(nogil=True, **OPTIONS)(function)
+    dispatcher._compiler.compile = _without_collecting(dispatcher._compiler.compile)
     dispatcher._cache = _DiskCache(function.__module__ + "." + function.__qualname__)
     return dispatcher
+
+
+def _without_collecting(compile_kernel: Callable[..., Any]) -> Callable[..., Any]:
+    """Compiling makes millions of objects, and looking among them for garbage would take a seventh of its time."""
+
+    def compile_quietly(*arguments: Any) -> Any:
+        was_collecting = gc.isenabled()
+        gc.disable()
+        try:
+            return compile_kernel(*arguments)
+        finally:
+            if was_collecting:
+                gc.enable()
+
+    return compile_quietly
 
 
 def inline(function: Function) -> Function:
