@@ -15,6 +15,7 @@ import polars as pl
 from common import header, number, row, timed
 
 import thalweg as tw
+import thalweg.scipy
 from thalweg.methods import CATALOGUE
 from thalweg.schema.encoding import encode
 from thalweg.schema.inference import infer_schema
@@ -45,7 +46,11 @@ def calls(rows, columns):
     yield "fit NADE, 2 networks, 3 passes", lambda: model.fit(frame)
     for kind, options in {tw.FVSBN: {"effort": "quick"}, tw.BernoulliMixture: {"components": 16}}.items():
         yield f"fit {kind.__name__}, 3 passes", lambda: kind(max_passes=3, **options).fit(frame)
-    yield "fit RBM, 3 passes", lambda: tw.RBM(hidden=12, max_passes=3).fit(bits)
+    for label, machine in {"RBM": tw.RBM(12), "RBForest": tw.RBM(groups="tree"), "DBN": tw.DBN((40, 12))}.items():
+        yield f"fit {label}, 3 passes", lambda: machine.set_params(max_passes=3).fit(frame)
+    yield "score by that DBN", lambda: machine.score_samples(frame)
+    of_bits = tw.NADE(hidden=64, effort="quick", max_passes=3, random_state=0)
+    yield "fit NADE to bits, 3 passes", lambda: of_bits.fit(bits)
     yield "fit IndependentBernoulli", lambda: tw.IndependentBernoulli().fit(frame)
     for kind in (tw.LinearClassifier, tw.MLPClassifier):
         yield f"fit {kind.__name__}, 10 passes", lambda: kind(max_passes=10).fit(frame, "q0")
@@ -54,13 +59,18 @@ def calls(rows, columns):
     yield "the same, one cell given", lambda: model.sample(rows, given={"q3": "Yes"})
     yield "impute", lambda: model.impute(frame)
     yield "anomalies, top 100", lambda: model.anomalies(frame, top=100)
+    yield "conditional", lambda: model.conditional(frame, "q7")
+    yield "Imputer, quick", lambda: tw.Imputer(effort="quick").fit(frame[:3000]).transform(frame)
     yield "check_synthetic", lambda: tw.check_synthetic(frame[::3], frame[1::3], frame[2::3])
     yield "save", lambda: model.save("model")
     yield "load", lambda: tw.load("model")
     objective = tw.objectives.Linear(bits[:, 1:], bits[:, 0], l2=1e-3)
     for name in CATALOGUE:
         yield f"minimize {name}", lambda: tw.minimize(objective, name, max_passes=5, tol=0)
-    yield "tune sgd", lambda: tw.tune(objective, "sgd")
+    start, limit = np.zeros(columns - 1), {"maxiter": 5}
+    yield "minimize lbfgs, bounded", lambda: tw.minimize(objective, "lbfgs", bounds=(0, 1), max_passes=5)
+    yield "scipy.minimize", lambda: thalweg.scipy.minimize(objective.value_and_grad, start, jac=True, options=limit)
+    yield "tune sgd, 40 passes", lambda: tw.tune(objective, "sgd", max_passes=40)
     options = {"seeds": 2, "max_passes": 3, "hidden": 16, "search": None}
     yield (
         "compare, 4 runs of 3 passes",
@@ -69,8 +79,7 @@ def calls(rows, columns):
     study = tw.compare(bits, "adam,lbfgs", n_jobs=1, folder="study", **options)
     yield "report", lambda: study.report("report.html")
     yield "yardstick: polars.read_csv", lambda: pl.read_csv("table.csv")
-    encoded = encode(model.schema_, tw.read_table("table.csv")).rows
-    nade = tw.objectives.NADE(encoded.with_bits(encoded.bits), 64, direct=encoded.columns)
+    nade = tw.objectives.NADE(bits, 64, direct=columns)
     w = nade.initial_point()
     yield "yardstick: a NADE gradient", lambda: nade.value_and_grad(w)
     yield "yardstick: 5 logistic gradients", lambda: [objective.value_and_grad(np.zeros(columns - 1)) for _ in range(5)]
@@ -82,6 +91,7 @@ COMMANDS = {
     "score": "model table.csv",
     "sample": "model -n 10000",
     "impute": "model table.csv",
+    "predict": "model table.csv --target q7",
     "anomalies": "model table.csv --top 100",
     "report": "study",
 }

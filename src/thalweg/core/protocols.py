@@ -173,8 +173,8 @@ class _CurvedSubset(_Subset):
 class Compiled(Protocol):
     """An objective whose gradient a compiled loop can call.
 
-    Its kernel, `accumulate(context, w, rows, scale, out)`, adds `scale` times the rows' gradients to `out` and returns the sum
-    of their losses. In the kernel for a single row, `out` may be `w`.
+    Its kernel, `accumulate(context, w, rows, scale, out)`, adds `scale` times the rows' gradients to `out` and returns
+    the sum of their losses. In the kernel for a single row, `out` may be `w`.
     """
 
     row_cost: float  # rough processor cycles for one row

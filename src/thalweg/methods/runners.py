@@ -160,7 +160,7 @@ def _pairs(part: Part, whole: Buffers, own: Buffers, names: tuple[str, ...]) -> 
 
 
 def interpreted_accumulate(objective: Objective, compares_gradients: bool) -> Callable[..., float]:
-    """`Compiled.accumulate` for any objective. A method that compares gradients needs one fixed function."""
+    """The kernel of `Compiled`, for any objective. A method that compares gradients needs one fixed function."""
     evaluate = objective.loss_and_grad if compares_gradients else objective.training_loss_and_grad
 
     def accumulate(_: None, w: np.ndarray, rows: np.ndarray, scale: float, out: np.ndarray) -> float:

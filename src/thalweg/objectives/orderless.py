@@ -148,8 +148,7 @@ class OrderlessNADE(KernelObjective):
                 log_scales[0] = _FIRST_LOG_SCALE
         return w
 
-    @property
-    def accumulate(self) -> Any:
+    def kernel_for(self, batch_size: int) -> Any:
         return network.accumulate
 
     def running(self) -> AbstractContextManager[None]:
@@ -163,4 +162,4 @@ class OrderlessNADE(KernelObjective):
         return network.Lesson(self.shape, self.cells, self.weights, *masking, factors, memory)
 
     def loss(self, w: np.ndarray, rows: Rows) -> float:
-        return self.average(rows, 0, lambda context, *rest: self.accumulate(context, w, *rest, w[:0]))[0]
+        return self.average(rows, 0, lambda context, *rest: network.accumulate(context, w, *rest, w[:0]))[0]

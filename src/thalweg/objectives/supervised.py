@@ -64,8 +64,7 @@ class Supervised(KernelObjective):
             y = self.classes[(y if self.loss_name == "multinomial" else y > 0).astype(np.intp)]
         return self.on(self.X[rows], y, self.weights[rows] if len(self.weights) else None)
 
-    @property
-    def accumulate(self) -> Any:
+    def kernel_for(self, batch_size: int) -> Any:
         return self.kernels.accumulate
 
     def new_model(self, block: int) -> linear.Model:
@@ -91,7 +90,7 @@ class Supervised(KernelObjective):
         )
 
     def loss(self, w: np.ndarray, rows: Rows) -> float:
-        return self.average(rows, 0, lambda context, *rest: self.accumulate(context, w, *rest, w[:0]))[0]
+        return self.average(rows, 0, lambda context, *rest: self.kernels.accumulate(context, w, *rest, w[:0]))[0]
 
     def moments(self, w: np.ndarray, rows: Rows) -> tuple[float, np.ndarray, np.ndarray]:
         loss, (mean, square) = self.average(
