@@ -162,4 +162,4 @@ class OrderlessNADE(KernelObjective):
         return network.Lesson(self.shape, self.cells, self.weights, *masking, factors, memory)
 
     def loss(self, w: np.ndarray, rows: Rows) -> float:
-        return self.average(rows, 0, lambda context, *rest: network.accumulate(context, w, *rest, w[:0]))[0]
+        return self.average(rows, 0, lambda context, *rest: self.kernel_for(1)(context, w, *rest, w[:0]))[0]
