@@ -24,7 +24,10 @@ __all__ = ["method", "minimize"]
 _LACKING = ("nelder-mead", "powell", "cobyla", "cobyqa", "slsqp", "dogleg", "trust-")
 _OPTIONS = ("maxiter", "maxfun", "gtol", "ftol", "xtol", "tol", "maxcor", "eps", "finite_diff_rel_step", "return_all")
 _IGNORED_OPTIONS = ("disp", "iprint", "maxls")  # nothing is printed, and a line search ends by itself
-_GTOL, _MAXITER, _MAXFUN = 1e-5, 15_000, 15_000  # SciPy's, for L-BFGS-B
+# SciPy's, for L-BFGS-B.
+_GTOL = 1e-5
+_MAXITER = 15_000
+_MAXFUN = 15_000
 _BFGS_MEMORY = 100
 _FALL_AT_A_STALL = 1e-6  # of the gradient; SciPy's users expect success wherever the value can fall no further
 _CODES = {Status.MAX_ITERATIONS: 1, Status.MAX_PASSES: 1, Status.STALLED: 2, Status.DIVERGED: 3, Status.STOPPED: 99}
@@ -135,7 +138,9 @@ def _bounds(bounds: Any, size: int) -> tuple[Any, Any] | None:
 
 class _Watcher:
     def __init__(self, callback: Callable[..., Any] | None, options: dict[str, Any]) -> None:
-        self._callback, self._options, self.was_stopped = callback, options, False
+        self._callback = callback
+        self._options = options
+        self.was_stopped = False
         self._wants_a_result = callback and set(inspect.signature(callback).parameters) == {"intermediate_result"}
         self.points: list[np.ndarray] | None = [] if options.get("return_all") else None
 
@@ -153,7 +158,8 @@ class _Watcher:
 
     def rules(self) -> list[Rule]:
         def by_value(before: Iterate, after: Iterate) -> str | None:
-            old, new = before.record.value, after.record.value
+            old = before.record.value
+            new = after.record.value
             is_small = abs(old - new) <= self._options["ftol"] * max(abs(old), abs(new), 1)
             return "The relative fall in the value is within ftol." if is_small else None
 
@@ -164,13 +170,17 @@ class _Watcher:
 
 
 def _reported(results: list[Result], objective: ScipyFunction, watcher: _Watcher) -> OptimizeResult:
-    result, state = results[-1], results[-1].state.state
+    result = results[-1]
+    state = results[-1].state.state
     point = state.point if state and state.point and np.array_equal(state.point.x, result.x) else None
-    status, message = result.status, _MESSAGES.get(result.status, result.message)
+    status = result.status
+    message = _MESSAGES.get(result.status, result.message)
     if status is Status.STOPPED and not watcher.was_stopped:
-        status, message = Status.CONVERGED, result.message
+        status = Status.CONVERGED
+        message = result.message
     if status is Status.STALLED and point and is_down_to_rounding(point, results[0].trace[0], _FALL_AT_A_STALL):
-        status, message = Status.CONVERGED, "The gradient is as small as rounding allows."
+        status = Status.CONVERGED
+        message = "The gradient is as small as rounding allows."
     gradient = point.gradient if point else objective.within(result.state.box).loss_and_grad(result.x, None)[1]
     if isinstance(objective.jac, str) and (box := result.state.box) is not None:
         gradient = np.where(box.lower == box.upper, np.nan, gradient)  # no difference could be taken

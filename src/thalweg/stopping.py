@@ -33,7 +33,8 @@ class ValidationChange:
     tolerance: float = 1e-3
 
     def __call__(self, before: Iterate, after: Iterate) -> str | None:
-        old, new = before.record.validation, after.record.validation
+        old = before.record.validation
+        new = after.record.validation
         if old is None or new is None:
             raise InputError("ValidationChange needs validation data")
         small = abs(new - old) < self.tolerance * abs(new)

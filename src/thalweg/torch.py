@@ -30,7 +30,9 @@ class _Closure(FlatTensors):
     closure: Callable[[], Any]
 
     def begin(self, closure: Callable[[], Any]) -> None:
-        self.closure, self._last, self.first_loss = closure, (np.empty(0), 0.0, np.empty(0)), None
+        self.closure = closure
+        self._last = (np.empty(0), 0.0, np.empty(0))
+        self.first_loss = None
 
     def loss_and_grad(self, w: np.ndarray, rows: Rows) -> tuple[float, np.ndarray]:
         if not np.array_equal(w, self._last[0]):
@@ -64,7 +66,8 @@ class _Continued(Method):
         if not isinstance(self.state, SweepState):
             return self.inner.start(problem, x)
         self.state.x[:] = x
-        self.state.iteration, self.state.step = 0, self.step or self.state.step
+        self.state.iteration = 0
+        self.state.step = self.step or self.state.step
         return self.state
 
     def advance(self, problem: Problem, state: Any) -> None:
@@ -128,7 +131,8 @@ class Optimizer(torch.optim.Optimizer):
         """Returns the loss from before the step."""
         if closure is None:
             raise InputError("step needs a closure that computes the loss, calls backward() and returns the loss")
-        objective, settings = self._objective(), self.param_groups[0]
+        objective = self._objective()
+        settings = self.param_groups[0]
         objective.begin(closure)
         iterations = settings["max_iter"] or (1 if self._method.streams else _USUAL_ITERATIONS)
         method = _Continued(inner=self._method, state=self._state, step=settings["lr"])

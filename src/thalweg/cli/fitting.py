@@ -202,8 +202,10 @@ def check(
     check_page_output(output, data, synthetic, held_out)
     if synthetic is not None and held_out is None:
         raise InputError("--synthetic needs --held-out: real rows that were not used to make the synthetic ones")
-    tables, kinds = _splits(data, synthetic, held_out, reading), pairs("--column", column)
-    train, real = tables["train"], tables.get("test")
+    tables = _splits(data, synthetic, held_out, reading)
+    kinds = pairs("--column", column)
+    train = tables["train"]
+    real = tables.get("test")
     if synthetic is None:
         model = thalweg.NADE(effort=effort, random_state=seed, verbose=not quiet, columns=kinds)
         outcome = thalweg.check_model(train, model, held_out=real, random_state=seed)

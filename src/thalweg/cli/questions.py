@@ -41,7 +41,8 @@ def score(
 
     fitted, table = open_question(model, data, output, split, device, **reading)
     scores = fitted.scores(table, thread_count(jobs), scheduler)
-    columns, ids = scores.columns(), fitted.ids(table) or scores.lines is not None
+    columns = scores.columns()
+    ids = fitted.ids(table) or scores.lines is not None
     if len(columns) == 1 and not ids and is_csv(output) and len(scores.log_probs) < 100_000:  # spares an import
         with results(output) as file:
             file.write(("log_prob\n" + "".join(map("{:.6f}\n".format, scores.log_probs.tolist()))).encode())
@@ -92,9 +93,11 @@ def sample(
     from thalweg.tables.writing import csv_bits, csv_lines
 
     check_table_output(output, model)
-    fitted, rng = read_model(model, device), np.random.default_rng(seed)
+    fitted = read_model(model, device)
+    rng = np.random.default_rng(seed)
     fixed = {name: from_text(fitted.schema, name, text) for name, text in (pairs("--given", given) or {}).items()}
-    labels, threads = fitted.schema.labels, thread_count(jobs)
+    labels = fitted.schema.labels
+    threads = thread_count(jobs)
     are_bits = isinstance(fitted, BitModel) and fitted.samples_bits
     if baskets and not (are_bits and (output is None or is_csv(output))):
         raise InputError("--baskets needs a model of zeros and ones, and text as the output")

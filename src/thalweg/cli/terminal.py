@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     import polars as pl
 
-_MOST_ROWS, _LONGEST_CELL, _GAP = 200, 60, 3
+_MOST_ROWS = 200
+_LONGEST_CELL = 60
+_GAP = 3
 _NUMBER = re.compile(r"-?[\d.,]+(e[-+]\d+)?|")
 
 
@@ -27,7 +29,8 @@ def show_rows(header: Sequence[str], rows: Sequence[Sequence[Any]], more: int = 
 
     console = Console()
     columns = [list(map(_text, column)) for column in zip(header, *rows, strict=True)]
-    groups, room = [[0]], console.width
+    groups = [[0]]
+    room = console.width
     widths = [min(_LONGEST_CELL, max(map(len, column))) + _GAP for column in columns]
     for place in range(1, len(columns)):
         if len(groups[-1]) > 1 and sum(widths[own] for own in [*groups[-1], place]) > room:

@@ -66,7 +66,8 @@ class Penalty:
             return gradient
         slope = gradient.copy()
         for start, stop, l1, _ in self.terms:
-            part, smooth = w[start:stop], gradient[start:stop]
+            part = w[start:stop]
+            smooth = gradient[start:stop]
             slope[start:stop] += np.where(part == 0, -np.clip(smooth, -l1, l1), l1 * np.sign(part))
         if self.box is not None:
             slope[self.box.blocks(w, -slope)] = 0
@@ -99,7 +100,8 @@ class Penalty:
 
     def table(self, size: int) -> np.ndarray:
         """The terms as rows of an array, with the gaps between them filled in."""
-        rows, end = [], 0
+        rows = []
+        end = 0
         for term in self.terms:
             rows += [Term(end, term.start), term]
             end = term.stop

@@ -49,7 +49,8 @@ class Meter:
         self._since = self.clock()
 
     def stop_clock(self) -> None:
-        self.seconds, self._since = self.elapsed(), None
+        self.seconds = self.elapsed()
+        self._since = None
 
     def elapsed(self) -> float:
         return self.seconds + (0.0 if self._since is None else self.clock() - self._since)
@@ -127,10 +128,14 @@ class Problem:
             loss, mean, square = self.objective.moments(x, self.rows)
         else:
             self.meter.require(n)
-            loss, mean, square = 0.0, np.zeros_like(x), np.zeros_like(x)
+            loss = 0.0
+            mean = np.zeros_like(x)
+            square = np.zeros_like(x)
             for row in np.arange(n) if self.rows is None else self.rows:
                 row_loss, gradient = self.restricted_to(np.array([row])).loss_and_grad(x)
-                loss, mean, square = loss + row_loss / n, mean + gradient / n, square + gradient**2 / n
+                loss = loss + row_loss / n
+                mean = mean + gradient / n
+                square = square + gradient**2 / n
         to_variance(mean, square, n / max(1, n - 1))
         return loss, mean, square
 
@@ -205,11 +210,13 @@ class Problem:
         stated = self.objective.smoothness(batch_size)
         if stated is not None:
             return stated
-        rng, curvatures = self.rng(0, 0), []
+        rng = self.rng(0, 0)
+        curvatures = []
         for _ in range(max(1, min(16 // batch_size, self.n_rows // (8 * batch_size)))):
             batch = self.sample(batch_size, rng)
             at = batch.evaluate(x)
-            product, v = batch.differences(at), at.gradient
+            product = batch.differences(at)
+            v = at.gradient
             for _ in range(3):  # power iteration
                 v = product(v / (math.sqrt(dot(v, v)) or 1.0))
             curvatures.append(math.sqrt(dot(v, v)))

@@ -30,7 +30,8 @@ class Bars:
         ]
         with Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as self._display:
             yield self
-        self._display, self._stages = None, {}
+        self._display = None
+        self._stages = {}
 
     @contextmanager
     def stage(self, name: str, jobs: int) -> Iterator[Callable[[], None]]:

@@ -143,7 +143,9 @@ def _ignore(w: np.ndarray) -> None:
 
 class _Subset(Objective):
     def __init__(self, whole: Objective, rows: np.ndarray) -> None:
-        self._whole, self._rows, self.n_rows = whole, rows, len(rows)
+        self._whole = whole
+        self._rows = rows
+        self.n_rows = len(rows)
         for name in Objective.__annotations__.keys() - {"n_rows", "accelerator"}:
             setattr(self, name, getattr(whole, name))
 

@@ -41,7 +41,8 @@ class Stop(Exception):
     """Ends a run from wherever the reason is found."""
 
     def __init__(self, status: Status, message: str | None = None) -> None:
-        self.status, self.message = status, message or _MESSAGES[status]
+        self.status = status
+        self.message = message or _MESSAGES[status]
 
 
 class Record(NamedTuple):

@@ -45,7 +45,8 @@ def put_together(parts: dict[str, Any], unpack: Callable[[Any], np.ndarray]) -> 
         if "items" in value:
             items = list(map(rebuilt, value["items"]))
             return items if value["longest"] is None else deque(items, value["longest"])
-        (module, name), fields = value["class"], {n: rebuilt(own) for n, own in value["fields"].items()}
+        module, name = value["class"]
+        fields = {n: rebuilt(own) for n, own in value["fields"].items()}
         kind = SimpleNamespace if module == "types" else getattr(sys.modules.get(module), name, None)
         if not (kind is SimpleNamespace or (isinstance(kind, type) and kind.__module__.startswith(_HOMES))):
             raise InputError(f"{module}.{name} is no part of a method's state")

@@ -49,7 +49,8 @@ class Workers(ABC):
 
     def map(self, jobs: Iterable[Callable[[Any], Any]], data: Any) -> Iterator[Any]:
         """The outcomes in order, with no more jobs taken up than can be under way."""
-        running, capacity = deque[Future](), self.capacity
+        running = deque[Future]()
+        capacity = self.capacity
         for job in jobs:
             running.append(self.submit(job, data))
             if len(running) >= capacity:
@@ -85,7 +86,8 @@ class _Processes(Workers):
 
     def __init__(self, count: int, threads: int) -> None:
         self._limits = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"), str(threads))
-        self._pools, self._last = [self._new_pool() for _ in range(count)], dict[int, Future]()
+        self._pools = [self._new_pool() for _ in range(count)]
+        self._last = dict[int, Future]()
 
     def _new_pool(self) -> Any:
         from joblib.externals.loky import ProcessPoolExecutor
@@ -123,7 +125,8 @@ def _keep_on_cluster(client: Any, data: Any) -> Any:
 
 class _Cluster(Workers):
     def __init__(self, client: Any) -> None:
-        self._client, self._executor = client, client.get_executor(pure=False)
+        self._client = client
+        self._executor = client.get_executor(pure=False)
         self._sent: dict[int, tuple[Any, Any]] = {}
 
     @property

@@ -26,7 +26,8 @@ from thalweg.kernels.runtime.threads import run_in_rounds, team_size
 from thalweg.rows.packed import BitRows, blocks
 
 _NATS_TO_MATTER = 2.0
-_FEWEST_CHANGES_TO_TRY, _CYCLES_TO_TRY_CHANGES = 16, 5e4
+_FEWEST_CHANGES_TO_TRY = 16
+_CYCLES_TO_TRY_CHANGES = 5e4
 _USUAL_DENSITY = 0.15  # only for sharing out the work
 
 
@@ -60,7 +61,8 @@ class Network:
 
     def guesses(self, rows: BitRows, threads: int) -> tuple[np.ndarray, np.ndarray]:
         """The rows' log-probabilities, and their gains as `Neighbourhood.guesses` says."""
-        losses, out = np.empty(len(rows)), np.empty((len(rows), rows.n_bits), np.float32)
+        losses = np.empty(len(rows))
+        out = np.empty((len(rows), rows.n_bits), np.float32)
         spaces = self._workspaces(rows.recoded(self.order, self.flips), 3 * len(rows) * self.cost, threads)
 
         def part(rank: int, start: int, stop: int) -> None:
@@ -74,7 +76,8 @@ class Network:
         self, rows: BitRows, which: np.ndarray, seeds: np.ndarray, size: int, threads: int
     ) -> tuple[np.ndarray, np.ndarray]:
         """A filter of `size` particles for each of the rows `which`. Returns the particles and their log-weights."""
-        coded, count = rows.recoded(self.order, self.flips), len(which) * size
+        coded = rows.recoded(self.order, self.flips)
+        count = len(which) * size
         assert coded.missing is not None
         filters = Filters(
             size, which, seeds, coded.missing, np.zeros((count, rows.bits.shape[1]), np.uint64), np.zeros(count)
@@ -99,7 +102,8 @@ class Network:
     @classmethod
     def averaging(cls, replicas: Sequence["Network"]) -> "Network":
         """The one wider network whose logits are the mean of theirs. They have the same shape and order."""
-        first, count = replicas[0], len(replicas)
+        first = replicas[0]
+        count = len(replicas)
         shape = first.shape._replace(hidden=count * first.shape.hidden)
         parts = shape.split(w := np.empty(shape.size, first.w.dtype))
         for name, whole in parts.items():
@@ -117,7 +121,8 @@ class Network:
     @classmethod
     def from_tensors(cls, tensors: dict[str, np.ndarray], prefix: str, linked: np.ndarray | None) -> Self:
         shape = Shape(*map(int, tensors[f"{prefix}.shape"]))
-        order, flips = tensors[f"{prefix}.order"].astype(np.int64), tensors[f"{prefix}.flips"].astype(bool)
+        order = tensors[f"{prefix}.order"].astype(np.int64)
+        flips = tensors[f"{prefix}.flips"].astype(bool)
         require(shape.hidden >= 0 and 0 <= shape.direct < shape.columns, "a network's shape is impossible")
         require(order.shape == flips.shape == (shape.columns,), "a column order has the wrong length")
         require(np.array_equal(np.sort(order), np.arange(shape.columns)), "a column order is not a permutation")
@@ -187,14 +192,17 @@ class Autoregressive(Density):
         unknown = self.variables.rows(np.full((1, len(self.variables)), -1))
         if self.strata == 1:
             return self.rows(self.networks[0].sample(unknown, count, rng, threads))
-        out, chosen = np.empty((count, unknown.bits.shape[1]), np.uint64), rng.choice(self.strata, count, p=self.shares)
+        out = np.empty((count, unknown.bits.shape[1]), np.uint64)
+        chosen = rng.choice(self.strata, count, p=self.shares)
         for number, network in enumerate(self.networks):
             out[chosen == number] = network.sample(unknown, int(np.sum(chosen == number)), rng, threads)
         return self.rows(out)
 
     def propose(self, rows: BitRows, filters: int, seeds: np.ndarray, threads: int) -> Proposal:
-        which, shape = np.repeat(np.arange(len(rows)), filters), (len(rows), self.strata, filters, PARTICLES)
-        bits, log_weights = np.empty((*shape, rows.bits.shape[1]), np.uint64), np.empty(shape)
+        which = np.repeat(np.arange(len(rows)), filters)
+        shape = (len(rows), self.strata, filters, PARTICLES)
+        bits = np.empty((*shape, rows.bits.shape[1]), np.uint64)
+        log_weights = np.empty(shape)
         streams = seeds[:, None] + PARTICLES * np.arange(self.strata * filters, dtype=np.uint64)
         for number, (network, share) in enumerate(zip(self.networks, self.shares, strict=True)):
             own = streams[:, number * filters : (number + 1) * filters].ravel()
@@ -252,7 +260,9 @@ class _MainNetworks(Neighbourhood):
     def __init__(self, density: Autoregressive, rows: BitRows, threads: int) -> None:
         self._members = list(zip(density.networks, np.log(density.shares), strict=True))
         terms = np.array([network.log_prob(rows, threads) + share for network, share in self._members])
-        self.density, self.threads, self.log_probs = density, threads, log_sum(terms, axis=0)
+        self.density = density
+        self.threads = threads
+        self.log_probs = log_sum(terms, axis=0)
         self._active = terms >= terms.max(axis=0) - _NATS_TO_MATTER
         self._left_out = self.log_probs - log_sum(np.where(self._active, terms, -np.inf), axis=0)
 
@@ -268,7 +278,8 @@ class _MainNetworks(Neighbourhood):
         return total + self._left_out[owners]
 
     def guesses(self, variants: BitRows, owners: np.ndarray) -> np.ndarray:
-        total, mean = np.zeros(len(variants)) - np.inf, np.zeros((len(variants), variants.n_bits), np.float32)
+        total = np.zeros(len(variants)) - np.inf
+        mean = np.zeros((len(variants), variants.n_bits), np.float32)
         for network, share, wanted in self._shares_of_work(owners):
             log_probs, gains = network.guesses(variants[wanted], self.threads)
             total[wanted] = np.logaddexp(total[wanted], log_probs + share)

@@ -100,7 +100,9 @@ class Neighbourhood:
     """Quick, perhaps rough, answers about slight variants of some rows. `owners` gives the row that each is of."""
 
     def __init__(self, density: Density, rows: BitRows, threads: int) -> None:
-        self.density, self.threads, self.log_probs = density, threads, density.log_prob(rows, threads)
+        self.density = density
+        self.threads = threads
+        self.log_probs = density.log_prob(rows, threads)
 
     def log_prob(self, variants: BitRows, owners: np.ndarray) -> np.ndarray:
         return self.density.log_prob(variants, self.threads)

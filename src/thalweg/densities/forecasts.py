@@ -41,7 +41,9 @@ class Forecast:
 
     def __init__(self, outputs: np.ndarray, states: int, scale: Scale | None) -> None:
         """`outputs` is (networks, rows, the column's outputs)."""
-        self._outputs, self._states, self._scale = outputs, states, scale
+        self._outputs = outputs
+        self._states = states
+        self._scale = scale
 
     @property
     def scale(self) -> Scale:
@@ -110,11 +112,13 @@ class Forecast:
     def quantile(self, share: float, least: np.ndarray, greatest: np.ndarray) -> np.ndarray:
         """Of what lies within these limits, by bisection."""
         wanted = share * self.mass(least, greatest)
-        low, high = least.copy(), greatest.copy()
+        low = least.copy()
+        high = greatest.copy()
         for _ in range(_HALVINGS):
             if (low >= high).all():
                 break
             middle = np.floor((low + high) / 2)
             is_enough = self.mass(least, middle) >= wanted
-            low, high = np.where(is_enough, low, np.minimum(middle + 1, high)), np.where(is_enough, middle, high)
+            low = np.where(is_enough, low, np.minimum(middle + 1, high))
+            high = np.where(is_enough, middle, high)
         return high

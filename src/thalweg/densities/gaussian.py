@@ -21,9 +21,11 @@ class Gaussian(NamedTuple):
 
     def improved(self, X: np.ndarray, steps: int) -> "Gaussian":
         """By EM (Dempster, Laird and Rubin 1977)."""
-        model, columns = self, X.shape[1]
+        model = self
+        columns = X.shape[1]
         for _ in range(steps if np.isnan(X).any() else 1):
-            filled, doubt = X.copy(), np.zeros(columns**2)
+            filled = X.copy()
+            doubt = np.zeros(columns**2)
             for rows, holes, block, pull in model._by_count_of_holes(X):
                 covariances = np.linalg.inv(block)
                 filled[rows[:, None], holes] = model.mean[holes] - np.einsum("rij,rj->ri", covariances, pull)
@@ -43,7 +45,8 @@ class Gaussian(NamedTuple):
     def _by_count_of_holes(self, X: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
         """Rows, their missing columns, those columns' block of the precision, and the known cells' pull on them."""
         is_missing = np.isnan(X)
-        counts, pulls = is_missing.sum(axis=1), np.nan_to_num(X - self.mean) @ self.precision
+        counts = is_missing.sum(axis=1)
+        pulls = np.nan_to_num(X - self.mean) @ self.precision
         for count in np.unique(counts[counts > 0]).tolist():
             alike = np.flatnonzero(counts == count)
             for rows in np.array_split(alike, 1 + len(alike) * count**2 // _NUMBERS_AT_ONCE):

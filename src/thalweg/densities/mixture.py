@@ -49,7 +49,8 @@ class Mixture(Density):
         table[D, :K] = np.log(self.shares) + zeros.sum(0)
         table[D, K:] = -1e30
         cost = table.shape[1] * (3 + D / 6)
-        team, log_probs = team_size(threads, len(rows) * cost), np.empty(len(rows))
+        team = team_size(threads, len(rows) * cost)
+        log_probs = np.empty(len(rows))
         totals = np.zeros((team, D + 1 if count else 0, K))
 
         def part(rank: int, start: int, stop: int) -> None:
@@ -63,7 +64,8 @@ class Mixture(Density):
 
     def _drawn(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Packed rows. A variable's one uniform number falls in the stretch of one of its bits, or past them all."""
-        variables, means = self.variables, self.means.T[components]
+        variables = self.variables
+        means = self.means.T[components]
         left = rng.random((len(means), len(variables)))
         if self.linked is None:
             return pack_rows(left < means)
@@ -75,19 +77,19 @@ class Mixture(Density):
         )
 
     def sample(self, count: int, rng: np.random.Generator, threads: int) -> BitRows:
-        out, chosen = (
-            np.empty((count, words_for(self.n_bits)), np.uint64),
-            rng.choice(len(self.shares), count, p=self.shares),
-        )
+        out = np.empty((count, words_for(self.n_bits)), np.uint64)
+        chosen = rng.choice(len(self.shares), count, p=self.shares)
         for block in blocks(count, self.n_bits):
             out[block] = self._drawn(chosen[block], rng)
         return self.rows(out)
 
     def propose(self, rows: BitRows, filters: int, seeds: np.ndarray, threads: int) -> Proposal:
         assert rows.missing is not None
-        (ones, zeros), count = self._log_terms, filters * PARTICLES
+        ones, zeros = self._log_terms
+        count = filters * PARTICLES
         joint = rows.dense() @ ones + ~self.variables.absent(rows) @ zeros + np.log(self.shares)
-        log_probs, bits = log_sum(joint, axis=1), np.empty((len(rows), count, rows.bits.shape[1]), np.uint64)
+        log_probs = log_sum(joint, axis=1)
+        bits = np.empty((len(rows), count, rows.bits.shape[1]), np.uint64)
         for row, rng in enumerate(map(np.random.default_rng, seeds)):
             components = rng.choice(len(self.shares), count, p=np.exp(joint[row] - log_probs[row]))
             bits[row] = self._drawn(components, rng) & rows.missing[row] | rows.bits[row]
@@ -99,7 +101,8 @@ class Mixture(Density):
 
     @classmethod
     def from_tensors(cls, tensors: dict[str, np.ndarray], linked: np.ndarray | None) -> Self:
-        shares, means = require_shares(tensors["shares"]), tensors["means"]
+        shares = require_shares(tensors["shares"])
+        means = tensors["means"]
         require_floats(means, (*means.shape[:1], len(shares)), "means")
         require(
             means.ndim == 2 and means.size and means.min() > 0 and means.max() < 1, "the means are not probabilities"

@@ -63,7 +63,8 @@ class Orderless:
 
         With `blur`, a number stands for all that lie within so many standard deviations of it.
         """
-        walk, log_probs = Walk(self, values, networks), np.zeros(values.states.shape)
+        walk = Walk(self, values, networks)
+        log_probs = np.zeros(values.states.shape)
         if blur:
             walk.blur(blur)
         for column in self.order.tolist():
@@ -84,7 +85,8 @@ class Orderless:
         parts = ("facts", "stretch", "line", "shared")
         scales = {c: Scale.from_tensors(*(tensors[f"scale{c}.{name}"] for name in parts)) for c in on_lines}
         hidden, depth, folds = map(int, tensors["sizes"])
-        weights, order = tensors["weights"].astype(np.float32), tensors["order"].astype(np.int64)
+        weights = tensors["weights"].astype(np.float32)
+        order = tensors["order"].astype(np.int64)
         require(min(hidden, depth, folds, len(weights)) > 0, "a network's shape is impossible")
         require(np.array_equal(np.sort(order), np.arange(len(states))), "the column order is not a permutation")
         coder = Coder(states, scales)
@@ -102,7 +104,8 @@ class Walk:
 
     def __init__(self, model: Orderless, values: Values, networks: Sequence[int] | None = None, blanks: bool = False):
         """Unless `blanks` are to be shown as such, they are unknown."""
-        self._model, self._coded = model, model.coder.coded(values)
+        self._model = model
+        self._coded = model.coder.coded(values)
         if not blanks:
             self._coded.states[self._coded.states < 0] = UNKNOWN
         self._weights = [model.networks[k] for k in networks or range(len(model.networks))]
@@ -139,7 +142,8 @@ class Walk:
         return last
 
     def _outputs(self, network: int, column: int, rows: np.ndarray | slice) -> np.ndarray:
-        own, parts = slice(*self._model.shape.output_starts[column : column + 2]), self._parts[network]
+        own = slice(*self._model.shape.output_starts[column : column + 2])
+        parts = self._parts[network]
         return self._refined(network, rows) @ parts["last"][:, own] + parts["last_biases"][own]
 
     def forecast(self, column: int, rows: np.ndarray | slice = slice(None)) -> Forecast:

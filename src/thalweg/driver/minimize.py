@@ -123,13 +123,16 @@ def minimize(
     monitor = Monitor(objective, run.history, validate, tol, patience or run.method.patience)
     with np.errstate(all="ignore"):  # trial points may overflow; what matters of it is in the status
         try:
-            meter.interrupt, meter.clock = interrupt, clock
+            meter.interrupt = interrupt
+            meter.clock = clock
             _iterate(run, Problem(objective, meter, run.seed), monitor, max_iterations, stop, callback)
         except Stop as raised:
             reason = raised.with_traceback(None)  # or this frame would keep itself, and the run, alive
         except KeyboardInterrupt:
             reason = Stop(Status.INTERRUPTED)
-        meter.interrupt, meter.clock = None, time.perf_counter  # the run must pickle
+        # The run must pickle.
+        meter.interrupt = None
+        meter.clock = time.perf_counter
         result = _conclude(run, monitor, reason)
     objective.adopt(result.x)
     return result
@@ -150,7 +153,8 @@ def _new_run(objective: Objective, method: str | Method, x0: ArrayLike | None, s
     start = objective.checked_point(objective.initial_point(seed) if x0 is None else x0).copy()
     if not np.isfinite(start).all():
         raise InputError("x0 must be finite")
-    chosen, penalty = Centred.if_it_helps(resolve(method).for_objective(objective), objective), objective.penalty
+    chosen = Centred.if_it_helps(resolve(method).for_objective(objective), objective)
+    penalty = objective.penalty
     return Run(chosen, seed, penalty.clip(start), _layout(objective), objective.n_rows, penalty.box)
 
 
@@ -224,7 +228,8 @@ def _iterate(
 
 
 def _conclude(run: Run, monitor: Monitor, reason: Stop) -> Result:
-    meter, n_rows = run.meter, monitor.objective.n_rows or 1
+    meter = run.meter
+    n_rows = monitor.objective.n_rows or 1
     in_a_hurry = reason.status is Status.INTERRUPTED and (
         meter.seconds * n_rows > _SECONDS_AFTER_INTERRUPT * max(meter.work, 1)
     )
@@ -243,7 +248,8 @@ def _conclude(run: Run, monitor: Monitor, reason: Stop) -> Result:
     never_improved = history.best is history.first and len(history.trace) > 1
     if reason.status is Status.EARLY_STOPPED and never_improved:
         reason = Stop(Status.STALLED, _NEVER_IMPROVED)
-    chosen, value = None, math.nan
+    chosen = None
+    value = math.nan
     for chosen in filter(None, [history.best, history.latest, history.previous, history.first]):
         if in_a_hurry and chosen.record.gradient_norm is None:
             break

@@ -18,12 +18,16 @@ _ROWS_FOR_A_GLANCE = 128
 _BLOWN_UP = 10  # times the size of the starting value
 _SHARE_LOST = 0.25  # more than the noise of a sound stochastic run
 _LEAST_FALL = 1e-12  # of a gradient in large units, from its size at the start
-_RELATIVE_GRADIENT, _VANISHED = 1e-6, 1e-20  # of the value; of the value at the start
+# Of the value; of the value at the start.
+_RELATIVE_GRADIENT = 1e-6
+_VANISHED = 1e-20
 
 
 def is_down_to_rounding(point: Point, first: Record, fall: float = _LEAST_FALL) -> bool:
     """For a point from which no step makes progress: whether it is a minimum as far as the precision can tell."""
-    epsilon, norm, first_norm = float(np.finfo(point.x.dtype).eps), largest(point.slope), first.gradient_norm or 1.0
+    epsilon = float(np.finfo(point.x.dtype).eps)
+    norm = largest(point.slope)
+    first_norm = first.gradient_norm or 1.0
     if norm <= epsilon**0.5 * min(epsilon**-0.25 / 5, max(1.0, first_norm)):
         return True
     # A great fall alone proves nothing, since the start may have been absurd (Dennis and Schnabel 1983, section 7.2).
@@ -47,7 +51,8 @@ class History:
 
     def forget(self) -> None:
         """For a run that goes on with other rows, whose values say nothing about the old ones."""
-        self.trace, self.reprieved_at = [], 0
+        self.trace = []
+        self.reprieved_at = 0
         self.first = self.previous = self.latest = self.best = self.lowest = None
 
     def copy(self) -> "History":
@@ -65,7 +70,8 @@ class Monitor:
     def observe(self, state: State, meter: Meter) -> Iterate:
         """Record the state's point, unless it is not finite."""
         settled = state.point is not None and state.point.x is state.x  # a point's arrays never change
-        x, history = state.x.view() if settled else state.x.copy(), self.history
+        x = state.x.view() if settled else state.x.copy()
+        history = self.history
         if not math.isfinite(dot(state.x, state.x)) and not math.isfinite(largest(x)):
             raise Stop(Status.DIVERGED)
         value, norm = self._measure(state, x)
@@ -77,11 +83,13 @@ class Monitor:
         iterate = Iterate(x, Record(state.iteration, passes, meter.seconds, value, norm, validation))
         history.trace.append(iterate.record)
         history.first = history.first or iterate
-        history.previous, history.latest = history.latest, iterate
+        history.previous = history.latest
+        history.latest = iterate
         if history.lowest is None or value < history.lowest.record.value:
             history.lowest = iterate
         if validation is not None and validation < self._best_validation():
-            history.best, history.best_snapshot = iterate, self.objective.snapshot()
+            history.best = iterate
+            history.best_snapshot = self.objective.snapshot()
         return iterate
 
     def _best_validation(self) -> float:
@@ -106,8 +114,10 @@ class Monitor:
 
     def judge(self, state: State) -> None:
         """Raise `Stop` if the latest point ends the run."""
-        first, latest = self.history.trace[0], self.history.trace[-1]
-        norm, first_norm = latest.gradient_norm, first.gradient_norm or 1.0
+        first = self.history.trace[0]
+        latest = self.history.trace[-1]
+        norm = latest.gradient_norm
+        first_norm = first.gradient_norm or 1.0
         # The default tightens for a function whose gradient was small to begin with.
         tolerance = _DEFAULT_TOLERANCE[self.objective.dtype] * min(1.0, first_norm) if self.tol is None else self.tol
         if norm is not None and norm <= tolerance:
@@ -123,7 +133,8 @@ class Monitor:
 
     def _judge_patience(self, state: State) -> None:
         history = self.history
-        latest, best = history.trace[-1], history.best.record if history.best else history.trace[0]
+        latest = history.trace[-1]
+        best = history.best.record if history.best else history.trace[0]
         if latest.iteration - max(best.iteration, history.reprieved_at) < self.patience:
             return
         if history.best is None:
@@ -150,7 +161,8 @@ class Monitor:
         history = self.history
         if history.lowest is None or history.lowest is history.latest or len(history.trace) <= 2:
             return None
-        start, lowest = history.trace[0].value, history.lowest.record.value
+        start = history.trace[0].value
+        lowest = history.lowest.record.value
         if last_value <= lowest + _SHARE_LOST * max(start - lowest, abs(lowest)):
             return None
         value = self.value_at(history.lowest)

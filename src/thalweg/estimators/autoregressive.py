@@ -74,7 +74,8 @@ class _AutoregressiveEstimator(ValidatedEstimator):
         return order
 
     def _fixed_settings(self, rows: BitRows) -> FixedSettings:
-        columns, order = rows.n_bits, self._checked_order(len(rows.variables()))
+        columns = rows.n_bits
+        order = self._checked_order(len(rows.variables()))
         common = {"l1": self.l1, "l2": self.l2, "max_passes": self.max_passes, "refit": self.refit}
         common["timed"] = self.max_seconds is not None
         fixed = FixedSettings(self.effort, order=order, **common, **self._structure(columns))  # type: ignore[arg-type]
@@ -100,7 +101,8 @@ class _AutoregressiveEstimator(ValidatedEstimator):
         session.checkpoints = Checkpoints(self.checkpoint)
 
     def _fit(self, data: Splits, session: Session, seed: int) -> Fit:
-        method, dtype = self._chosen_method(), float_type(self.dtype).name
+        method = self._chosen_method()
+        dtype = float_type(self.dtype).name
         trainer = Trainer(
             data.train, data.valid, session, seed, dtype, method, self.patience, data.redraws, self.device
         )
@@ -117,23 +119,27 @@ class _AutoregressiveEstimator(ValidatedEstimator):
         known: Any = getattr(self, "density_", None)
         table, schema = (self._table(X), self.schema_) if known else self._training_table(X)
         rows = encode(schema, table).rows
-        fixed, seed = self._fixed_settings(rows), seed_from(self.random_state)
+        fixed = self._fixed_settings(rows)
+        seed = seed_from(self.random_state)
         if rows.missing is not None:
             rng = np.random.default_rng(seed)
             rows = posterior_draws(known, rows, 1, rng, self._threads()) if known else filled_independently(rows, rng)
         density = known or self._blank(rows, fixed, seed)
-        method, results = self._chosen_method() or Adam(step=0.003), []
+        method = self._chosen_method() or Adam(step=0.003)
+        results = []
         for network, last in zip(
             density.networks, vars(self).get("_online") or [None] * len(density.networks), strict=True
         ):
-            coded, (_, hidden, reach) = rows.recoded(network.order, network.flips), network.shape
+            coded = rows.recoded(network.order, network.flips)
+            _, hidden, reach = network.shape
             options: dict[str, Any] = {"l1": self.l1 or 0.0, "l2": self.l2, "direct": reach, "n_jobs": self.n_jobs}
             objective = objectives.NADE(coded, hidden, network.w.dtype, device=self.device, **options)
             results.append(one_more_pass(objective, method, network.w if known else None, last, seed))
         networks = tuple(
             replace(network, w=result.x) for network, result in zip(density.networks, results, strict=True)
         )
-        self._online, report = results, {"status": str(results[0].status), "method": results[0].method}
+        self._online = results
+        report = {"status": str(results[0].status), "method": results[0].method}
         return self._adopt_density(replace(density, networks=networks, fold_networks=()), schema, report)
 
     def _blank(self, rows: BitRows, fixed: FixedSettings, seed: int) -> Autoregressive:
@@ -230,7 +236,8 @@ class NADE(_AutoregressiveEstimator):
         if weights is None and not suits_orderless(schema, table):
             return self._fit_packed(table, schema, X_val)
         weights = None if weights is None else as_row_weights(weights, schema.rows, np.dtype(np.float64))
-        settings, (train, weights) = self._orderless_settings(schema), training_values(schema, table, weights)
+        settings = self._orderless_settings(schema)
+        train, weights = training_values(schema, table, weights)
         valid = (
             None if X_val is None else ValueReader(schema, as_table(X_val, "X_val", schema.names, schema.form)).whole()
         )
@@ -241,7 +248,8 @@ class NADE(_AutoregressiveEstimator):
         return self._adopt(fitted.model, {"status": str(session.halted_by or fitted.status), **fitted.report})
 
     def _orderless_settings(self, schema: Schema) -> OrderlessSettings:
-        structure, order = self._structure(len(schema.used)), self._checked_order(len(schema.modelled))
+        structure = self._structure(len(schema.used))
+        order = self._checked_order(len(schema.modelled))
         if uses_gpu(self.device):
             log.info("The orderless network is small, and trains on the processor.")
         if self.validation_fraction is not None:
@@ -269,9 +277,11 @@ class NADE(_AutoregressiveEstimator):
         model = getattr(self, "model_", None)
         if not isinstance(model, OrderlessModel):
             return super().partial_fit(X)
-        values, seed = ValueReader(model.schema, self._table(X)).whole(), seed_from(self.random_state)
+        values = ValueReader(model.schema, self._table(X)).whole()
+        seed = seed_from(self.random_state)
         objective = objective_for(model, values, self._orderless_settings(model.schema), self._threads())
-        method, results = self._chosen_method() or Adam(step=_ONLINE_STEP), []
+        method = self._chosen_method() or Adam(step=_ONLINE_STEP)
+        results = []
         for w, last in zip(model.density.networks, vars(self).get("_online") or repeat(None), strict=False):
             objective.redraw_masks(seed + (last.n_iterations if last else 0))
             results.append(one_more_pass(objective, method, w, last, seed))

@@ -66,7 +66,8 @@ class BernoulliMixture(ValidatedEstimator):
             check_range("prior", self.prior, 0)
 
     def _fit(self, data: Splits, session: Session, seed: int) -> Fit:
-        components, prior = self.components and int(self.components), self.prior and float(self.prior)
+        components = self.components and int(self.components)
+        prior = self.prior and float(self.prior)
         density, result, chosen = fit_mixture(
             data.train, data.valid, session, seed, components, prior, self.max_passes or 200
         )

@@ -53,7 +53,10 @@ class DensityEstimator(Estimator):
     missing: Sequence[str] | None
 
     def _adopt(self, model: TableModel, report: dict[str, Any]) -> Self:
-        self.model_, self.density_, self.schema_, self.report_ = model, model.density, model.schema, report
+        self.model_ = model
+        self.density_ = model.density
+        self.schema_ = model.schema
+        self.report_ = report
         self._set_columns(len(model.schema.columns), model.schema.names)
         return self
 
@@ -94,7 +97,8 @@ class DensityEstimator(Estimator):
 
     def score_table(self, X: Any) -> Any:
         """A data frame of `row` (from 0), the ids, `log_prob`, `std_error`, `estimated` and `unseen`."""
-        model, table = self._model(), self._table(X)
+        model = self._model()
+        table = self._table(X)
         scores = model.scores(table, self._threads(), getattr(self, "scheduler", None))
         rows = np.arange(len(scores.log_probs))
         blank = {"row": rows, "log_prob": 0, "std_error": 0.0 * rows, "estimated": rows < 0, "unseen": 0 * rows}
@@ -119,7 +123,8 @@ class DensityEstimator(Estimator):
         random_state : int or generator, optional
             Without it, the draws differ from call to call.
         """
-        model, rng = self._model(), np.random.default_rng(seed_from(random_state))
+        model = self._model()
+        rng = np.random.default_rng(seed_from(random_state))
         check_count("n_samples", n_samples, 0)
         if isinstance(model, BitModel) and model.samples_bits and self.schema_.form in ("array", "file", "libsvm"):
             return BitRows.joined(list(model.sampled_bits(n_samples, given or {}, rng, self._threads()))).dense()
@@ -141,7 +146,8 @@ class DensityEstimator(Estimator):
             Also return a data frame with a row for each missing cell: its value; a category's probability, given
             the row's known cells, and whether that is an estimate; and a number's 90% interval, `low` to `high`.
         """
-        model, table = self._model(), self._table(X)
+        model = self._model()
+        table = self._table(X)
         if draws is None:
             imputation = model.imputation(table, self._threads())
             imputation.report()

@@ -42,7 +42,8 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def _checked(self, X: Any, reset: bool) -> Any:
         is_frame = hasattr(X, "columns")
         if not is_frame and np.asarray(X).dtype.kind in "OUS" and any(isinstance(cell, str) for cell in np.ravel(X)):
-            X, is_frame = np.asarray(X, object), True
+            X = np.asarray(X, object)
+            is_frame = True
         return validate_data(self, X, reset=reset, skip_check_array=is_frame, ensure_all_finite="allow-nan")
 
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -58,7 +59,8 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     def transform(self, X: Any) -> Any:
         check_is_fitted(self)
-        X, model = self._checked(X, reset=False), self.model_.model_
+        X = self._checked(X, reset=False)
+        model = self.model_.model_
         table = model.table(X)
         changes = model.imputation(table, thread_count(self.n_jobs), complete=True).changes
         for column, place in zip(model.schema.columns, model.schema.places(table), strict=True):

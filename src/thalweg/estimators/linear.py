@@ -30,7 +30,8 @@ def _natural_scaling(X: Any, sample_weight: np.ndarray | None) -> np.ndarray:
     centres, scales = spread_of(X, sample_weight)
     if not isinstance(X, np.ndarray):
         return np.array([centres, np.where(scales < _TINY, scales, 1)])
-    least, greatest = X.min(axis=0), X.max(axis=0)
+    least = X.min(axis=0)
+    greatest = X.max(axis=0)
     at_least, at_greatest = (np.average(end == X, 0, sample_weight) for end in (least, greatest))
     is_lumped = (np.maximum(at_least, at_greatest) >= 0.5) & (least < greatest)
     return np.array([centres, np.where(is_lumped, greatest - least, scales)])
@@ -105,7 +106,8 @@ class _Linear(SupervisedEstimator):
         super()._begin(design)
 
     def _starts(self, problems: list[Supervised]) -> Sequence[np.ndarray | None]:
-        last, (centres, scales) = self._last_table, self._whole_scaling()
+        last = self._last_table
+        centres, scales = self._whole_scaling()
         if last is None or last.shape != (len(problems) * problems[0].outputs, self._width + 1):
             return super()._starts(problems)
         table = np.column_stack([last[:, :-1] * scales, last[:, -1] + last[:, :-1] @ centres])
@@ -191,7 +193,8 @@ class LinearRegressor(Regressor, _Linear):
     def _minimize(self, objective: Supervised, start: np.ndarray | None, validation: Any, seed: int) -> Result:
         result = super()._minimize(objective, start, validation, seed)
         for _ in range(_ROUNDS_FOR_DELTA if self.loss == "huber" and self.delta is None else 0):
-            errors, objective = objective.targets - objective.scores(result.x)[:, 0], copy.copy(objective)
+            errors = objective.targets - objective.scores(result.x)[:, 0]
+            objective = copy.copy(objective)
             objective.delta = _robust_delta(errors)
             result = super()._minimize(objective, result.x, validation, seed)
         return result

@@ -32,7 +32,8 @@ from thalweg.tables.table import Table
 
 _ARRAYS: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
 _MOST_CELLS_TO_MERGE = 100_000
-_FEWEST_ROWS_FOR_A_PENALTY, _USUAL_STREAM = 100, 10_000.0
+_FEWEST_ROWS_FOR_A_PENALTY = 100
+_USUAL_STREAM = 10_000.0
 _STEP_TO_GO_ON = 0.001  # of the weights' size; Adam's usual first steps would undo a finished fit
 
 
@@ -153,7 +154,9 @@ class SupervisedEstimator(Estimator, BaseEstimator):
     def _design_of(self, X: Any, y: Any) -> tuple[Table | None, Design | None]:
         if not (isinstance(y, str) or _needs_design(X) or self.columns or self.missing):
             return None, None
-        table, target, is_regressor = as_table(X), y if isinstance(y, str) else None, isinstance(self, RegressorMixin)
+        table = as_table(X)
+        target = y if isinstance(y, str) else None
+        is_regressor = isinstance(self, RegressorMixin)
         return table, None if table.examples else Design.of(table, target, self.columns, self.missing, is_regressor)
 
     def fit_table(
@@ -194,7 +197,8 @@ class SupervisedEstimator(Estimator, BaseEstimator):
         return numbers_of(table, self._names(), self.n_features_in_)
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, X_val: Any, y_val: Any) -> Self:
-        seed, merge = seed_from(self.random_state), isinstance(resolve(self.method), Auto)
+        seed = seed_from(self.random_state)
+        merge = isinstance(resolve(self.method), Auto)
         problems = self._prepare(X, y, sample_weight, None, first=True, merge=merge)
         held_out: Sequence[Supervised | None] = [None] * len(problems)
         if X_val is not None or y_val is not None:
@@ -223,11 +227,13 @@ class SupervisedEstimator(Estimator, BaseEstimator):
         return minimize(objective, self.method, start, seed=seed, **limits)
 
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> Self:
-        first, method = not hasattr(self, "weights_"), resolve(self.method)
+        first = not hasattr(self, "weights_")
+        method = resolve(self.method)
         if first:
             self._begin(self._design_of(X, y)[1])
         y = self.targets(X) if isinstance(y, str) else y
-        problems, seed = self._prepare(X, y, sample_weight, classes, first), seed_from(self.random_state)
+        problems = self._prepare(X, y, sample_weight, classes, first)
+        seed = seed_from(self.random_state)
         # The start of a stream says nothing of its length.
         if first and self._total_weight < _FEWEST_ROWS_FOR_A_PENALTY:
             self._total_weight = _USUAL_STREAM
@@ -274,10 +280,13 @@ class SupervisedEstimator(Estimator, BaseEstimator):
         return storage.Stored(description, {"weights": self.weights_} | {name[1:]: t for name, t in scalings.items()})
 
     def _restore(self, stored: storage.Stored) -> None:
-        about, weights = stored.description, stored.tensors["weights"]
+        about = stored.description
+        weights = stored.tensors["weights"]
         require(0 < about["columns"] <= weights.size, "the weights do not fit the columns")
         require(about["total_weight"] > 0, "the rows weigh nothing")
-        self.report_, self.n_iter_, self._total_weight = (about["report"], about["iterations"], about["total_weight"])
+        self.report_ = about["report"]
+        self.n_iter_ = about["iterations"]
+        self._total_weight = about["total_weight"]
         self.design_ = Design.from_stored(about["design"]) if "design" in about else None
         self._width = about["columns"]
         self._set_columns(*(self.design_.inputs() if self.design_ else (self._width, about["names"])))

@@ -6,7 +6,8 @@ from thalweg.densities.autoregressive import Network
 from thalweg.densities.base import Density
 from thalweg.fitting.networks import Trained, Trainer
 
-_FOLDS, _FIRST_NUMBER = 4, 1000
+_FOLDS = 4
+_FIRST_NUMBER = 1000
 _FEWEST_ROWS = 20
 _ROWS_TO_MEASURE_BY = 2000
 _HARMLESS_HEAD_START = 0.05  # of a training row, in standard deviations of the rows' scores

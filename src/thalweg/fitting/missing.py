@@ -41,13 +41,14 @@ def completed(train: BitRows, valid: BitRows, session: Session, seed: int, max_p
     hashes = spill.stacked([train.hashes(), valid.hashes()])
     if train.missing is None and valid.missing is None:
         return Splits(train, valid, (), hashes)
-    rows, n, rng = BitRows.joined([train, valid]), len(train), np.random.default_rng([seed, 5])
-    most, shares = (
-        max(1, _MOST_ROWS_KEPT // len(rows)),
-        rows.variables().absent(rows[:: 1 + len(rows) // 5000]).mean(axis=0),
-    )
+    rows = BitRows.joined([train, valid])
+    n = len(train)
+    rng = np.random.default_rng([seed, 5])
+    most = max(1, _MOST_ROWS_KEPT // len(rows))
+    shares = rows.variables().absent(rows[:: 1 + len(rows) // 5000]).mean(axis=0)
     # Each round shrinks the error by about the share that is missing.
-    rounds, cells = 1 + np.searchsorted(_SHARES_FOR_ANOTHER_ROUND, shares.max()), shares.sum() * len(rows)
+    rounds = 1 + np.searchsorted(_SHARES_FOR_ANOTHER_ROUND, shares.max())
+    cells = shares.sum() * len(rows)
     draws = [filled_independently(rows, rng) for _ in range(min(most, _MOST_DRAWS[-1]))]
     passes = float(min(_ROWS_VISITED / n, max_passes or 300))
     settings = Hyperparameters(

@@ -31,8 +31,12 @@ class MixtureLikelihood(Objective):
     """
 
     def __init__(self, rows: BitRows, components: int, prior: float, threads: int) -> None:
-        self.rows, self.components, self.prior, self.threads = rows, components, prior, threads
-        self.n_rows, self.n_parameters = len(rows), (rows.n_bits + 1) * components
+        self.rows = rows
+        self.components = components
+        self.prior = prior
+        self.threads = threads
+        self.n_rows = len(rows)
+        self.n_parameters = (rows.n_bits + 1) * components
         self._frequencies = independent_columns(rows, 1.0).means
 
     def density(self, w: np.ndarray) -> Mixture:
@@ -56,7 +60,8 @@ class MixtureLikelihood(Objective):
         """The loss at w, and the next point."""
         log_probs, counts = self.density(w).expectation(self.rows, self.threads, np.float32, count=True)
         sizes = counts[-1] + self.prior
-        means, variables = ((counts[:-1] + self.prior * self._frequencies) / sizes).clip(1e-12), self.rows.variables()
+        means = ((counts[:-1] + self.prior * self._frequencies) / sizes).clip(1e-12)
+        variables = self.rows.variables()
         # Counts in float32 can round to more than the component's size.
         counts[:-1] = means / variables.spread(np.maximum(1, variables.totals(means) + 1e-12))
         counts[-1] = sizes / sizes.sum()
@@ -73,7 +78,8 @@ class _EM(Method):
     def advance(self, problem: Problem, state: State) -> None:
         problem.meter.charge(problem.n_rows)
         objective: Any = problem.objective
-        before, (state.estimate, state.x) = state.estimate, objective.em_step(state.x)
+        before = state.estimate
+        state.estimate, state.x = objective.em_step(state.x)
         if before is not None and state.iteration > 10 and abs(before - state.estimate) < 1e-5 * before:
             state.finished = Stop(Status.CONVERGED, "The likelihood has stopped changing.")
 

@@ -27,7 +27,8 @@ class Fitted(NamedTuple):
 
 def fit_nade(trainer: Trainer, fixed: FixedSettings, hashes: np.ndarray) -> Fitted:
     """`hashes` are of the training and then the validation rows, as they came."""
-    search, halt = Search(trainer, fixed), trainer.session.halt
+    search = Search(trainer, fixed)
+    halt = trainer.session.halt
     members = search.train_full_networks()
     is_make_up_open = not fixed.networks and fixed.effort != "quick"
     if is_make_up_open or not members:

@@ -125,7 +125,8 @@ class Search:
         return replace(guess, l1=fixed.l1 * self._rows, direct_l1=fixed.l1 * self._rows)
 
     def _quick_plans(self) -> list[Hyperparameters]:
-        first, other_order = self._first_guess(), self.fixed.order or "random"
+        first = self._first_guess()
+        other_order = self.fixed.order or "random"
         return [first, *(replace(first, number=i, order=other_order) for i in range(1, self.fixed.networks or 1))]
 
     def _searched_plans(self) -> list[Hyperparameters]:
@@ -172,7 +173,8 @@ class Search:
 
     def _climb(self, centre: Hyperparameters) -> Hyperparameters:
         """Race a stride each way along every axis; then go on along those that paid, singly and together."""
-        moves, best = [(axis, sign) for axis in self._free_axes(centre) for sign in (1, -1)], centre
+        moves = [(axis, sign) for axis in self._free_axes(centre) for sign in (1, -1)]
+        best = centre
         for _ in range(self.effort.rounds):
             trials = {move: _moved(centre, [move]) for move in moves}
             trials = {move: trial for move, trial in trials.items() if trial.step <= _LARGEST_STEP}

@@ -113,7 +113,8 @@ class Trainer:
         """Train until the validation loss stops improving, or pause after so many passes. `earlier` was paused."""
         order_rng = np.random.default_rng(self._seed(replace(settings, replica=0)))
         order = column_order(settings.order, self.train, order_rng)
-        objective, flips = self._objective(settings, self.train, order, threads), self._flips[order]
+        objective = self._objective(settings, self.train, order, threads)
+        flips = self._flips[order]
         valid = None if settings.memorises else self.valid.recoded(order, flips)
         leg = replace(settings, passes=min(until, settings.passes))
         run = self._run(leg, objective, valid, self._redraws(order, slice(len(self.train))))
@@ -121,7 +122,8 @@ class Trainer:
         if earlier is not None and earlier.paused is not None:
             run.resume = earlier.paused
         elif earlier is not None:  # a checkpoint keeps only the weights
-            run.start, run.passes_before = earlier.network.w, earlier.passes
+            run.start = earlier.network.w
+            run.passes_before = earlier.passes
         outcome = resumably(run, self.session)
         network = Network(objective.shape, outcome.w, order, flips)
         log_probs = network.to_device(self.device).log_prob(self.valid, threads)
@@ -156,7 +158,8 @@ class Trainer:
 
     def fit_without(self, like: Trained, number: int, kept: np.ndarray, threads: int) -> Network:
         """Train afresh for as long as `like` took, on only the `kept` of all training and validation rows."""
-        settings, order = replace(like.settings, passes=like.passes or 1.0, number=number), like.network.order
+        settings = replace(like.settings, passes=like.passes or 1.0, number=number)
+        order = like.network.order
         objective = self._objective(settings, self._all_rows[kept], order, threads)
         run = self._run(settings, objective, None, self._redraws(order, kept))
         return replace(like.network, w=resumably(run, self.session).w)
@@ -171,7 +174,8 @@ class Trainer:
     def _run(
         self, settings: Hyperparameters, objective: objectives.NADE, valid: BitRows | None, redraws: list[np.ndarray]
     ) -> Run:
-        seed, order_name = self._seed(settings), settings.order if isinstance(settings.order, str) else "given"
+        seed = self._seed(settings)
+        order_name = settings.order if isinstance(settings.order, str) else "given"
         method = self.method or default_method(objective, settings.step, self.batch_size)
         return Run(
             label=f"{settings.hidden} units, {order_name} order",

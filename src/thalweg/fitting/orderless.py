@@ -45,14 +45,25 @@ EFFORTS = {
 }
 _USUAL_ROWS = 5000
 _CELLS_TO_MEASURE_BY = 100_000
-_MOST_CELLS_KEPT, _FEWEST_ROWS_KEPT = 10_000_000, 10_000  # of a longer table, a part teaches as much as the whole
+# Of a longer table, a part teaches as much as the whole.
+_MOST_CELLS_KEPT = 10_000_000
+_FEWEST_ROWS_KEPT = 10_000
 _COPIES_OF_A_COMMON_ROW = 5  # from which on every network sees it, or it would seem a rare one
 _VALIDATION_ROWS = 3000  # with their masks, for each look
-_UPDATES_BETWEEN_LOOKS, _PATIENCE = 60, 4  # looks
+# Looks.
+_UPDATES_BETWEEN_LOOKS = 60
+_PATIENCE = 4
 # Chosen on held-out cells and rows of real tables of 300 to 5,000 rows. A larger step suits the longer ones.
-_DEPTH, _DROPOUT, _BATCH_SIZE, _STEP, _LAST_STEP_SHARE, _WEIGHT_DECAY = 3, 0.05, 128, 0.005, 0.05, 0.07
+_DEPTH = 3
+_DROPOUT = 0.05
+_BATCH_SIZE = 128
+_STEP = 0.005
+_LAST_STEP_SHARE = 0.05
+_WEIGHT_DECAY = 0.07
 _UPDATES_AVERAGED = 150
-_SETTLING_STEP, _MOST_PASSES_TO_SETTLE = 0.001, 0.3  # the second is a share of the budget
+# The second is a share of the budget.
+_SETTLING_STEP = 0.001
+_MOST_PASSES_TO_SETTLE = 0.3
 _LATER_EPOCHS = 1 << 32  # keeps the masks of settling apart from those before
 _PASSES_FOR_OTHER_METHODS = 10  # times the budget, which was set for Adam
 _ORDERED_SHARE = 0.4  # of the masks, which show what scores and samples are given: the start of the model's order
@@ -85,7 +96,10 @@ class Fitted(NamedTuple):
 def training_values(schema: Schema, table: Table, weights: np.ndarray | None) -> tuple[Values, np.ndarray | None]:
     """All the rows that weigh anything or, of a very long table, an even random share."""
     share = max(_FEWEST_ROWS_KEPT, _MOST_CELLS_KEPT / len(schema.used)) / schema.rows
-    rng, parts, rows, done = np.random.default_rng(0), [], [], 0
+    rng = np.random.default_rng(0)
+    parts = []
+    rows = []
+    done = 0
     for values in ValueReader(schema, table).blocks():
         is_kept = rng.random(values.rows) < share
         kept = np.flatnonzero(is_kept if weights is None else is_kept & (weights[done : done + values.rows] > 0))
@@ -179,7 +193,8 @@ class _Trainer:
     seed: int
 
     def __post_init__(self) -> None:
-        settings, effort = self.settings, EFFORTS[self.settings.effort]
+        settings = self.settings
+        effort = EFFORTS[self.settings.effort]
         self.networks = settings.networks or effort.networks
         self.folds = max(effort.folds, self.networks)
         if settings.validation_fraction is not None:
@@ -196,20 +211,24 @@ class _Trainer:
         self._fingerprint = storage.digest(facts, tensors | ({} if self.valid is None else self.valid._asdict()))
 
     def _objectives(self, network: int, threads: int) -> tuple[OrderlessNADE, OrderlessNADE]:
-        settings, cells = self.settings, self.examples.cells
+        settings = self.settings
+        cells = self.examples.cells
         is_left_out = self._can_be_left_out & (self.hashes % np.uint64(self.folds) == network % self.folds)
         if is_left_out.all() or not is_left_out.any():  # a handful of rows
             kept = left_out = np.arange(len(is_left_out))
         else:
-            kept, left_out = np.flatnonzero(~is_left_out), np.flatnonzero(is_left_out)[:_VALIDATION_ROWS]
+            kept = np.flatnonzero(~is_left_out)
+            left_out = np.flatnonzero(is_left_out)[:_VALIDATION_ROWS]
         whole = _objective(self.examples, self.shape, self.order, settings, threads)
         weights = np.ones(len(is_left_out)) if self.weights is None else self.weights
         masks = max(1, round(_UPDATES_BETWEEN_LOOKS * _BATCH_SIZE / len(kept)))
         objective = whole.with_cells(cells.taken(kept), weights[kept], masks, whole.dropout)
         if self.valid is None:
-            held_out, held_weights = cells.taken(left_out), weights[left_out]
+            held_out = cells.taken(left_out)
+            held_weights = weights[left_out]
         else:
-            held_out, held_weights = self.examples.coder.coded(self.valid.taken(slice(10 * _VALIDATION_ROWS))), None
+            held_out = self.examples.coder.coded(self.valid.taken(slice(10 * _VALIDATION_ROWS)))
+            held_weights = None
         return objective, whole.with_cells(held_out, held_weights, math.ceil(_VALIDATION_ROWS / len(held_out.states)))
 
     def fit(self, network: int, threads: int) -> Outcome:
@@ -242,7 +261,8 @@ class _Trainer:
 
     def _settled(self, first: Run, outcome: Outcome) -> Outcome:
         """A run that stops early still has a large step, whose noise a network learns as spread in its numbers."""
-        passes, seed = min(first.passes - outcome.passes, _MOST_PASSES_TO_SETTLE * first.passes), first.seed + 1
+        passes = min(first.passes - outcome.passes, _MOST_PASSES_TO_SETTLE * first.passes)
+        seed = first.seed + 1
         run = replace(
             first,
             key=storage.digest([first.key, "settling"], {}),

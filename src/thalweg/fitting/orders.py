@@ -37,7 +37,8 @@ def _learned(rows: BitRows, rng: np.random.Generator) -> np.ndarray:
     columns = pack_rows(rows[rng.choice(len(rows), n, replace=False)].dense().T)
     means = np.bitwise_count(columns).sum(axis=1) / n
     spreads = means * (1 - means) + 1 / n
-    order, links = [int(rng.choice(rows.n_bits, p=spreads / spreads.sum()))], np.zeros(rows.n_bits)
+    order = [int(rng.choice(rows.n_bits, p=spreads / spreads.sum()))]
+    links = np.zeros(rows.n_bits)
     while len(order) < rows.n_bits:
         last = order[-1]
         covariances = np.bitwise_count(columns & columns[last]).sum(axis=1) / n - means * means[last]

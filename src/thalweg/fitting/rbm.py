@@ -59,11 +59,15 @@ class ContrastiveDivergence(KernelObjective):
 
     def __init__(self, rows: BitRows, settings: MachineSettings, copies: int, seed: int, threads: int) -> None:
         """An epoch goes through so many `copies` of the rows."""
-        self.rows, self.visible, self.hidden = rows, rows.variables(), settings.hidden
-        self.are_trees, self.gibbs_steps = settings.are_trees, settings.gibbs_steps or _GIBBS_STEPS
+        self.rows = rows
+        self.visible = rows.variables()
+        self.hidden = settings.hidden
+        self.are_trees = settings.are_trees
+        self.gibbs_steps = settings.gibbs_steps or _GIBBS_STEPS
         self.n_weights = self.visible.bits * self.hidden.bits
         self.n_parameters = self.n_weights + self.visible.bits + self.hidden.bits
-        self.n_rows, self.threads = copies * len(rows), threads
+        self.n_rows = copies * len(rows)
+        self.threads = threads
         self.row_cost = (1 + self.gibbs_steps) * (300 + self.n_parameters / 20)
         self.penalty = Penalty.of(Term(0, self.n_weights, l2=_L2 / len(rows)))
         self._rng = np.random.default_rng([seed, 8])
@@ -160,7 +164,8 @@ def _fit_machine(
     passes = settings.max_passes or _usual_passes(len(train))
     copies = max(1, round(passes / _LOOKS))
     objective = ContrastiveDivergence(train, settings, copies, seed, session.threads)
-    base, epochs = objective.independent_logits(), passes / copies
+    base = objective.independent_logits()
+    epochs = passes / copies
     some_rows = train[:: 1 + len(train) * (train.n_bits + settings.hidden.bits) // _CELLS_FOR_MEANS]
 
     def held_out_loss(w: np.ndarray) -> float:
@@ -209,7 +214,8 @@ def fit_dbn(
     train: BitRows, valid: BitRows, stack: Sequence[MachineSettings], session: Session, seed: int
 ) -> tuple[BeliefNetwork, Result]:
     """Greedily: each machine learns the hidden rows of the one below it."""
-    rng, layers = np.random.default_rng([seed, 9]), list[Machine]()
+    rng = np.random.default_rng([seed, 9])
+    layers = list[Machine]()
     fitted = _fit_machine(train, valid, stack[0], session, seed)
     for settings in stack[1:]:
         layers.append(fitted.machine)

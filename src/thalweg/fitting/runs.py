@@ -80,7 +80,8 @@ class Run:
 def resumably(run: Run, session: Session) -> Outcome:
     stored = session.checkpoints.recall(run.key)
     if stored is not None:
-        start, done = run.objective.checked_point(stored.tensors["w"]), stored.description["passes"]
+        start = run.objective.checked_point(stored.tensors["w"])
+        done = stored.description["passes"]
         if stored.description["status"]:
             trace = [Record(*record) for record in stored.description["trace"]]
             return Outcome(start, done, Status(stored.description["status"]), trace)

@@ -14,7 +14,8 @@ from thalweg.core.result import Iterate, Result, Status
 from thalweg.driver import minimize
 from thalweg.fitting.checkpoints import Checkpoints
 
-_SECONDS_BETWEEN_LOOKS, _SECONDS_TO_HALT = 0.2, 10
+_SECONDS_BETWEEN_LOOKS = 0.2
+_SECONDS_TO_HALT = 10
 
 Job = TypeVar("Job")
 Outcome = TypeVar("Outcome")
@@ -114,7 +115,8 @@ def _run_on_worker(pickled: bytes, halt_name: str) -> Any:
     import cloudpickle
     import distributed
 
-    session, halt = Session(1), distributed.Event(halt_name, distributed.get_client())
+    session = Session(1)
+    halt = distributed.Event(halt_name, distributed.get_client())
 
     def listen() -> None:
         while not session.halt.is_set():

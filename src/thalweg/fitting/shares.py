@@ -4,7 +4,9 @@ import numpy as np
 
 from thalweg.fitting.networks import Trained
 
-_LEAST_GAIN, _STANDARD_ERRORS = 3e-3, 4  # the first is relative
+# The first is relative.
+_LEAST_GAIN = 3e-3
+_STANDARD_ERRORS = 4
 
 
 def _shares(log_probs: list[np.ndarray]) -> np.ndarray:

@@ -56,8 +56,11 @@ class Centred(Method):
 
     def _publish(self, problem: Problem, state: CentredState) -> None:
         inner = state.inner
-        state.x, state.point = self._with_intercepts_moved(inner.x, -1), None
-        state.estimate, state.stalled, state.finished = inner.estimate, inner.stalled, inner.finished
+        state.x = self._with_intercepts_moved(inner.x, -1)
+        state.point = None
+        state.estimate = inner.estimate
+        state.stalled = inner.stalled
+        state.finished = inner.finished
         if inner.point is not None:
             table = inner.point.gradient.reshape(len(self.centres) + 1, -1).copy()
             table[:-1] += np.outer(self.centres, table[-1])

@@ -62,6 +62,10 @@ class Chain(Method):
             (self.then if state.switch_at is None else self.first).advance(problem, inner)
             inner.iteration += 1
         finally:
-            state.x, state.point, state.estimate, state.gap = inner.x, inner.point, inner.estimate, inner.gap
+            state.x = inner.x
+            state.point = inner.point
+            state.estimate = inner.estimate
+            state.gap = inner.gap
         if state.switch_at is None:
-            state.stalled, state.finished = inner.stalled, inner.finished
+            state.stalled = inner.stalled
+            state.finished = inner.finished

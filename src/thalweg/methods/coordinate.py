@@ -35,7 +35,10 @@ class _Uncached:
     """Blocks of an objective that caches nothing, so that each move costs a whole evaluation."""
 
     def __init__(self, problem: Problem, w: np.ndarray, size: int, with_curvature: bool) -> None:
-        self._problem, self._w, self._size, self._with_curvature = problem, w.copy(), size, with_curvature
+        self._problem = problem
+        self._w = w.copy()
+        self._size = size
+        self._with_curvature = with_curvature
         self._loss, self._gradient = problem.loss_and_grad(w)
 
     def in_order(self, order: Callable[[int], Any]) -> Cached:
@@ -46,7 +49,8 @@ class _Uncached:
         return Cached(groups, self, _Uncached.derivatives, _Uncached.move)
 
     def derivatives(self, number: int, terms: Terms) -> None:
-        own, nudged = slice(number * self._size, (number + 1) * self._size), self._w.copy()
+        own = slice(number * self._size, (number + 1) * self._size)
+        nudged = self._w.copy()
         first = self._gradient[own]
         terms.slopes[: len(first)] = first
         if self._with_curvature:
@@ -62,9 +66,11 @@ class _Uncached:
         own[:] = terms.values[: len(own)]
         loss, gradient = self._problem.loss_and_grad(self._w)
         if not np.isfinite(loss + largest(gradient)):  # outside the domain: count it as a rise, to be taken back
-            loss, gradient = self._loss + 1 + abs(self._loss), np.full_like(gradient, np.nan)
+            loss = self._loss + 1 + abs(self._loss)
+            gradient = np.full_like(gradient, np.nan)
         terms.rises[: len(own)] += (loss - self._loss) / len(own)
-        self._loss, self._gradient = loss, gradient
+        self._loss = loss
+        self._gradient = gradient
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,7 +94,9 @@ class _Coordinates(Method):
 
     def advance(self, problem: Problem, state: CoordinateState) -> None:
         if state.point is not None:
-            state.x, state.estimate, state.point = state.x.copy(), state.point.value, None
+            state.x = state.x.copy()
+            state.estimate = state.point.value
+            state.point = None
         l1, l2 = problem.objective.penalty.strengths(len(state.x))
         bounds = problem.objective.penalty.bounds(state.x)
         noise = float(8 * np.finfo(state.x.dtype).eps * abs(state.estimate or 0.0))
@@ -100,7 +108,8 @@ class _Coordinates(Method):
             if to_skip < len(cached.groups.numbers):
                 _run(problem, state, descent, cached._replace(groups=cached.groups.taken(slice(to_skip, None))))
             to_skip = max(0, to_skip - len(cached.groups.numbers))
-        state.point, state.position = problem.evaluate(state.x), 0
+        state.point = problem.evaluate(state.x)
+        state.position = 0
         state.stalled = state.progress.idle_after(state.point) >= 50
 
     def _cached(self, problem: Problem, state: CoordinateState, descent: Descent) -> Iterator[Cached]:
@@ -114,11 +123,14 @@ class _Coordinates(Method):
 
 def _run(problem: Problem, state: CoordinateState, descent: Descent, cached: Cached) -> None:
     """In stretches short enough for Ctrl-C and the clock."""
-    (groups, context, *functions), meter = cached, problem.meter
+    groups, context, *functions = cached
+    meter = problem.meter
     terms = new_terms(groups.sizes.max(), state.x.dtype)
-    loop, cycles = uncompiled(descend), np.zeros_like(groups.costs)
+    loop = uncompiled(descend)
+    cycles = np.zeros_like(groups.costs)
     if isinstance(problem.objective, HasCoordinates):
-        loop, functions = descend, [pointer_to(function, context, 0, terms) for function in functions]
+        loop = descend
+        functions = [pointer_to(function, context, 0, terms) for function in functions]
         cycles = np.cumsum(groups.costs * (problem.objective.row_cost * _DEARER_THAN_A_GRADIENT) + 100)
     edges = [0, *1 + np.flatnonzero(np.diff(cycles // COST_BETWEEN_INTERRUPTS)), len(cycles)]
     for first, last in pairwise(edges):
@@ -128,7 +140,8 @@ def _run(problem: Problem, state: CoordinateState, descent: Descent, cached: Cac
             with denormals_flushed() if loop is descend else nullcontext():
                 outcome = loop(*functions, context, groups.taken(slice(first, last)), descent, terms, tally)
         finally:
-            state.position, meter.work = state.position + int(tally[0]), meter.work + float(tally[1])
+            state.position = state.position + int(tally[0])
+            meter.work = meter.work + float(tally[1])
         if outcome != FINISHED:
             raise Stop(Status.DIVERGED if outcome == DIVERGED else Status.MAX_PASSES)
 

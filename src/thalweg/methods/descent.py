@@ -22,9 +22,11 @@ class Progress:
 
     def idle_after(self, point: Point) -> int:
         if point.value < self.lowest_value:
-            self.lowest_value, self.idle = point.value, 0
+            self.lowest_value = point.value
+            self.idle = 0
         elif (norm := largest(point.slope)) < self.lowest_norm:
-            self.lowest_norm, self.idle = norm, 0
+            self.lowest_norm = norm
+            self.idle = 0
         else:
             self.idle += 1
         return self.idle
@@ -57,7 +59,8 @@ class Descent(Method):
     def advance(self, problem: Problem, state: DescentState) -> None:
         point = self.next_point(problem, state.point, state.memory)
         if point is not None:
-            state.x, state.point = point.x, point
+            state.x = point.x
+            state.point = point
         state.stalled = point is None or state.progress.idle_after(point) >= self.most_idle
 
 

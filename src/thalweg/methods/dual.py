@@ -13,7 +13,9 @@ from thalweg.kernels.dual import Dual, ascend
 from thalweg.methods.base import Method, State
 from thalweg.objectives.linear import Linear
 
-_SHARE_OF_SLOPE_LEFT, _MOST_PASSES_BETWEEN_LOOKS = 0.3, 3  # of the sweeps between two looks at all the rows
+# Of the sweeps between two looks at all the rows.
+_SHARE_OF_SLOPE_LEFT = 0.3
+_MOST_PASSES_BETWEEN_LOOKS = 3
 _NEAR = 0.3  # of the steepest slope; a row pressed to a bound more gently than this may soon leave it
 _OVER_RELAXATION = 1.3  # saves a fifth of the sweeps where rows are alike, and costs little elsewhere
 _STIFFNESS = 0.1  # of the intercept, in squared lengths of a row
@@ -53,12 +55,15 @@ class DualCoordinateDescent(Method):
     def start(self, problem: Problem, x: np.ndarray) -> DualState:
         objective: Any = problem.objective
         costs = _weights(objective) / (objective.penalty.largest_l2 * objective.n_rows)
-        lengths, zeros = objective.squared_lengths(), np.zeros(objective.n_rows)
+        lengths = objective.squared_lengths()
+        zeros = np.zeros(objective.n_rows)
         stiffness = objective.intercept * (_STIFFNESS * float(lengths.mean()) or 1.0)
         if objective.loss_name == "hinge":
-            most, ridges = costs, zeros
+            most = costs
+            ridges = zeros
         else:
-            most, ridges = np.where(costs > 0, np.inf, 0), 0.5 / np.where(costs > 0, costs, np.inf)
+            most = np.where(costs > 0, np.inf, 0)
+            ridges = 0.5 / np.where(costs > 0, costs, np.inf)
         dual = Dual(
             zeros.copy(), most, ridges, (lengths + ridges + stiffness) / _OVER_RELAXATION, stiffness, np.zeros(1)
         )
@@ -68,20 +73,24 @@ class DualCoordinateDescent(Method):
 
     def advance(self, problem: Problem, state: DualState) -> None:
         objective: Any = problem.objective
-        dual, n_rows = state.dual, problem.n_rows
+        dual = state.dual
+        n_rows = problem.n_rows
         problem.meter.require(2 * n_rows)
         can_move = np.where(state.slopes > 0, dual.alphas > 0, dual.alphas < dual.most)
         steepest = float(np.abs(state.slopes[can_move]).max(initial=0))
         rows = np.flatnonzero(can_move | (np.abs(state.slopes) < _NEAR * steepest))
         allowed = min(_MOST_PASSES_BETWEEN_LOOKS * n_rows, problem.meter.work_limit - problem.meter.work - n_rows)
-        seed, enough = np.uint64(problem.rng(state.iteration).integers(2**63)), _SHARE_OF_SLOPE_LEFT * steepest
+        seed = np.uint64(problem.rng(state.iteration).integers(2**63))
+        enough = _SHARE_OF_SLOPE_LEFT * steepest
         visits = ascend(objective.contexts(1)[0], dual, state.w, rows, enough, float(allowed), seed)
         problem.meter.work += visits + n_rows
         problem.meter.evaluations += 1
         self._look(objective, state)
 
     def _look(self, objective: Linear, state: DualState) -> None:
-        dual, w, l2 = state.dual, state.w[: objective.features], objective.penalty.largest_l2
+        dual = state.dual
+        w = state.w[: objective.features]
+        l2 = objective.penalty.largest_l2
         shortfalls = 1 - objective.targets * objective.scores(state.w)[:, 0].astype(float)
         losses = np.maximum(shortfalls, 0) ** (1 if objective.loss_name == "hinge" else 2)
         value = dot(losses, _weights(objective)) / objective.n_rows + l2 / 2 * dot(w, w)
@@ -91,7 +100,8 @@ class DualCoordinateDescent(Method):
         state.slopes = dual.ridges * dual.alphas - shortfalls
         state.idle = 0 if bound > state.lower_bound or value < (state.estimate or 0) else state.idle + 1
         if value < (state.estimate or 0):
-            state.x, state.estimate = state.w.copy(), value
+            state.x = state.w.copy()
+            state.estimate = value
         state.lower_bound = max(state.lower_bound, bound)
         state.gap = max(0.0, 1 - state.lower_bound / (state.estimate or 1))
         state.stalled = state.idle >= _MOST_IDLE

@@ -43,7 +43,8 @@ class GradientDescent(Descent):
         return Memory(step=self.step or steepest(problem, point)[1], velocity=None, count=0)
 
     def next_point(self, problem: Problem, point: Point, memory: Memory) -> Point | None:
-        new, step = None, memory.step
+        new = None
+        step = memory.step
         downhill = -point.slope if self.step else steepest(problem, point)[0]
         if self.step:
             step = self.step * float(self.schedule(np.array([float(memory.count)]))[0])
@@ -59,7 +60,8 @@ class GradientDescent(Descent):
             new, step = found
         assert new is not None
         memory.velocity = moved(new.x, -1, point.x) if self.momentum else None
-        memory.step, memory.count = step * (1.05 if self.momentum else 1.25), memory.count + 1
+        memory.step = step * (1.05 if self.momentum else 1.25)
+        memory.count = memory.count + 1
         return new
 
 
@@ -123,7 +125,8 @@ class Rprop(Descent):
         limits = (float(self.grow), float(self.shrink), float(self.smallest), float(self.largest))
         rprop(point.slope, memory.steps, memory.signs, *limits, steps, signs, change)
         new = problem.evaluate(step_along(problem, point, 1.0, change))
-        memory.steps, memory.signs = steps, signs
+        memory.steps = steps
+        memory.signs = signs
         return new
 
 
@@ -136,7 +139,8 @@ class ConjugateGradient(Descent):
 
     def next_point(self, problem: Problem, point: Point, memory: Memory) -> Point | None:
         downhill, step = steepest(problem, point)
-        norm, found = -dot(downhill, point.slope), None
+        norm = -dot(downhill, point.slope)
+        found = None
         if memory.direction is not None:
             beta = max(0.0, (norm + dot(downhill, memory.slope)) / memory.norm)
             direction = moved(downhill, beta, memory.direction)
@@ -146,7 +150,9 @@ class ConjugateGradient(Descent):
             direction = downhill
             if (found := strong_wolfe(problem, point, direction, step, flatness=0.4)) is None:
                 return None
-        memory.direction, memory.slope, memory.norm = direction, point.slope, norm
+        memory.direction = direction
+        memory.slope = point.slope
+        memory.norm = norm
         memory.fall = found[1] * dot(direction, point.slope)
         return found[0]
 
@@ -173,8 +179,10 @@ class BarzilaiBorwein(Descent):
         found = backtrack(problem, point, steepest(problem, point)[0], memory.step, reference=max(memory.values))
         if found is None:
             return None
-        new, metric = found[0], problem.metric()
-        s, y = moved(new.x, -1, point.x), moved(new.gradient, -1, point.gradient)
+        new = found[0]
+        metric = problem.metric()
+        s = moved(new.x, -1, point.x)
+        y = moved(new.gradient, -1, point.gradient)
         if (curvature := dot(s, y)) <= 0:
             memory.step = 2 * found[1]
         elif self.short:

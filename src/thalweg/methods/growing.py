@@ -54,7 +54,8 @@ class DIBGD(Sampled):
         return Memory(order=order, size=size, point=None, step=None, passing=-1, unchanged=0, progress=Progress())
 
     def take_step(self, problem: Problem, state: SampledState) -> tuple[Point, int]:
-        memory, size = state.memory, state.memory.size
+        memory = state.memory
+        size = state.memory.size
         whole = size == problem.n_rows
         tested = self.statistical_stop or not whole
         batch = problem.restricted_to(None if whole else memory.order[:size], with_variance=tested)
@@ -71,11 +72,15 @@ class DIBGD(Sampled):
             else:
                 found = backtrack(batch, point, direction, memory.step or first_step)
         if found is not None:
-            memory.point, memory.step, state.x = found[0], 1.25 * found[1], found[0].x
+            memory.point = found[0]
+            memory.step = 1.25 * found[1]
+            state.x = found[0].x
         if not whole and found is None:
-            memory.size, memory.point = min(2 * size, problem.n_rows), None
+            memory.size = min(2 * size, problem.n_rows)
+            memory.point = None
         elif whole and tested:
-            memory.unchanged, memory.passing = (memory.unchanged + 1) * (passing == memory.passing), passing
+            memory.unchanged = (memory.unchanged + 1) * (passing == memory.passing)
+            memory.passing = passing
             if found is None or memory.unchanged >= self.steady:
                 state.finished = Stop(Status.STOPPED, "The gradient on all rows cannot be told from noise.")
         elif whole:
@@ -118,7 +123,8 @@ class DynamicSampling(Sampled):
         return Memory(size=size, point=None, inner=None, started=False, progress=Progress())
 
     def take_step(self, problem: Problem, state: SampledState) -> tuple[Point, int]:
-        memory, size = state.memory, min(problem.n_rows, math.ceil(state.memory.size))
+        memory = state.memory
+        size = min(problem.n_rows, math.ceil(state.memory.size))
         whole = size == problem.n_rows
         batch = problem.sample(size, problem.rng(state.steps))
         testing = batch.restricted_to(batch.rows, with_variance=self.test == "norm" and not whole)
@@ -126,9 +132,11 @@ class DynamicSampling(Sampled):
         if not point.is_finite:
             raise Stop(Status.DIVERGED)
         if not memory.started:
-            memory.inner, memory.started = self.direction.remember(batch, point), True
+            memory.inner = self.direction.remember(batch, point)
+            memory.started = True
         new = self.direction.next_point(batch, point, memory.inner)
-        state.x, memory.point = (new or point).x, new if whole else None
+        state.x = (new or point).x
+        memory.point = new if whole else None
         if whole:
             state.stalled = new is None or memory.progress.idle_after(new) >= self.direction.most_idle
         else:

@@ -11,7 +11,9 @@ from thalweg.kernels.algebra import dot, moved
 
 SUFFICIENT = 1e-4  # share of the predicted decrease that a step must bring
 _MOST_TRIALS = 50
-_MOST_GROWTH, _BLIND_GROWTH = 100, 10  # of a step that was too short: towards a cubic's minimum, and without one
+# Of a step that was too short: towards a cubic's minimum, and without one.
+_MOST_GROWTH = 100
+_BLIND_GROWTH = 10
 
 Found = tuple[Point, float] | None
 
@@ -56,7 +58,8 @@ def backtrack(
 
     It shrinks by `shrink` or, by default, to the minimum of a parabola.
     """
-    rate, trial = dot(start.slope, direction), start
+    rate = dot(start.slope, direction)
+    trial = start
     for _ in range(_MOST_TRIALS if rate < 0 else 0):
         x = step_along(problem, start, step, direction)
         if trial is not start and np.array_equal(x, start.x):
@@ -82,7 +85,8 @@ def strong_wolfe(problem: Problem, start: Point, direction: np.ndarray, step: fl
     with kinks, or where bounds bend the line, any slope above the bound will do, as stopping on a kink jams BFGS
     (Lewis and Overton 2013).
     """
-    penalty, box = problem.objective.penalty, problem.objective.penalty.box
+    penalty = problem.objective.penalty
+    box = problem.objective.penalty.box
     if penalty.has_l1:
         return backtrack(problem, start, direction, step)
 
@@ -90,11 +94,16 @@ def strong_wolfe(problem: Problem, start: Point, direction: np.ndarray, step: fl
         heading = direction if box is None else direction * ~box.blocks(point.x, direction)
         return _Trial(step, point.value, dot(point.gradient, heading), point)
 
-    origin, straight = tried(0.0, start), math.inf if box is None else box.longest_step(start.x, direction)
-    low, high, noise = origin, None, rounding_noise(start)
+    origin = tried(0.0, start)
+    straight = math.inf if box is None else box.longest_step(start.x, direction)
+    low = origin
+    high = None
+    noise = rounding_noise(start)
     for _ in range(_MOST_TRIALS if origin.rate < 0 else 0):
         point = problem.evaluate(penalty.clip(moved(start.x, step, direction)))
-        trial, before, is_bent = tried(step, point), low, step > straight
+        trial = tried(step, point)
+        before = low
+        is_bent = step > straight
         predicted = dot(start.gradient, point.x - start.x) if is_bent else step * origin.rate
         ceiling = min(low.value, origin.value + SUFFICIENT * predicted) + noise
         steepness = -trial.rate if problem.objective.has_kinks or is_bent else abs(trial.rate)

@@ -35,14 +35,17 @@ def conjugate_gradients(
     """Ever better solutions of A p = -g. Ends at the solution, or at a direction without positive curvature."""
     step, residual = (np.zeros_like(gradient), gradient) if guess is None else (guess, gradient + product(guess))
     scaled = precondition(residual)
-    size, direction = dot(residual, scaled), -scaled
+    size = dot(residual, scaled)
+    direction = -scaled
     first_size = size if guess is None else dot(gradient, precondition(gradient))
     while size > 0:
         bent = product(direction)
         if not (curvature := dot(direction, bent)) > 0:
             return
-        step, residual = moved(step, size / curvature, direction), moved(residual, size / curvature, bent)
-        scaled, old_size = precondition(residual), size
+        step = moved(step, size / curvature, direction)
+        residual = moved(residual, size / curvature, bent)
+        scaled = precondition(residual)
+        old_size = size
         size = dot(residual, scaled)
         yield Approximation(step, (dot(step, residual) + dot(step, gradient)) / 2, math.sqrt(size / first_size))
         direction = moved(-scaled, size / old_size, direction)
@@ -94,7 +97,8 @@ class Newton(Descent):
     def next_point(self, problem: Problem, point: Point, memory: Memory) -> Point | None:
         if not point.slope.any():
             return None
-        matrix, free = problem.hessian(point), problem.objective.penalty.free(point.x, point.slope)
+        matrix = problem.hessian(point)
+        free = problem.objective.penalty.free(point.x, point.slope)
         chosen = slice(None) if free is None else free
         metric = problem.precondition(np.ones(len(matrix)))
         matrix.flat[:: len(matrix) + 1] += memory.damping * np.mean(np.abs(np.diag(matrix)) * metric) / metric
@@ -196,22 +200,27 @@ class HessianFree(Descent):
     def _candidates(self, problem: Problem, point: Point, memory: Memory) -> list[Approximation]:
         size = rows_from(self.sample or max(500, problem.n_rows // 10), problem.n_rows)
         batch = problem.sample(size, problem.rng(memory.count))
-        undamped, free = batch.curvature(point.x, "gauss-newton"), problem.objective.penalty.free(point.x, point.slope)
+        undamped = batch.curvature(point.x, "gauss-newton")
+        free = problem.objective.penalty.free(point.x, point.slope)
         metric = problem.precondition(np.ones_like(point.x))
-        scaling, damping = metric, memory.damping / metric
+        scaling = metric
+        damping = memory.damping / metric
         if isinstance(problem.objective, HasMoments):
             spread = batch.restricted_to(batch.rows, with_variance=True).evaluate(point.x)
             scaling = metric * (metric * (spread.variance + spread.gradient**2) + memory.damping) ** -0.75
         guess = None if memory.guess is None or free is not None else 0.95 * memory.guess
         product = _restricted(lambda v: undamped(v) + damping * v, free)
         kept: list[Approximation] = []
-        models, keep_at, found = [], 1.0, None
+        models = []
+        keep_at = 1.0
+        found = None
         for i, found in enumerate(
             islice(conjugate_gradients(product, point.slope, partial(np.multiply, scaling), guess), self.cg_steps), 1
         ):
             models.append(found.model)
             if i >= keep_at:
-                kept, keep_at = [*kept[-3:], found], math.ceil(1.6 * i)
+                kept = [*kept[-3:], found]
+                keep_at = math.ceil(1.6 * i)
             lag = max(10, i // 10)
             slow = i > lag and found.model < 0 and 1 - models[-1 - lag] / found.model < 5e-4 * lag
             if slow or found.residual < 1e-3:
@@ -219,12 +228,15 @@ class HessianFree(Descent):
         return kept if found is None or found is kept[-1] else [*kept, found]
 
     def next_point(self, problem: Problem, point: Point, memory: Memory) -> Point | None:
-        candidates, best, new = self._candidates(problem, point, memory), None, None
+        candidates = self._candidates(problem, point, memory)
+        best = None
+        new = None
         for candidate in reversed(candidates):
             trial = problem.evaluate(step_along(problem, point, 1.0, candidate.step))
             if new is not None and new.is_finite and not trial.value < new.value:
                 break
-            best, new = candidate, trial
+            best = candidate
+            new = trial
         agreement = 0.0
         if best and new and new.is_finite and best.model < 0:
             agreement = (new.value - point.value - rounding_noise(point)) / best.model

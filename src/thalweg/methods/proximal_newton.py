@@ -17,8 +17,12 @@ from thalweg.methods.line_search import backtrack, improves
 from thalweg.methods.whitening import FALL_WORTH_RENEWAL, matrix_pays, renewal_passes, sampled_hessian
 from thalweg.objectives.linear import Linear
 
-_SWEEPS_AT_ONCE, _MOST_SWEEPS = 5, 500  # the first is also the depth of Anderson's extrapolation
-_SHARE_LEFT_OF_ALL, _SHARE_LEFT_OF_A_SET = 0.03, 0.15  # of the slope, by a step; sweeps of a working set cost more
+# The first is also the depth of Anderson's extrapolation.
+_SWEEPS_AT_ONCE = 5
+_MOST_SWEEPS = 500
+# Of the slope, by a step; sweeps of a working set cost more.
+_SHARE_LEFT_OF_ALL = 0.03
+_SHARE_LEFT_OF_A_SET = 0.15
 _FEWEST_NEWCOMERS = 200  # to the working set in a step; it may also double
 _MOST_HALVINGS = 30
 _USUAL_STEPS = 6  # to converge with a good sample; after more, the sample is doubled
@@ -51,7 +55,8 @@ class ProximalNewton(Descent):
     def next_point(self, problem: Problem, point: Point, memory: Memory) -> Point | None:
         is_tall = matrix_pays(problem.objective)
         chosen, model = (_whole_model if is_tall else _working_model)(problem, point, memory)
-        target, share = point.x.copy(), _SHARE_LEFT_OF_ALL if is_tall else _SHARE_LEFT_OF_A_SET
+        target = point.x.copy()
+        share = _SHARE_LEFT_OF_ALL if is_tall else _SHARE_LEFT_OF_A_SET
         with single_threaded_blas():
             target[chosen] = _minimum(model, share * largest(point.slope[chosen]), problem)
         new = _towards(problem, point, target)
@@ -65,11 +70,14 @@ class ProximalNewton(Descent):
 
 
 def _model(problem: Problem, point: Point, chosen: Any, matrix: Any, diagonal: np.ndarray, memory: Memory) -> Quadratic:
-    box, is_factor = problem.objective.penalty.box, not isinstance(chosen, slice)
+    box = problem.objective.penalty.box
+    is_factor = not isinstance(chosen, slice)
     if box is None:
-        lower, upper = np.full(len(diagonal), -np.inf), np.full(len(diagonal), np.inf)
+        lower = np.full(len(diagonal), -np.inf)
+        upper = np.full(len(diagonal), np.inf)
     else:
-        lower, upper = box.lower[chosen], box.upper[chosen]
+        lower = box.lower[chosen]
+        upper = box.upper[chosen]
     has_l2_already = matrix is memory.matrix  # as a sampled Hessian does
     l2 = np.zeros(len(diagonal)) if has_l2_already else memory.l2[chosen]
     l2 = np.where(diagonal > 0, l2, l2 + (_LEAST_CURVATURE * diagonal.max() or 1.0))
@@ -82,13 +90,17 @@ def _whole_model(problem: Problem, point: Point, memory: Memory) -> tuple[Any, Q
     if objective.is_on_a_path and objective.loss_name == "square" and objective.dtype == float and problem.rows is None:
         hessian = objective.normal_equations()[0]
         return slice(None), _model(problem, point, slice(None), hessian, hessian.diagonal(), memory)
-    wait, left = renewal_passes(objective, memory.doublings) / 2, point.value - objective.least_loss
+    wait = renewal_passes(objective, memory.doublings) / 2
+    left = point.value - objective.least_loss
     is_slow = memory.age >= (_USUAL_STEPS + 2 * wait) * (1 + memory.doublings)
     has_changed = objective.loss_name != "square" and left < (1 - FALL_WORTH_RENEWAL) * memory.value
     if memory.matrix is None or is_slow or (has_changed and memory.age >= wait):
         doublings = memory.doublings + is_slow
         memory.matrix = sampled_hessian(problem, point, doublings, memory.renewals).astype(float)
-        memory.value, memory.age, memory.renewals, memory.doublings = left, 0, memory.renewals + 1, doublings
+        memory.value = left
+        memory.age = 0
+        memory.renewals = memory.renewals + 1
+        memory.doublings = doublings
     memory.age += 1
     return slice(None), _model(problem, point, slice(None), memory.matrix, np.diag(memory.matrix), memory)
 
@@ -119,7 +131,8 @@ def _working_model(problem: Problem, point: Point, memory: Memory) -> tuple[Any,
 
 def _minimum(model: Quadratic, tolerance: float, problem: Problem) -> np.ndarray:
     image = np.zeros(problem.objective.n_rows or 1) if model.is_factor else np.zeros(len(model.start))
-    xs, everyone = np.tile(model.start, (_SWEEPS_AT_ONCE + 1, 1)), np.arange(len(model.start))
+    xs = np.tile(model.start, (_SWEEPS_AT_ONCE + 1, 1))
+    everyone = np.arange(len(model.start))
     for _ in range(_MOST_SWEEPS // _SWEEPS_AT_ONCE):
         is_done = sweeps(model, everyone, image, xs[:2]) <= tolerance
         xs[0] = xs[1]

@@ -28,7 +28,8 @@ class CurvaturePairs:
         self._curvatures = np.zeros(capacity + 1)
         self._newest_first: list[int] = []
         self._first_metric = self._metric = metric
-        self._scale, self._threads = 1.0, threads
+        self._scale = 1.0
+        self._threads = threads
 
     @classmethod
     def for_problem(cls, capacity: int, like: np.ndarray, problem: Problem) -> "CurvaturePairs":
@@ -38,7 +39,8 @@ class CurvaturePairs:
         return len(self._newest_first)
 
     def clear(self) -> None:
-        self._newest_first, self._metric = [], self._first_metric
+        self._newest_first = []
+        self._metric = self._first_metric
 
     def add(self, step: np.ndarray, change: np.ndarray) -> None:
         origin = np.zeros_like(step)
@@ -52,14 +54,18 @@ class CurvaturePairs:
             x, old_x, gradient, old_gradient, self._steps[slot], change
         )
         if self._metric is not None:  # the angle between s and y means little in uneven units
-            step_squared, change_squared = 0.0, dot(change, change * self._metric)
+            step_squared = 0.0
+            change_squared = dot(change, change * self._metric)
         if 0 < change_squared < np.inf and 1e-8 * math.sqrt(step_squared * change_squared) < curvature < np.inf:
-            self._curvatures[slot], self._scale = curvature, curvature / change_squared
+            self._curvatures[slot] = curvature
+            self._scale = curvature / change_squared
             self._newest_first = [slot, *self._newest_first][: len(self._steps) - 1]
 
     def direction(self, gradient: np.ndarray) -> np.ndarray:
         """Minus the inverse Hessian times the gradient. Needs at least one pair."""
-        q, metric, barrier = -gradient, self._metric, new_barrier()
+        q = -gradient
+        metric = self._metric
+        barrier = new_barrier()
         team = team_size(self._threads, 2 * len(self) * len(q))
         pairs = (self._steps, self._changes, self._curvatures, np.array(self._newest_first))
         start = (self._scale, q[:0] if metric is None else metric)
@@ -70,7 +76,8 @@ class CurvaturePairs:
     def rescale(self, step: np.ndarray, change: np.ndarray) -> None:
         """Learn each coordinate's scale, from the diagonal of a BFGS update (Gilbert and Lemaréchal 1989, Eq 4.9)."""
         old = np.ones_like(step) if self._metric is None else self._metric
-        ratio, curvature = dot(change, old * change), dot(step, change)
+        ratio = dot(change, old * change)
+        curvature = dot(step, change)
         if curvature > 0:
             along_step = (step / old) ** 2 / dot(step, step / old)
             new = curvature / (ratio * (1 / old - along_step) + change**2)
@@ -84,7 +91,8 @@ class CurvaturePairs:
 
     def step(self, point: Point, penalty: Penalty, length: float = 1.0) -> np.ndarray:
         """`length` times the way to the minimum of the model, within any bounds. Needs at least one pair."""
-        step, box = self.direction(point.slope if length == 1 else length * point.slope), penalty.box
+        step = self.direction(point.slope if length == 1 else length * point.slope)
+        box = penalty.box
         if box is None or penalty.has_l1:
             return step
         if box.longest_step(point.x, step) >= 1 and not box.blocks(point.x, -point.gradient).any():
@@ -103,8 +111,10 @@ def _learns_scales(objective: Objective) -> bool:
 
 def _change_at_the_end(old: Point, new: Point) -> np.ndarray:
     """The change of gradient, scaled to the curvature that a cubic has at the new point (Zhang and Xu 2001)."""
-    step, change = new.x - old.x, new.gradient - old.gradient
-    curvature, fall = dot(step, change), old.value - new.value
+    step = new.x - old.x
+    change = new.gradient - old.gradient
+    curvature = dot(step, change)
+    fall = old.value - new.value
     if curvature <= 0 or fall <= _CLEAR_FALL * rounding_noise(new):
         return change
     correction = 3 * (2 * fall + dot(old.gradient + new.gradient, step)) / curvature
@@ -141,7 +151,8 @@ class LBFGS(Descent):
             return None
         new = found[0]
         if _learns_scales(problem.objective):
-            step, change = new.x - point.x, _change_at_the_end(point, new)
+            step = new.x - point.x
+            change = _change_at_the_end(point, new)
             memory.rescale(step, change)
             memory.add(step, change)
         else:

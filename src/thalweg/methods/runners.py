@@ -120,7 +120,9 @@ def _by_parts(
 ) -> Callable[[Plan], float]:
     """Each thread trains its own part of the weights, which is copied out and back once for a whole plan."""
     own_buffers = [_buffers_of(part, whole) for part in parts]
-    members, written, read = [], [], []
+    members = []
+    written = []
+    read = []
     for part, own in zip(parts, own_buffers, strict=True):
         members.append(_member(objective, part.context, rule, own, example))
         written.append(_pairs(part, whole, own, _WRITTEN))
@@ -173,19 +175,24 @@ def interpreted_accumulate(objective: Objective, compares_gradients: bool) -> Ca
 
 def _interpreted(problem: Problem, rule: rules.Rule, buffers: Buffers) -> Runner:
     accumulate = interpreted_accumulate(problem.objective, rule in (rules.anchored, rules.sag, rules.saga))
-    loop, update, own = uncompiled(sweep), update_for(rule), with_gradients(buffers, 1)
+    loop = uncompiled(sweep)
+    update = update_for(rule)
+    own = with_gradients(buffers, 1)
     return Runner(lambda plan: loop(accumulate, None, update, own, plan, None, 0), INTERPRETED_UPDATES)
 
 
 def _accelerated(device: Accelerator, rule: rules.Rule, host: Buffers) -> Runner:
     """The same loop and rule on tensors. What the host holds goes to the device and back once for a whole plan."""
-    loop, update, gradients = uncompiled(sweep), device.update_for(rule), device.zeros(1, len(host.w))
+    loop = uncompiled(sweep)
+    update = device.update_for(rule)
+    gradients = device.zeros(1, len(host.w))
 
     def run(plan: Plan) -> float:
         there = Buffers(*map(device.tensor, host._replace(gradients=gradients)))
         loop(device.accumulate, None, update, there, plan._replace(rows=device.tensor(plan.rows)), None, 0)
         for name in _WRITTEN:
-            array, tensor = getattr(host, name), getattr(there, name)
+            array = getattr(host, name)
+            tensor = getattr(there, name)
             if array is not tensor:
                 array[...] = tensor.cpu().numpy()
         return device.take_loss()
@@ -196,7 +203,8 @@ def _accelerated(device: Accelerator, rule: rules.Rule, host: Buffers) -> Runner
 def _lazy(
     objective: IsLinear, kind: int, buffers: Buffers, racers: int, table: np.ndarray | None, rates: np.ndarray | None
 ) -> Runner:
-    w, (_, _, l1, l2) = buffers.w, buffers.penalty[0]
+    w = buffers.w
+    _, _, l1, l2 = buffers.penalty[0]
     # Shrinking every weight at every step would cost the whole width. Plain SGD can put it off; the methods
     # that converge exactly cannot.
     period = max(1, round(objective.features / max(1, objective.entries_per_row))) if kind == lazy.PLAIN else 1

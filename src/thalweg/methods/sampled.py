@@ -50,4 +50,5 @@ class Sampled(Method):
             state.rows_seen += rows
             state.value_sum += rows * point.value
             state.estimate = state.value_sum / state.rows_seen
-        state.rows_seen, state.value_sum = 0, 0.0
+        state.rows_seen = 0
+        state.value_sum = 0.0

@@ -82,14 +82,17 @@ class SGDQN(Sweep):
         return [remembers, renews]
 
     def runner(self, problem: Problem, state: Any) -> Runner:
-        objective, w = problem.objective, state.w
+        objective = problem.objective
+        w = state.w
         buffers = with_gradients(self.buffers(problem, state), 1)
         secants = Secants(self.skip, state.before, np.zeros_like(w), state.floors)
         update = update_for(self.rule)
         if not isinstance(objective, Compiled) or objective.accelerator:
-            loop, interpreted = uncompiled(secant_sweep), interpreted_accumulate(objective, compares_gradients=True)
+            loop = uncompiled(secant_sweep)
+            interpreted = interpreted_accumulate(objective, compares_gradients=True)
             return Runner(lambda plan: loop(interpreted, None, update, buffers, plan, secants), INTERPRETED_UPDATES)
-        example, context = self.plan(state, np.zeros(1, np.int64)), objective.contexts(1)[0]
+        example = self.plan(state, np.zeros(1, np.int64))
+        context = objective.contexts(1)[0]
         accumulate = pointer_to(objective.kernel_for(state.batch_size), context, w, example.rows, 1.0, w)
         update = pointer_to(update, buffers, example, 0, 0)
 

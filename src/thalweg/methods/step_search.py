@@ -12,7 +12,8 @@ import numpy as np
 from thalweg.core.problem import Point, Problem
 from thalweg.kernels.algebra import dot, moved
 
-_FEWEST_ROWS, _SHARE_OF_ROWS = 128, 0.1
+_FEWEST_ROWS = 128
+_SHARE_OF_ROWS = 0.1
 _MOST_EPOCHS = 12  # later, moves are so small that the sample's own bias would judge them
 _MOST_GROWTH = 4  # in an epoch whose move ends as steep as it began
 _OVERSHOOT = -0.2  # the last slope over the first; noise alone gives -1
@@ -33,9 +34,11 @@ class StepSearch:
     def factor(self, point: Point) -> tuple[float, bool]:
         """For the step after an epoch that ended here, and whether the search is over."""
         move = moved(point.x, -1, self.last.x)
-        before, after = dot(self.last.slope, move), dot(point.slope, move)
+        before = dot(self.last.slope, move)
+        after = dot(point.slope, move)
         has_fallen = point.value < self.last.value and before < 0
-        self.last, self.epochs = point, self.epochs + 1
+        self.last = point
+        self.epochs = self.epochs + 1
         if not has_fallen or after / before < _OVERSHOOT:
             return _BACK_OFF, True
         return 1 + (_MOST_GROWTH - 1) * float(np.clip(after / before, 0, 1)) ** 0.5, self.epochs >= _MOST_EPOCHS
@@ -54,5 +57,6 @@ class Fallback:
         return bool(np.isfinite(value) and value <= self.ceiling)
 
     def move_on(self, w: np.ndarray, value: float) -> None:
-        self.w, self.next_w = self.next_w, w.copy()
+        self.w = self.next_w
+        self.next_w = w.copy()
         self.ceiling = value + abs(value) if np.isinf(self.ceiling) else self.ceiling

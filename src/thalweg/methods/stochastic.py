@@ -210,7 +210,10 @@ class Adam(Sweep):
         return False
 
     def carry_over(self, problem: Problem, state: SweepState) -> None:
-        state.position, state.epoch_loss, state.fallback = 0, 0.0, None  # its step does not depend on the curvature
+        # Its step does not depend on the curvature.
+        state.position = 0
+        state.epoch_loss = 0.0
+        state.fallback = None
 
     def default_metric(self, problem: Problem) -> np.ndarray | None:
         metric = problem.metric()

@@ -18,7 +18,9 @@ from thalweg.methods.sampled import Sampled, SampledState
 from thalweg.methods.spaces import UNIT_STEPS, Space
 
 _DAMPING = 1e-4  # of the largest curvature
-_FEWEST_STEPS_HELD, _PASSES_HELD = 200, 10  # rare features need passes, and the others only steps
+# Rare features need passes, and the others only steps.
+_FEWEST_STEPS_HELD = 200
+_PASSES_HELD = 10
 
 
 def _damped(problem: Problem, smoothness: float, move: np.ndarray) -> np.ndarray:
@@ -87,24 +89,30 @@ class SQN(_Batched):
         )
 
     def take_step(self, problem: Problem, state: SampledState) -> tuple[Point, int]:
-        memory, batch, k = state.memory, self.batch(problem, state), state.steps + 1
+        memory = state.memory
+        batch = self.batch(problem, state)
+        k = state.steps + 1
         point = batch.evaluate(state.x)
         hold = self.hold or max(_FEWEST_STEPS_HELD, _PASSES_HELD * problem.n_rows // batch.n_rows)
         if memory.pairs:
-            step, direction = (1.0, memory.pairs.step(point, problem.objective.penalty, self.step * min(1, hold / k)))
+            step = 1.0
+            direction = memory.pairs.step(point, problem.objective.penalty, self.step * min(1, hold / k))
         else:
-            step, direction = 1 / memory.smoothness, steepest(problem, point)[0]
+            step = 1 / memory.smoothness
+            direction = steepest(problem, point)[0]
         x = step_along(problem, point, step, direction)
         total = memory.total + x
         if k % self.interval == 0:
-            mean, total = problem.objective.penalty.clip(total / self.interval), np.zeros_like(x)
+            mean = problem.objective.penalty.clip(total / self.interval)
+            total = np.zeros_like(x)
             if memory.mean is not None:
                 sample = problem.sample(rows_from(self.sample, problem.n_rows), problem.rng(k, 1))
                 move = mean - memory.mean
                 change = sample.curvature(mean, "gauss-newton")(move)
                 memory.pairs.add(move, change + _damped(problem, memory.smoothness, move))
             memory.mean = mean
-        state.x, memory.total = x, total
+        state.x = x
+        memory.total = total
         return point, batch.n_rows
 
 
@@ -142,21 +150,22 @@ class MultiBatchLBFGS(_Batched):
         )
 
     def take_step(self, problem: Problem, state: SampledState) -> tuple[Point, int]:
-        memory, size = state.memory, self.rows_per_batch(problem)
+        memory = state.memory
+        size = self.rows_per_batch(problem)
         shared = max(1, int(self.overlap * size))
         rows = problem.stream(state.steps * (size - shared), size)
         first, middle, last = (problem.restricted_to(part) for part in np.split(rows, [shared, size - shared]))
-        head, body, tail = (memory.head or first.evaluate(state.x), middle.evaluate(state.x), last.evaluate(state.x))
+        head = memory.head or first.evaluate(state.x)
+        body = middle.evaluate(state.x)
+        tail = last.evaluate(state.x)
         gradient = body.gradient + shared / size * (head.gradient + tail.gradient - 2 * body.gradient)
         value = body.value + shared / size * (head.value + tail.value - 2 * body.value)
         point = Point(state.x, value, gradient, problem.objective.penalty.slope(state.x, gradient))
         passes = (state.steps + 1) * (size - shared) / problem.n_rows
         direction, step = steepest(problem, point)
         if memory.pairs:
-            direction, step = (
-                memory.pairs.step(point, problem.objective.penalty),
-                self.step * min(1, self.hold / passes),
-            )
+            direction = memory.pairs.step(point, problem.objective.penalty)
+            step = self.step * min(1, self.hold / passes)
         for _ in range(30):
             new = last.evaluate(step_along(problem, point, step, direction))
             if new.value <= tail.value - step * dot(direction, point.slope):
@@ -164,7 +173,8 @@ class MultiBatchLBFGS(_Batched):
             step /= 2
         move = new.x - state.x
         memory.pairs.add(move, new.gradient - tail.gradient + _damped(problem, memory.smoothness, move))
-        state.x, memory.head = new.x, new
+        state.x = new.x
+        memory.head = new
         return point, size - shared
 
 
@@ -187,8 +197,10 @@ class VSGD(_Batched):
         return Memory(means=np.zeros((3, len(x)), x.dtype), span=np.ones_like(x))
 
     def take_step(self, problem: Problem, state: SampledState) -> tuple[Point, int]:
-        memory, batch = state.memory, self.batch(problem, state)
-        point, tiny = batch.evaluate(state.x), np.finfo(state.x.dtype).tiny ** 0.5
+        memory = state.memory
+        batch = self.batch(problem, state)
+        point = batch.evaluate(state.x)
+        tiny = np.finfo(state.x.dtype).tiny ** 0.5
         mean, square, curvature = memory.means
         mean = mean + (point.slope - mean) / memory.span
         square = square + (point.slope**2 - square) / memory.span

@@ -33,7 +33,8 @@ class LowRank(NamedTuple):
 
     def solve(self, right: np.ndarray, free: np.ndarray) -> np.ndarray:
         """With the rows and columns of the `free` coordinates; by Woodbury's identity if they outnumber the factors."""
-        factors, diagonal = self.factors[:, free], self.diagonal[free]
+        factors = self.factors[:, free]
+        diagonal = self.diagonal[free]
         if len(diagonal) <= len(factors):
             return np.linalg.solve(np.diag(diagonal) + (factors.T * self.signs) @ factors, right[free])
         scaled = factors / diagonal
@@ -43,9 +44,13 @@ class LowRank(NamedTuple):
 
 def step_within(box: Box, point: Point, curvature: LowRank) -> np.ndarray:
     """By the primal-dual active set method. The step is zero if it finds no way down."""
-    gradient, least, most = point.gradient.astype(float), box.lower - point.x, box.upper - point.x
+    gradient = point.gradient.astype(float)
+    least = box.lower - point.x
+    most = box.upper - point.x
     is_fixed = box.blocks(point.x, -gradient) | (least == most)
-    step, best, best_model = np.zeros(len(gradient)), np.zeros(len(gradient)), 0.0
+    step = np.zeros(len(gradient))
+    best = np.zeros(len(gradient))
+    best_model = 0.0
     for _ in range(_MOST_GUESSES):
         step = step * is_fixed
         try:
@@ -56,7 +61,8 @@ def step_within(box: Box, point: Point, curvature: LowRank) -> np.ndarray:
         step = step.clip(least, most)
         bent = curvature.times(step)
         if (model := step @ (gradient + bent / 2)) < best_model:
-            best, best_model = step, model
+            best = step
+            best_model = model
         is_pulled_in = is_fixed & np.where(gradient + bent > 0, step > least, step < most)
         if not (is_outside.any() or is_pulled_in.any()):
             break

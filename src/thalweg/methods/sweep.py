@@ -23,9 +23,12 @@ from thalweg.methods.step_search import Fallback, StepSearch
 _DECAYED = 0.5  # of the first step; enough to show whether the noise was what held a run back
 _SOON = 8  # times the passes so far; it bounds what waiting for the decay can cost
 _ORDERS = ("reshuffle", "shuffle-once", "replacement", "given")
-_ROWS_IN_A_WINDOW, _ROWS_IN_A_RUN = 1 << 20, 1 << 9
+_ROWS_IN_A_WINDOW = 1 << 20
+_ROWS_IN_A_RUN = 1 << 9
 _UNEVEN = 8  # the steepest row over the mean
-_MOST_RETREATS, _STEP_AFTER_A_RETREAT = 10, 0.25  # together a millionth
+# Together a millionth.
+_MOST_RETREATS = 10
+_STEP_AFTER_A_RETREAT = 0.25
 _ROOM_AT_THE_START = 2  # times its value; from a good start, noise alone may add that much
 
 
@@ -33,11 +36,14 @@ def shuffled(n_rows: int, rng: np.random.Generator) -> np.ndarray:
     """Past two million rows: runs of rows at random, mixed within windows, so that a mapped file is read in pages."""
     if n_rows <= 2 * _ROWS_IN_A_WINDOW:
         return rng.permutation(n_rows)
-    starts, order, done = _ROWS_IN_A_RUN * rng.permutation(-(-n_rows // _ROWS_IN_A_RUN)), np.empty(n_rows, np.int64), 0
+    starts = _ROWS_IN_A_RUN * rng.permutation(-(-n_rows // _ROWS_IN_A_RUN))
+    order = np.empty(n_rows, np.int64)
+    done = 0
     for window in np.array_split(starts, n_rows // _ROWS_IN_A_WINDOW):
         rows = (window[:, None] + np.arange(_ROWS_IN_A_RUN)).ravel()
         rows = rng.permutation(rows[rows < n_rows])
-        order[done : done + len(rows)], done = rows, done + len(rows)
+        order[done : done + len(rows)] = rows
+        done = done + len(rows)
     return order
 
 
@@ -213,7 +219,8 @@ class Sweep(Method):
         return rates, replace(problem, objective=objective.reweighted(1 / rates))
 
     def carry_over(self, problem: Problem, state: SweepState) -> None:
-        state.position, state.epoch_loss = 0, 0.0
+        state.position = 0
+        state.epoch_loss = 0.0
         state.fallback = state.fallback and Fallback(state.w.copy(), state.w.copy())
         problem.objective.use_metric(state.metric if len(state.metric) else None)
         state.rates, evened = self._evened(problem)
@@ -248,10 +255,13 @@ class Sweep(Method):
             raise Stop(Status.DIVERGED)
         self._adapt(problem, state, value)
         self.end_epoch(problem, state, value if math.isfinite(value) else state.estimate or 0.0)
-        state.position, state.epoch_loss, state.is_adapted = 0, 0.0, False
+        state.position = 0
+        state.epoch_loss = 0.0
+        state.is_adapted = False
 
     def _adapt(self, problem: Problem, state: SweepState, value: float) -> None:
-        search, fallback = state.search, state.fallback
+        search = state.search
+        fallback = state.fallback
         if fallback is None or state.is_adapted:
             return
         end = search and problem.restricted_to(search.rows).evaluate(state.w.copy())
@@ -278,7 +288,8 @@ class Sweep(Method):
             if memory is not None:
                 memory[...] = 0
         state.step *= _STEP_AFTER_A_RETREAT
-        state.safe_step, state.search = min(state.safe_step, state.step), None
+        state.safe_step = min(state.safe_step, state.step)
+        state.search = None
 
     def row_order(self, problem: Problem, state: SweepState) -> np.ndarray:
         epoch = state.iteration
@@ -300,13 +311,17 @@ class Sweep(Method):
         return Plan(rows, state.batch_size, steps, constants, self.averaging(state, counts), counts[:0])
 
     def runner(self, problem: Problem, state: SweepState) -> Runner:
-        example, table = self.plan(state, np.zeros(1, np.int64)), getattr(state, "table", None)
-        buffers, racers = self.buffers(problem, state), self.racers(problem.objective)
+        example = self.plan(state, np.zeros(1, np.int64))
+        table = getattr(state, "table", None)
+        buffers = self.buffers(problem, state)
+        racers = self.racers(problem.objective)
         return runner_for(problem, self.rule, buffers, example, racers, table, state.rates)
 
     def buffers(self, problem: Problem, state: SweepState) -> Buffers:
-        w, nothing = state.w, state.w[:0]
-        penalty, average = problem.objective.penalty, state.x if self.averages else nothing
+        w = state.w
+        nothing = state.w[:0]
+        penalty = problem.objective.penalty
+        average = state.x if self.averages else nothing
         return Buffers(
             w, w[None], state.slots, average, nothing, state.metric, penalty.table(len(w)), penalty.bounds(w)
         )

@@ -90,7 +90,8 @@ class SVRG(_VarianceReduced):
 
     def end_epoch(self, problem: Problem, state: Any, value: float) -> None:
         state.point = point = problem.evaluate(state.w.copy())
-        state.anchor[:], state.estimate = point.x, point.value
+        state.anchor[:] = point.x
+        state.estimate = point.value
         state.slots[0] = point.gradient
         problem.objective.penalty.add_l2(-point.x, state.slots[0])  # each step adds that of its own point
 
@@ -132,8 +133,11 @@ class SAGA(_VarianceReduced):
         return super().draws_unevenly(objective) and self.is_lazy(objective)
 
     def start(self, problem: Problem, x: np.ndarray) -> SweepState:
-        objective, n, common = problem.objective, problem.n_rows, super().start(problem, x)
-        grouping, table = problem.rng().permutation(n), None
+        objective = problem.objective
+        n = problem.n_rows
+        common = super().start(problem, x)
+        grouping = problem.rng().permutation(n)
+        table = None
         if isinstance(objective, IsLinear) and self.is_lazy(objective):
             table = np.zeros((n, objective.outputs), x.dtype)
         else:
@@ -146,14 +150,16 @@ class SAGA(_VarianceReduced):
 
     def row_order(self, problem: Problem, state: Any) -> np.ndarray:
         """Whole batches drawn with replacement, which SAG needs to be stable; a short one comes once, last."""
-        size, full = state.batch_size, problem.n_rows // state.batch_size
+        size = state.batch_size
+        full = problem.n_rows // state.batch_size
         rng = problem.rng(state.iteration + 1)
         rows = state.grouping if state.rates is None else state.drawn(rng)
         drawn = rows[: full * size].reshape(full, size)[rng.integers(full, size=full)]
         return np.concatenate([drawn.ravel(), state.grouping[full * size :]])
 
     def plan(self, state: Any, rows: np.ndarray) -> Plan:
-        plan, batches = super().plan(state, rows), -(-state.pass_rows // state.batch_size)
+        plan = super().plan(state, rows)
+        batches = -(-state.pass_rows // state.batch_size)
         if short := len(rows) % state.batch_size:
             plan.constants[-1, 1] = short * batches / state.pass_rows
         return plan._replace(second_slots=1 + state.batch_of[rows[:: state.batch_size]])

@@ -16,8 +16,11 @@ from thalweg.methods.quasi_newton import CurvaturePairs
 
 _MEMORY = 20
 FALL_WORTH_RENEWAL = 0.15  # of the objective
-_LEAST_ROWS, _ROWS_PER_WEIGHT = 2500, 4
-_MOST_PASSES, _MOST_WEIGHTS = 40, 3000  # that the first matrix may cost, and have
+_LEAST_ROWS = 2500
+_ROWS_PER_WEIGHT = 4
+# That the first matrix may cost, and have.
+_MOST_PASSES = 40
+_MOST_WEIGHTS = 3000
 
 
 def inverse_roots(diagonal: np.ndarray) -> np.ndarray:
@@ -75,10 +78,12 @@ def matrix_pays(objective: Objective) -> bool:
 
 
 def sampled_hessian(problem: Problem, point: Point, doublings: int, draw: int) -> np.ndarray:
-    objective, size = problem.objective, len(point.x)
+    objective = problem.objective
+    size = len(point.x)
     assert isinstance(objective, IsLinear)
     sample = problem.sample(_sample_size(objective, doublings), problem.rng(draw))
-    matrix, metric = sample.hessian(point), problem.precondition(np.ones(size))
+    matrix = sample.hessian(point)
+    metric = problem.precondition(np.ones(size))
     # A rare feature may be missing from the sample, so count each as if seen in one more row.
     one_row = np.sum(np.diag(matrix) * metric) / max(1, objective.entries_per_row * objective.outputs)
     matrix.flat[:: size + 1] += (1 / sample.n_rows - 1 / problem.n_rows) * one_row / metric
@@ -96,10 +101,15 @@ class WhitenedLBFGS(Descent):
         return Memory(basis=None, pairs=None, value=np.inf, age=0, wait=0, renewals=0, doublings=0)
 
     def _renew(self, problem: Problem, point: Point, memory: Memory, doublings: int) -> None:
-        objective, matrix = problem.objective, sampled_hessian(problem, point, doublings, memory.renewals)
-        memory.basis, memory.wait = Cholesky(matrix), renewal_passes(objective, doublings) / 2
+        objective = problem.objective
+        matrix = sampled_hessian(problem, point, doublings, memory.renewals)
+        memory.basis = Cholesky(matrix)
+        memory.wait = renewal_passes(objective, doublings) / 2
         memory.pairs = CurvaturePairs(_MEMORY, point.x, None, objective.threads)
-        memory.value, memory.age, memory.renewals, memory.doublings = (point.value, 0, memory.renewals + 1, doublings)
+        memory.value = point.value
+        memory.age = 0
+        memory.renewals = memory.renewals + 1
+        memory.doublings = doublings
 
     def next_point(self, problem: Problem, point: Point, memory: Memory) -> Point | None:
         slow = memory.age >= (15 + 4 * memory.wait) * (1 + memory.doublings)
@@ -115,6 +125,7 @@ class WhitenedLBFGS(Descent):
         if found := strong_wolfe(problem, point, memory.basis.unwhiten(direction), 1.0, flatness=0.9):
             memory.pairs.add(found[1] * direction, moved(memory.basis.whiten(found[0].gradient), -1, gradient))
         else:
-            found, memory.basis = strong_wolfe(problem, point, *steepest(problem, point), flatness=0.9), None
+            found = strong_wolfe(problem, point, *steepest(problem, point), flatness=0.9)
+            memory.basis = None
         memory.age += 1
         return found and found[0]

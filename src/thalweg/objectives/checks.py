@@ -54,12 +54,16 @@ def check_gradient(
     directions : int
         With more parameters than this, so many random directions are checked instead of every coordinate.
     """
-    objective, rng = as_objective(objective, x), np.random.default_rng(seed)
+    objective = as_objective(objective, x)
+    rng = np.random.default_rng(seed)
     if scheme not in _SCHEMES:
         raise InputError(f"scheme must be one of {', '.join(_SCHEMES)}, not {scheme!r}")
     check_count("directions", directions)
-    n, chosen, (ahead, behind) = objective.n_parameters, objective.checked_rows(rows), _SCHEMES[scheme]
-    metric, epsilon = objective.metric(), float(np.finfo(objective.dtype).eps)
+    n = objective.n_parameters
+    chosen = objective.checked_rows(rows)
+    ahead, behind = _SCHEMES[scheme]
+    metric = objective.metric()
+    epsilon = float(np.finfo(objective.dtype).eps)
     scales = np.ones(n) if metric is None else np.sqrt(metric)
     w = objective.checked_point(objective.initial_point(seed) + rng.normal(0, 0.05, n) * scales if x is None else x)
     h = epsilon ** (1 / 3 if scheme == "central" else 1 / 2) if step is None else step
@@ -72,7 +76,8 @@ def check_gradient(
     def direction(i: int) -> np.ndarray:
         return scales * (np.arange(n) == i if n <= directions else rng.normal(0, n**-0.25 / 4, n))
 
-    gradient, pairs = objective.loss_and_grad(w, chosen)[1], []
+    gradient = objective.loss_and_grad(w, chosen)[1]
+    pairs = []
     for v in map(direction, range(min(n, directions))):
         pairs.append((gradient @ v, rate(lambda point: objective.loss(point, chosen), v)))
     claimed, measured = np.transpose(pairs)

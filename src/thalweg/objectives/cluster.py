@@ -41,7 +41,8 @@ def on_cluster(
     """
     if "sample_weight" in settings:
         raise InputError("an objective on a cluster takes no sample_weight")
-    client, labelled = client_for(scheduler), isinstance(model, type) and issubclass(model, Supervised)
+    client = client_for(scheduler)
+    labelled = isinstance(model, type) and issubclass(model, Supervised)
     if scheduler is not None and client is not scheduler:
         with ExitStack() as on_error:
             on_error.callback(client.close)
@@ -64,7 +65,8 @@ def on_cluster(
     if labelled:
         surveys = [_submit(client, home, _survey, part) for home, own in zip(homes, parts, strict=True) for part in own]
         widths, labels = zip(*client.gather(surveys), strict=True)
-        width, is_number = max(widths), loss_named(settings.get("loss", "logistic")).is_regression
+        width = max(widths)
+        is_number = loss_named(settings.get("loss", "logistic")).is_regression
         settings = settings if is_number else {"classes": np.unique(np.concatenate(labels))} | settings
     shards = [
         _submit(client, home, _build, model, own, width, settings) for home, own in zip(homes, parts, strict=True)
@@ -147,8 +149,12 @@ class Sharded(Objective):
     def __init__(
         self, client: Any, homes: list[str], shards: list[Any], sizes: Sequence[int], example: Objective
     ) -> None:
-        self._client, self._homes, self._shards, self._example = client, homes, shards, example
-        self._starts, self.n_rows = np.cumsum([0, *sizes]), sum(sizes)
+        self._client = client
+        self._homes = homes
+        self._shards = shards
+        self._example = example
+        self._starts = np.cumsum([0, *sizes])
+        self.n_rows = sum(sizes)
         vars(self).update({name: getattr(example, name) for name in _TRAITS})
 
     def _each(self, name: str, *arguments: Any) -> list[Any]:

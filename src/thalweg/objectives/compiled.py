@@ -13,7 +13,8 @@ from thalweg.core.protocols import Objective, Rows
 from thalweg.kernels.algebra import add_scaled
 from thalweg.kernels.runtime.threads import run_in_rounds, team_size
 
-MOST_PARAMETERS, MOST_HIDDEN = 500_000_000, 100_000
+MOST_PARAMETERS = 500_000_000
+MOST_HIDDEN = 100_000
 
 
 def check_size(what: str, n_parameters: int, hidden: int = 0) -> None:

@@ -17,7 +17,9 @@ Order = Callable[[int], np.ndarray]
 
 def linear_groups(model: linear.Model, columns: Any, w: np.ndarray, order: Order) -> Iterator[Cached]:
     """`columns` is the data in CSC form, with a last column of ones if there is an intercept."""
-    n_rows, indices, ones = len(model.targets), order(len(w)), np.ones(len(w), np.int64)
+    n_rows = len(model.targets)
+    indices = order(len(w))
+    ones = np.ones(len(w), np.int64)
     cache = linear_coordinates.Cache(
         model, np.empty(n_rows * model.outputs, w.dtype), columns.indptr, columns.indices, columns.data, np.zeros(1)
     )
@@ -30,7 +32,9 @@ def linear_groups(model: linear.Model, columns: Any, w: np.ndarray, order: Order
 def nade_groups(shape: Shape, data: BitRows, w: np.ndarray, order: Order) -> Iterator[Cached]:
     """The biases and direct weights; then for each unit its output weights, its bias and its input weights."""
     cache, groups = _nade_cache(shape, data, w.dtype)
-    D, parts, terms = shape.columns, shape.split(w), new_terms(shape.columns, w.dtype)
+    D = shape.columns
+    parts = shape.split(w)
+    terms = new_terms(shape.columns, w.dtype)
     outputs = len(groups.numbers) - D - 2
 
     def load_unit(unit: int, output_weights: np.ndarray | float) -> None:
@@ -66,7 +70,8 @@ def _by_vectors(cells: np.ndarray) -> np.ndarray:
 
 def _nade_cache(shape: Shape, data: BitRows, dtype: np.dtype) -> tuple[nade.Cache, Groups]:
     """With every weight at zero. The groups are the additive ones, and then those of the first unit."""
-    X, D = data.dense(), shape.columns
+    X = data.dense()
+    D = shape.columns
     closed = np.zeros(X.shape, bool)
     for d in range(1, D):
         if data.linked is not None and data.linked[d]:

@@ -20,7 +20,8 @@ class Function(Objective):
             check_count("n_rows", n_rows)
         self.dtype = np.dtype(np.float32 if start.dtype == np.float32 else np.float64)
         self._fun, self._x0 = fun, np.array(start, self.dtype, ndmin=1)
-        self.n_parameters, self.n_rows = start.size, n_rows
+        self.n_parameters = start.size
+        self.n_rows = n_rows
         self.penalty = Penalty.of(Term(0, start.size, l1, l2))
 
     def initial_point(self, seed: int | None = 0) -> np.ndarray:

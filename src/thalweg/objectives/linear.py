@@ -25,7 +25,9 @@ from thalweg.objectives.supervised import Supervised
 from thalweg.rows.features import far_centres
 
 _UNEVEN = 20  # a ratio between the sizes of features
-_FEWEST_ROWS_TO_JUDGE, _ROWS_TO_JUDGE_UNITS, _ROWS_TO_MEASURE_UNITS = 10, 1000, 3000
+_FEWEST_ROWS_TO_JUDGE = 10
+_ROWS_TO_JUDGE_UNITS = 1000
+_ROWS_TO_MEASURE_UNITS = 3000
 _ENTRIES_WORTH_BLAS = 40
 _BYTES_IN_CACHE = 1 << 19  # of rows that two products read in turn
 _LINE_BYTES = 64
@@ -77,7 +79,9 @@ class Linear(Supervised):
     ) -> None:
         super().__init__(X, y, loss, classes, dtype, n_jobs)
         check_range("delta", delta, 0)
-        self.intercept, self.delta, self.has_kinks = bool(intercept), delta, self.loss_kind.has_kinks
+        self.intercept = bool(intercept)
+        self.delta = delta
+        self.has_kinks = self.loss_kind.has_kinks
         self.n_parameters = (self.features + self.intercept) * self.outputs
         check_size(f"{self.features:,} features and {self.outputs:,} outputs", self.n_parameters)
         self.penalty = Penalty.of(Term(0, self.features * self.outputs, l1, l2))
@@ -132,17 +136,20 @@ class Linear(Supervised):
         from scipy import sparse
 
         if "columns" not in self._shared:
-            columns, ones = sparse.csc_array(self.X), sparse.csc_array(np.ones((self.n_rows, 1), self.dtype))
+            columns = sparse.csc_array(self.X)
+            ones = sparse.csc_array(np.ones((self.n_rows, 1), self.dtype))
             self._shared["columns"] = sparse.hstack([columns, ones], "csc") if self.intercept else columns
         return self._shared["columns"]
 
     def hessian(self, w: np.ndarray, rows: Rows) -> np.ndarray:
-        second, K = self._second_derivatives(w, rows), self.outputs
+        second = self._second_derivatives(w, rows)
+        K = self.outputs
         if K == 1:
             return self._gram(second, rows)
         # Each pair of classes has the rows' weights p_k p_l; a class's own block is minus the sum of its others.
         blocks = np.zeros((self.n_parameters // K, K) * 2, self.dtype)
-        chosen, products = slice(None) if rows is None else rows, np.empty((self.n_rows, 1), self.dtype)
+        chosen = slice(None) if rows is None else rows
+        products = np.empty((self.n_rows, 1), self.dtype)
         weights = self.weights[chosen] if len(self.weights) else 1
         for k, other in combinations(range(K), 2):
             products[chosen, 0] = weights * second[chosen, k] * second[chosen, other]
@@ -162,13 +169,16 @@ class Linear(Supervised):
         return upper + np.triu(upper, 1).T
 
     def _gram_by_blas(self, second: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        size, team = self.features + self.intercept, team_size(self.threads, len(rows) * self.features**2 / 16)
+        size = self.features + self.intercept
+        team = team_size(self.threads, len(rows) * self.features**2 / 16)
 
         def part(rank: int, start: int, stop: int) -> np.ndarray:
-            gram, block = np.zeros((size, size), self.dtype), np.empty((1024, size), self.dtype)
+            gram = np.zeros((size, size), self.dtype)
+            block = np.empty((1024, size), self.dtype)
             for first in range(start, stop, len(block)):
                 chosen = rows[first : min(stop, first + len(block))]
-                scaled, roots = block[: len(chosen)], np.sqrt(second[chosen] / len(rows))
+                scaled = block[: len(chosen)]
+                roots = np.sqrt(second[chosen] / len(rows))
                 cells = self.X[chosen].toarray() if self.is_sparse else self.X[chosen]
                 np.multiply(cells, roots, out=scaled[:, : self.features])
                 scaled[:, self.features :] = roots
@@ -187,7 +197,8 @@ class Linear(Supervised):
 
     @cached_property
     def _metric(self) -> np.ndarray | None:
-        model, rows = self.contexts(1)[0], np.arange(0, self.n_rows, 1 + self.n_rows // _ROWS_TO_JUDGE_UNITS)
+        model = self.contexts(1)[0]
+        rows = np.arange(0, self.n_rows, 1 + self.n_rows // _ROWS_TO_JUDGE_UNITS)
         metric = self._inverse_squares(model, rows)
         # Word counts and the like vary widely in one unit, so sparse features must stand far out from the usual.
         uneven = (
@@ -263,7 +274,8 @@ class Linear(Supervised):
         else:
             second = self._second_derivatives(w, None)[:, 0]
         shares = 1 / self.n_rows if rows is None else np.bincount(rows, minlength=self.n_rows) / len(rows)
-        roots, diagonal = np.sqrt(second * shares, dtype=float), np.zeros(len(chosen))
+        roots = np.sqrt(second * shares, dtype=float)
+        diagonal = np.zeros(len(chosen))
         if not self.is_sparse:
             gather_dense(self.X, chosen, roots, dense := np.empty((len(chosen), self.n_rows)), diagonal)
             return dense, diagonal
@@ -276,7 +288,8 @@ class Linear(Supervised):
     def with_penalty(self, l1: float = 0.0, l2: float = 0.0) -> "Linear":
         """For a path of penalties: it shares the data, and what has been worked out from them."""
         other = copy.copy(self)
-        other.penalty, other.is_on_a_path = Penalty.of(Term(0, self.features * self.outputs, l1, l2)), True
+        other.penalty = Penalty.of(Term(0, self.features * self.outputs, l1, l2))
+        other.is_on_a_path = True
         return other
 
     def normal_equations(self) -> tuple[np.ndarray, np.ndarray, float]:
@@ -303,7 +316,9 @@ class Linear(Supervised):
         self, model: linear.Model, w: np.ndarray, rows: np.ndarray, scale: float, out: np.ndarray
     ) -> float:
         """As `accumulate`, for a run of dense rows."""
-        table, gradient, loss = w.reshape(-1, self.outputs), out.reshape(-1, self.outputs), 0.0
+        table = w.reshape(-1, self.outputs)
+        gradient = out.reshape(-1, self.outputs)
+        loss = 0.0
         at_once = max(linear.BLOCK, _BYTES_IN_CACHE // self.X[0].nbytes)
         for start in range(0, len(rows), at_once):
             block = rows[start : start + at_once]

@@ -77,7 +77,8 @@ class MLP(Supervised):
 
     def initial_point(self, seed: int | None = 0) -> np.ndarray:
         """Uniform weights that keep the signal's variance from layer to layer (He et al. 2015), and zero biases."""
-        rng, w = np.random.default_rng(seed), np.zeros(self.n_parameters, self.dtype)
+        rng = np.random.default_rng(seed)
+        w = np.zeros(self.n_parameters, self.dtype)
         layers = self.split(w)
         for number, (weights, _) in enumerate(layers):
             gain = {"relu": 2, "tanh": 1, "sigmoid": 8}[self.activation] if 0 < number < len(layers) - 1 else 1

@@ -22,7 +22,8 @@ from thalweg.objectives.coordinates import nade_groups
 from thalweg.objectives.nade_parts import parts_of
 from thalweg.rows.packed import BitRows, as_bit_rows
 
-_ROWS_IN_A_RUN, _GOLDEN_RATIO = 256, (1 + 5**0.5) / 2
+_ROWS_IN_A_RUN = 256
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
 class NADE(KernelObjective):
@@ -66,7 +67,9 @@ class NADE(KernelObjective):
         data = as_bit_rows(X)
         self.shape = shape = Shape(data.n_bits, int(hidden), min(int(direct), data.n_bits - 1))
         check_size(f"{shape.columns:,} columns with hidden={hidden:,} and direct={shape.direct:,}", shape.size, hidden)
-        self.n_parameters, self.dtype, self.threads = shape.size, float_type(dtype), thread_count(n_jobs)
+        self.n_parameters = shape.size
+        self.dtype = float_type(dtype)
+        self.threads = thread_count(n_jobs)
         self.penalty = Penalty.of(
             Term(0, u_start(shape, 0), l1, l2),
             Term(u_start(shape, 0), b_start(shape), l1 if direct_l1 is None else direct_l1, l2),
@@ -78,7 +81,9 @@ class NADE(KernelObjective):
         self._take(data)
 
     def _take(self, data: BitRows) -> None:
-        self.data, self.n_rows, self.density = data, len(data), data.density()
+        self.data = data
+        self.n_rows = len(data)
+        self.density = data.density()
         self.row_cost = self.shape.row_cost(self.density)
         for cached in ("_alike", "accelerator"):
             vars(self).pop(cached, None)
@@ -118,9 +123,12 @@ class NADE(KernelObjective):
 
     def initial_point(self, seed: int | None = 0) -> np.ndarray:
         """Small random hidden weights around the model of independent columns."""
-        rng, w = np.random.default_rng(seed), np.zeros(self.n_parameters, self.dtype)
-        parts, ones = self.shape.split(w), self.data.ones()
-        W, V = parts["W"], parts["V"]
+        rng = np.random.default_rng(seed)
+        w = np.zeros(self.n_parameters, self.dtype)
+        parts = self.shape.split(w)
+        ones = self.data.ones()
+        W = parts["W"]
+        V = parts["V"]
         W[:] = (rng.random(W.shape, np.float32) - 0.5) * (2 / np.sqrt(1 + self.density * self.shape.columns))
         V[:] = (rng.random(V.shape, np.float32) - 0.5) * (0.2 / np.sqrt(max(1, self.shape.hidden)))
         parts["b"][:] = np.log((ones + 1) / (self.data.chances() - ones + 1)) - V.sum(axis=1) / 2

@@ -23,7 +23,8 @@ def parts_of(
     shape: Shape, data: BitRows, penalty: Penalty, dtype: np.dtype, members: int, barrier: np.ndarray
 ) -> list[Part]:
     """The first part also has the direct weights and the biases, and so fewer units."""
-    slab, line = padded_size(1, dtype), _LINE_BYTES // dtype.itemsize
+    slab = padded_size(1, dtype)
+    line = _LINE_BYTES // dtype.itemsize
     slabs = -(-shape.hidden // slab)
     direct_slabs = shape.direct / _DIRECT_WEIGHTS_PER_UNIT / slab
     even_edges = np.linspace(-direct_slabs, slabs, members + 1)
@@ -42,7 +43,8 @@ def parts_of(
 
 
 def _pairs(shape: Shape, own: Shape, units: range, whole: np.ndarray, part: np.ndarray) -> list[Any]:
-    there, here = shape.split(whole), own.split(part)
+    there = shape.split(whole)
+    here = own.split(part)
     pairs = [(there[name][..., units.start : units.stop], here[name][..., : len(units)]) for name in "WVc"]
     if units.start == 0:
         pairs += [(there[name], here[name]) for name in "Ub"]

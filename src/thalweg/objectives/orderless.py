@@ -23,8 +23,12 @@ from thalweg.schema.schema import Schema
 from thalweg.schema.values import ValueReader
 from thalweg.tables.opening import as_table
 
-_FIRST_OFFSETS, _FIRST_LOG_SCALE = (0.0, -0.6, 0.6), -0.7  # together, about a standard normal distribution
-_FIRST_STATE_SIZE, _FIRST_LAYER_GAIN = 0.4, 0.7  # so that the SiLUs start near their bend
+# Together, about a standard normal distribution.
+_FIRST_OFFSETS = (0.0, -0.6, 0.6)
+_FIRST_LOG_SCALE = -0.7
+# So that the SiLUs start near their bend.
+_FIRST_STATE_SIZE = 0.4
+_FIRST_LAYER_GAIN = 0.7
 
 
 class Examples(NamedTuple):
@@ -90,22 +94,30 @@ class OrderlessNADE(KernelObjective):
         self.schema, self.coder, cells = X if isinstance(X, Examples) else Examples.of(X, columns, missing)
         self.shape = self.coder.shape(int(hidden), int(depth))
         check_size(f"{self.coder.columns:,} columns with hidden={hidden:,}", self.shape.size, hidden)
-        self.n_parameters, self.dtype, self.threads = self.shape.size, float_type(dtype), thread_count(n_jobs)
-        self.penalty, self.row_cost = Penalty.of(Term(0, self.shape.n_weights, l1, l2)), self.shape.row_cost
-        self.masks, self.dropout = int(masks), dropout
+        self.n_parameters = self.shape.size
+        self.dtype = float_type(dtype)
+        self.threads = thread_count(n_jobs)
+        self.penalty = Penalty.of(Term(0, self.shape.n_weights, l1, l2))
+        self.row_cost = self.shape.row_cost
+        self.masks = int(masks)
+        self.dropout = dropout
         self.can_be_blank = np.array([self.schema.columns[number].missing > 0 for number in self.schema.used])
-        self.ranks, self.ordered_share = np.arange(self.coder.columns), 0.0
+        self.ranks = np.arange(self.coder.columns)
+        self.ordered_share = 0.0
         self._seed = np.zeros(1, np.uint64)
         self._take(cells, sample_weight)
 
     def _take(self, cells: Coded, sample_weight: ArrayLike | None) -> None:
         rows = len(cells.states)
         weights = as_row_weights(sample_weight, rows, np.dtype(np.float64))
-        self.cells, self.weights, self.n_rows = cells, weights if len(weights) else np.ones(rows), rows * self.masks
+        self.cells = cells
+        self.weights = weights if len(weights) else np.ones(rows)
+        self.n_rows = rows * self.masks
 
     def favour(self, order: np.ndarray, share: float) -> None:
         """Let this share of the masks show the start of one order of the columns."""
-        self.ranks, self.ordered_share = np.argsort(order), share
+        self.ranks = np.argsort(order)
+        self.ordered_share = share
 
     def redraw_masks(self, seed: int) -> None:
         """Between two epochs of a run."""
@@ -113,7 +125,9 @@ class OrderlessNADE(KernelObjective):
 
     def with_cells(self, cells: Coded, sample_weight: ArrayLike | None, masks: int, dropout: float = 0.0) -> Self:
         other = copy.copy(self)
-        other.masks, other.dropout, other._seed = masks, dropout, np.zeros(1, np.uint64)
+        other.masks = masks
+        other.dropout = dropout
+        other._seed = np.zeros(1, np.uint64)
         other._take(cells, sample_weight)
         return other
 
@@ -127,7 +141,9 @@ class OrderlessNADE(KernelObjective):
 
     def initial_point(self, seed: int | None = 0) -> np.ndarray:
         """Small random weights, around the model of independent columns."""
-        rng, w, shape = np.random.default_rng(seed), np.zeros(self.n_parameters, self.dtype), self.shape
+        rng = np.random.default_rng(seed)
+        w = np.zeros(self.n_parameters, self.dtype)
+        shape = self.shape
         parts = shape.split(w)
         sizes = {
             "embedding": _FIRST_STATE_SIZE / np.sqrt(self.coder.columns),
@@ -136,8 +152,10 @@ class OrderlessNADE(KernelObjective):
         for name, size in sizes.items():
             parts[name][:] = size * rng.standard_normal(parts[name].shape, np.float32)
         for column, biases in enumerate(np.split(parts["last_biases"], shape.output_starts[1:-1])):
-            states, size = self.cells.states[:, column], shape.states[column]
-            blanks, counts = np.count_nonzero(states == BLANK), np.bincount(states[states >= 0], minlength=size)
+            states = self.cells.states[:, column]
+            size = shape.states[column]
+            blanks = np.count_nonzero(states == BLANK)
+            counts = np.bincount(states[states >= 0], minlength=size)
             biases[0] = np.log((blanks + 0.5) / (counts.sum() + 0.5))
             if size > 1:
                 logits = np.log(counts + 0.5)

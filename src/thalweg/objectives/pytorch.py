@@ -15,9 +15,13 @@ from thalweg.core.penalty import Penalty, Term
 from thalweg.core.protocols import CurvatureKind, Objective, Product, Rows
 from thalweg.objectives.pytorch_data import TorchRows, each_tensor
 
-_NUMBERS_AT_ONCE, _FEWEST_ROWS_AT_ONCE, _MOST_ROWS_AT_ONCE = 1 << 19, 64, 16_384  # of input; bounds the activations
+# Of input; bounds the activations.
+_NUMBERS_AT_ONCE = 1 << 19
+_FEWEST_ROWS_AT_ONCE = 64
+_MOST_ROWS_AT_ONCE = 16_384
 _NUMBERS_THAT_MUST_STAY_TOGETHER = 1 << 23
-_ROWS_FOR_A_PROBE, _ROWS_TO_PROBE_A_MEAN = 4, 63
+_ROWS_FOR_A_PROBE = 4
+_ROWS_TO_PROBE_A_MEAN = 63
 
 
 def usual_size(start: np.ndarray) -> float:
@@ -30,7 +34,8 @@ class FlatTensors(Objective):
     def __init__(self, parameters: Any) -> None:
         import torch
 
-        self._torch, self._parameters = torch, [parameter for parameter in parameters if parameter.requires_grad]
+        self._torch = torch
+        self._parameters = [parameter for parameter in parameters if parameter.requires_grad]
         if not self._parameters:
             raise InputError("there are no parameters that require a gradient")
         if any(parameter.is_complex() for parameter in self._parameters):
@@ -62,7 +67,9 @@ class TorchObjective(FlatTensors):
 
     def __init__(self, module: Any, loss: Callable[..., Any], inputs: Any, targets: Any, l1: float, l2: float) -> None:
         super().__init__(module.parameters())
-        self._module, self._loss, self._layers = module, loss, list(module.modules())
+        self._module = module
+        self._loss = loss
+        self._layers = list(module.modules())
         self._own_buffers: list[Any] | None = None  # a trial run's, in place of the module's
         self._loss_differentiates = False
         self.is_network = sum(parameter.ndim > 1 for parameter in self._parameters) > 1
@@ -72,7 +79,8 @@ class TorchObjective(FlatTensors):
 
     def _take(self, inputs: Any, targets: Any) -> None:
         self._rows = TorchRows(inputs, targets, self._parameters[0])
-        self.n_rows, self.usual_batch = self._rows.count, self._rows.batch_size
+        self.n_rows = self._rows.count
+        self.usual_batch = self._rows.batch_size
         sizes = [1]
         each_tensor(lambda tensor: sizes.append(tensor.numel()), self._rows.batch(slice(1)).inputs)
         self._sums, self._is_additive = self._probed()
@@ -140,7 +148,8 @@ class TorchObjective(FlatTensors):
         try:
             self._module.eval()
             for layer in dropouts:  # cuDNN differentiates a recurrent layer only in training mode
-                layer.training, layer.dropout = True, 0.0
+                layer.training = True
+                layer.dropout = 0.0
             yield
         finally:
             for layer, mode in zip(self._layers, modes, strict=True):
@@ -168,7 +177,8 @@ class TorchObjective(FlatTensors):
 
     def _batches(self, rows: Rows, at_once: int | None = None) -> Iterator[tuple[Any, Any]]:
         """The outputs for each piece of the rows, and its share of the mean loss."""
-        count, at_once = (self.n_rows or 1) if rows is None else len(rows), at_once or self._rows_at_once
+        count = (self.n_rows or 1) if rows is None else len(rows)
+        at_once = at_once or self._rows_at_once
         pieces = -(-count // at_once)
         for piece in range(pieces):
             chosen = slice(piece, count, pieces)  # interleaved, so that each has the same mix of classes
@@ -183,7 +193,8 @@ class TorchObjective(FlatTensors):
         parts = ((loss.item(), self._flat(self._grad(loss, self._parameters))) for _, loss in batches)
         value, gradient = next(parts)
         for more_value, more_gradient in parts:
-            value, gradient = value + more_value, gradient + more_gradient
+            value = value + more_value
+            gradient = gradient + more_gradient
         return value, gradient
 
     def loss_and_grad(self, w: np.ndarray, rows: Rows) -> tuple[float, np.ndarray]:
@@ -227,7 +238,8 @@ class TorchObjective(FlatTensors):
     @cached_property
     def _has_second_derivatives(self) -> bool:
         """Tried on a few rows: an operation without them may raise an error, or silently give zeros."""
-        w, rows = self.initial_point(), np.arange(min(_ROWS_FOR_A_PROBE, self.n_rows)) if self.n_rows else None
+        w = self.initial_point()
+        rows = np.arange(min(_ROWS_FOR_A_PROBE, self.n_rows)) if self.n_rows else None
         self.loss(w, rows)  # finds out whether the loss differentiates, and so is no function of the outputs alone
         if self.penalty.box is not None:
             return False  # the trial would leave the bounds

@@ -41,7 +41,9 @@ class TorchRows:
     def __init__(self, inputs: Any, targets: Any, like: Any) -> None:
         import torch
 
-        self._torch, self._like, self._loader = torch, like, None
+        self._torch = torch
+        self._like = like
+        self._loader = None
         self.batch_size: int | None = None
         if isinstance(inputs, torch.utils.data.DataLoader):
             if targets is not None:
@@ -49,12 +51,14 @@ class TorchRows:
             self._loader, self._indices, self.batch_size = inputs, self._indices_of(inputs), inputs.batch_size
             self.count = count_rows({len(self._indices)})
         else:
-            self._data, lengths = each_tensor(self._placed, (inputs, targets)), set[int]()
+            self._data = each_tensor(self._placed, (inputs, targets))
+            lengths = set[int]()
             each_tensor(lambda tensor: lengths.add(len(tensor)), self._data)
             self.count = count_rows(lengths)
 
     def _indices_of(self, loader: Any) -> np.ndarray:
-        data, sampler = self._torch.utils.data, loader.sampler
+        data = self._torch.utils.data
+        sampler = loader.sampler
         if isinstance(loader.dataset, data.IterableDataset) or loader.batch_size is None:
             raise InputError("a DataLoader needs a batch_size, and a data set with numbered rows, not an iterable one")
         if isinstance(sampler, data.SubsetRandomSampler):
@@ -71,7 +75,8 @@ class TorchRows:
     def batch(self, rows: np.ndarray | slice) -> Batch:
         if self._loader is None:
             return Batch(*each_tensor(lambda tensor: tensor[rows].contiguous(), self._data))
-        dataset, indices = self._loader.dataset, self._indices[rows]
+        dataset = self._loader.dataset
+        indices = self._indices[rows]
         is_plain = self._loader.collate_fn is self._torch.utils.data.default_collate
         if is_plain and type(dataset) is self._torch.utils.data.TensorDataset:
             parts = dataset[indices]

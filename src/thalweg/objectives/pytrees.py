@@ -38,7 +38,9 @@ class JaxObjective(Objective):
         if not flat.size or flat.dtype.kind == "c":
             raise InputError("the parameters must have floating-point leaves, and no complex ones")
         self.dtype = np.dtype(np.float64 if flat.dtype == np.float64 else np.float32)
-        self._start, self.n_parameters, self._sizes = np.array(flat, self.dtype), flat.size, set[int]()
+        self._start = np.array(flat, self.dtype)
+        self.n_parameters = flat.size
+        self._sizes = set[int]()
         self.penalty = Penalty.of(Term(0, self.n_parameters, l1, l2))
         self.weight_scale = usual_size(self.initial_point())
         self.is_network = sum(np.ndim(leaf) > 1 for leaf in trainable.values()) > 1
@@ -63,8 +65,10 @@ class JaxObjective(Objective):
         def hessian_times(w: Any, v: Any, *batch: Any) -> Any:
             return jax.jvp(lambda at: jax.grad(mean_loss)(at, *batch), (w,), (v,))[1]
 
-        self._tree, self._product = tree, jax.jit(hessian_times)
-        self._value, self._value_and_grad = jax.jit(mean_loss), jax.jit(jax.value_and_grad(mean_loss))
+        self._tree = tree
+        self._product = jax.jit(hessian_times)
+        self._value = jax.jit(mean_loss)
+        self._value_and_grad = jax.jit(jax.value_and_grad(mean_loss))
 
     def _take(self, data: tuple[Any, ...]) -> None:
         import jax
@@ -97,7 +101,8 @@ class JaxObjective(Objective):
             yield piece, len(piece) / len(rows)
 
     def _evaluated(self, w: np.ndarray, rows: Rows, step: int) -> tuple[float, np.ndarray]:
-        value, gradient = 0.0, np.zeros_like(w)
+        value = 0.0
+        gradient = np.zeros_like(w)
         for piece, share in self._pieces(rows):
             own_value, own_gradient = self._value_and_grad(w, self._data, piece, step)
             value += share * float(own_value)

@@ -56,7 +56,8 @@ class ScipyFunction(Objective):
         if self.jac is True:
             value, gradient = self._call(w)
         elif callable(self.jac):
-            value, gradient = self._call(w), self.jac(w.copy(), *self.args)
+            value = self._call(w)
+            gradient = self.jac(w.copy(), *self.args)
         else:
             value = self._value(w)
             gradient = gradient_by_differences(self._value, w, value, self.jac, self._steps(w), self.penalty.box)

@@ -30,14 +30,18 @@ class Supervised(KernelObjective):
         """Subclasses call `_take` when they know their shape."""
         self.loss_kind = loss_named(loss)
         self.X = as_features(X, None if dtype is None else float_type(dtype))
-        self.loss_name, self.dtype, self.threads = loss, self.X.dtype, thread_count(n_jobs)
+        self.loss_name = loss
+        self.dtype = self.X.dtype
+        self.threads = thread_count(n_jobs)
         y = as_column("y", y, self.X.shape[0])
         self.classes = None if self.loss_kind.is_regression else _classes(loss, y if classes is None else classes)
         self.features: int = self.X.shape[1]
         self.outputs = len(self.classes) if loss == "multinomial" and self.classes is not None else 1
 
     def _take(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None) -> None:
-        self.X, self.n_rows, self.is_sparse = X, X.shape[0], not isinstance(X, np.ndarray)
+        self.X = X
+        self.n_rows = X.shape[0]
+        self.is_sparse = not isinstance(X, np.ndarray)
         y = as_column("y", y, self.n_rows)
         if self.classes is not None:
             y = class_numbers(y, self.classes)
@@ -52,7 +56,8 @@ class Supervised(KernelObjective):
     def on(self, *data: Any) -> Self:
         if len(data) not in (2, 3):
             raise InputError("validation data for a supervised model is (X, y) or (X, y, sample_weight)")
-        X, other = as_features(data[0], self.dtype), copy.copy(self)
+        X = as_features(data[0], self.dtype)
+        other = copy.copy(self)
         if X.shape[1] != self.features:
             raise InputError(f"validation has {X.shape[1]} features, but the model has {self.features}")
         other._take(X, data[1], data[2] if len(data) == 3 else None)
@@ -69,7 +74,8 @@ class Supervised(KernelObjective):
 
     def new_model(self, block: int) -> linear.Model:
         """The data and the loss as kernels take them, with scratch for so many rows at a time."""
-        X, size = self.X, padded_size(block, self.dtype) * self.outputs
+        X = self.X
+        size = padded_size(block, self.dtype) * self.outputs
         if self.is_sparse:
             columns = X.indices.astype(np.int32, copy=False).view(np.uint32)
             X = SparseRows(_frozen(X.data), _frozen(columns), _frozen(X.indptr.astype(np.int64)))
@@ -100,7 +106,8 @@ class Supervised(KernelObjective):
 
     def scores(self, w: ArrayLike) -> np.ndarray:
         """The model's outputs for its rows, (rows, outputs)."""
-        w, out = self.checked_point(w), np.empty((self.n_rows, self.outputs), self.dtype)
+        w = self.checked_point(w)
+        out = np.empty((self.n_rows, self.outputs), self.dtype)
         team = team_size(self.threads, self.n_rows * self.row_cost / 3)
         contexts = self.contexts(team)
 

@@ -10,8 +10,10 @@ from thalweg.queries.imputation import most_probable
 from thalweg.queries.selection import Selection, best_of_runs, firsts_of, normalised_runs
 from thalweg.rows.packed import BitRows, blocks
 
-_COMPLETIONS_TO_AVERAGE, FILLINGS_TO_EXAMINE = 8, 3
-_MOST_WAYS_TO_SUM_OUT, _CYCLES_TO_EXPLAIN_A_ROW = 32, 2e6
+_COMPLETIONS_TO_AVERAGE = 8
+FILLINGS_TO_EXAMINE = 3
+_MOST_WAYS_TO_SUM_OUT = 32
+_CYCLES_TO_EXPLAIN_A_ROW = 2e6
 
 
 class Expectations(NamedTuple):
@@ -62,7 +64,8 @@ def log_odds_of_a_fault(density: Density, rows: BitRows, found: Expectations | N
     def of_complete(chances: np.ndarray) -> np.ndarray:
         return np.log(((1 / chances.astype(float).clip(1e-30) - 1) / density.variables.widths).mean(axis=1) + 1e-6)
 
-    odds, whole = np.empty(len(rows)), np.delete(np.arange(len(rows)), rows.incomplete())
+    odds = np.empty(len(rows))
+    whole = np.delete(np.arange(len(rows)), rows.incomplete())
     chances = found.probabilities[whole] if found else expectations(density, rows[whole], threads).probabilities
     odds[whole] = of_complete(chances)
     for numbers, fold_density in density.out_of_fold(rows):
@@ -82,14 +85,16 @@ def _blocks(rows: BitRows, count: int) -> list[slice]:
 
 def _expectations(density: Density, rows: BitRows, threads: int) -> Expectations:
     absent = density.variables.absent(rows)
-    levels, (probabilities, odds) = np.zeros(absent.shape, int), np.zeros((2, *absent.shape))
+    levels = np.zeros(absent.shape, int)
+    probabilities, odds = np.zeros((2, *absent.shape))
     filled = rows
     if rows.missing is not None:
         filled = most_probable(density, rows, threads).rows
         levels[absent] = density.variables.levels(filled)[absent]
         ways = np.clip(_CYCLES_TO_EXPLAIN_A_ROW // (density.cost * density.changes_to_try), 1, _MOST_WAYS_TO_SUM_OUT)
         costly = log_ways(density, rows) > np.log(ways + 0.5)  # these rows keep their likeliest filling
-        rows.bits[costly], rows.missing[costly] = filled.bits[costly], 0
+        rows.bits[costly] = filled.bits[costly]
+        rows.missing[costly] = 0
 
     def score(variants: BitRows, _: object = None) -> np.ndarray:
         return marginals(density, variants, threads).log_probs
@@ -99,6 +104,7 @@ def _expectations(density: Density, rows: BitRows, threads: int) -> Expectations
 
     if len(cells := Selection.where(density.variables, ~absent)):
         gains = cells.gains(rows, score(rows), score, guess, density.changes_to_try)
-        levels[~absent], odds[~absent] = best_of_runs(gains, cells.sizes), np.maximum.reduceat(gains, cells.first_slots)
+        levels[~absent] = best_of_runs(gains, cells.sizes)
+        odds[~absent] = np.maximum.reduceat(gains, cells.first_slots)
         probabilities[~absent] = np.exp(-normalised_runs(gains, cells.sizes)[1]).clip(1e-30, 1)
     return Expectations(levels, probabilities, odds)

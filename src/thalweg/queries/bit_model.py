@@ -79,7 +79,11 @@ class BitModel(TableModel):
         return replace(self, density=self.density.to_device(device))
 
     def scores(self, table: Table, threads: int, scheduler: Any = None) -> Scores:
-        encoder, parts, errors, unseen, done = Encoder(self.schema, table), [], {}, [], 0
+        encoder = Encoder(self.schema, table)
+        parts = []
+        errors = {}
+        unseen = []
+        done = 0
 
         def jobs(pieces: int) -> Iterator[Callable[[Density], Marginals]]:
             for encoded in encoder.blocks():
@@ -139,11 +143,15 @@ class BitModel(TableModel):
     def samples(
         self, count: int, given: Mapping[Any, Any], complete: bool, rng: np.random.Generator, threads: int
     ) -> Iterator[list[Cells]]:
-        schema, wanted, done = self.schema, wanted_cells(self.schema, given), 0
+        schema = self.schema
+        wanted = wanted_cells(self.schema, given)
+        done = 0
         for rows in self.sampled_bits(count, given, rng, threads):
-            found, cells = dict(zip(schema.modelled, schema.variables.levels(rows).T, strict=True)), {}
+            found = dict(zip(schema.modelled, schema.variables.levels(rows).T, strict=True))
+            cells = {}
             for position, number in enumerate(schema.used):
-                column, style = schema[number], Style(sampled_type(schema, number))
+                column = schema[number]
+                style = Style(sampled_type(schema, number))
                 levels = found.get(number, np.zeros(len(rows), np.int16))
                 if number in wanted and isinstance(column, Amount):
                     cells[number] = column.cells_of(drawn_within(column, levels, wanted[number].ranges, rng), style)
@@ -159,7 +167,8 @@ class BitModel(TableModel):
         incomplete = encoded.rows.incomplete()
         rows, variables = np.nonzero(self.density.variables.absent(encoded.rows[incomplete]))
         holes = Selection(self.density.variables, incomplete[rows], np.ascontiguousarray(variables))
-        width, numbers = len(self.schema.columns), np.array(self.schema.modelled)[variables]
+        width = len(self.schema.columns)
+        numbers = np.array(self.schema.modelled)[variables]
         unseen = encoded.unseen[encoded.unseen[:, 1] >= 0] @ [width, 1]
         empty = np.flatnonzero(~np.isin(holes.rows * width + numbers, unseen))
         groups = np.split(empty[np.argsort(numbers[empty], kind="stable")], np.cumsum(np.bincount(numbers[empty])))
@@ -179,14 +188,16 @@ class BitModel(TableModel):
 
     def imputation(self, table: Table, threads: int, complete: bool = False) -> Imputation:
         encoded = encode(self.schema, table)
-        filled, (holes, empty) = most_probable(self.density, encoded.rows, threads), self._holes(encoded)
-        own_styles, levels = (
-            self._styles(table, encoded, empty),
-            holes.levels(filled.rows.bits) if empty else holes.rows,
-        )
-        changes, fillings = self._constants(encoded, own_styles), {}
+        filled = most_probable(self.density, encoded.rows, threads)
+        holes, empty = self._holes(encoded)
+        own_styles = self._styles(table, encoded, empty)
+        levels = holes.levels(filled.rows.bits) if empty else holes.rows
+        changes = self._constants(encoded, own_styles)
+        fillings = {}
         for number, cells in empty.items():
-            column, style, rows = self.schema[number], own_styles[number], holes.rows[cells]
+            column = self.schema[number]
+            style = own_styles[number]
+            rows = holes.rows[cells]
             chances = filled.chances[holes.first_slots[cells, None] + np.arange(column.size)]
             if isinstance(column, Numeric):
                 mean, quantiles = mean_and_quantiles(column, chances, INTERVAL)
@@ -211,16 +222,12 @@ class BitModel(TableModel):
     def draws(self, table: Table, count: int, rng: np.random.Generator, threads: int) -> Iterator[Changes]:
         encoded = encode(self.schema, table)
         filters = None if count <= 4 else min(256, count)
-        drawn, (holes, empty) = (
-            posterior_draws(self.density, encoded.rows, count, rng, threads, filters),
-            self._holes(encoded),
-        )
+        drawn = posterior_draws(self.density, encoded.rows, count, rng, threads, filters)
+        holes, empty = self._holes(encoded)
         own_styles = self._styles(table, encoded, empty)
         for copy in range(count):
-            changes, levels = (
-                self._constants(encoded, own_styles),
-                holes.levels(drawn[copy::count].bits) if empty else holes.rows,
-            )
+            changes = self._constants(encoded, own_styles)
+            levels = holes.levels(drawn[copy::count].bits) if empty else holes.rows
             for number, cells in empty.items():
                 values = self.schema[number].decode(levels[cells], rng, own_styles[number])
                 changes[encoded.places[number] or 0] = Change(holes.rows[cells], values)
@@ -230,7 +237,8 @@ class BitModel(TableModel):
         return ranked_anomalies(self, self.density, table, top, threads)
 
     def _conditional(self, table: Table, number: int, threads: int) -> Conditional:
-        column, layout = self.schema[number], self.density.variables
+        column = self.schema[number]
+        layout = self.density.variables
         levels = layout.levels(Encoder(self.schema, table, optional=[number]).whole().rows)
         log_probs = np.zeros((len(levels), column.size))
         for level in range(column.size if column.size > 1 else 0):

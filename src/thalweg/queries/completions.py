@@ -11,7 +11,8 @@ from thalweg.queries.selection import Selection, best_of_runs, firsts_of, normal
 from thalweg.rows.packed import BitRows, blocks
 
 _CYCLES_FOR_A_ROW = 5e6
-_FEWEST_TO_LIST, _MOST_TO_LIST = 64, 4096
+_FEWEST_TO_LIST = 64
+_MOST_TO_LIST = 4096
 _WORDS_AT_ONCE = 1 << 19
 
 
@@ -64,9 +65,11 @@ def completions(
 
     A caller that needs no standard errors can ask for a sample that is `thrift` times cheaper.
     """
-    numbers, fewest = rows.incomplete(), max(2 if thrift == 1 else 1, 4 // density.strata)
+    numbers = rows.incomplete()
+    fewest = max(2 if thrift == 1 else 1, 4 // density.strata)
     affordable = _CYCLES_FOR_A_ROW / (4 * PARTICLES * thrift * density.cost)
-    usual, source = int(np.clip(affordable, fewest, 32)), density if thrift == 1 else density.thinned(affordable)
+    usual = int(np.clip(affordable, fewest, 32))
+    source = density if thrift == 1 else density.thinned(affordable)
     sampled = source.strata * (filters or usual) * PARTICLES
     ways = log_ways(density, rows[numbers])
     listed = ways < np.log(most_to_list(density) if filters is None else min(most_to_list(density), 2 * sampled))
@@ -83,15 +86,17 @@ def completions(
 
 
 def _listed(density: Density, rows: BitRows, numbers: np.ndarray, cells: Selection, threads: int) -> Completions:
-    bits, owners = rows.bits, np.arange(len(rows))
+    bits = rows.bits
+    owners = np.arange(len(rows))
     for rank in range(cells.ranks.max() + 1):
-        ranked, variables, sizes = cells[cells.ranks == rank], np.zeros(len(rows), int), np.ones(len(rows), int)
-        variables[ranked.rows], sizes[ranked.rows] = ranked.variables, ranked.sizes
-        levels, bits, owners = (
-            places_in_runs(sizes[owners]),
-            np.repeat(bits, sizes[owners], 0),
-            np.repeat(owners, sizes[owners]),
-        )
+        ranked = cells[cells.ranks == rank]
+        variables = np.zeros(len(rows), int)
+        sizes = np.ones(len(rows), int)
+        variables[ranked.rows] = ranked.variables
+        sizes[ranked.rows] = ranked.sizes
+        levels = places_in_runs(sizes[owners])
+        bits = np.repeat(bits, sizes[owners], 0)
+        owners = np.repeat(owners, sizes[owners])
         raised = np.flatnonzero(levels)
         Selection(cells.layout, raised, variables[owners[raised]]).assign(bits, levels[raised])
     counts = np.bincount(owners)
@@ -113,7 +118,8 @@ def _sampled(
     weights = np.exp(log_weights - log_probs[:, None, None, None])
     shares = weights.sum(axis=3)
     errors = np.sqrt(filters * shares.var(axis=2, ddof=1).sum(axis=1)) if filters > 1 else np.full(len(rows), np.nan)
-    counts, worth = np.full(len(rows), weights[0].size), 1 / (shares**2).sum(axis=(1, 2))
+    counts = np.full(len(rows), weights[0].size)
+    worth = 1 / (shares**2).sum(axis=(1, 2))
     return Completions(
         numbers, cells, bits.reshape(weights.size, -1), counts, weights.ravel(), log_probs, errors, worth
     )
@@ -133,13 +139,15 @@ def marginals(density: Density, rows: BitRows, threads: int) -> Marginals:
     for batch in completions(density, rows, threads):
         result.log_probs[batch.numbers] = np.minimum(0, batch.log_probs)
         if batch.worth is not None and not density.sums_out_exactly:
-            result.errors[batch.numbers], result.is_exact[batch.numbers] = batch.errors, False
+            result.errors[batch.numbers] = batch.errors
+            result.is_exact[batch.numbers] = False
     return result
 
 
 def stated_marginals(density: Density, rows: BitRows, threads: int) -> Marginals:
     """With the density's own error too, which cancels wherever rows are only compared."""
-    found, own_errors = marginals(density, rows, threads), density.errors(rows.with_bits(rows.bits), threads)
+    found = marginals(density, rows, threads)
+    own_errors = density.errors(rows.with_bits(rows.bits), threads)
     if own_errors is None:
         return found
     return Marginals(found.log_probs, np.hypot(found.errors, own_errors), np.zeros(len(rows), bool))
@@ -169,7 +177,8 @@ def posterior_draws(
 def _gibbs_sweep(density: Density, bits: np.ndarray, cells: Selection, rng: np.random.Generator, threads: int) -> None:
     """Resampling leaves few distinct particles, which have seen little of the later columns. This mends both."""
     rows = density.rows(bits)
-    log_probs, by_rank = density.log_prob(rows, threads), np.argsort(cells.ranks, kind="stable")
+    log_probs = density.log_prob(rows, threads)
+    by_rank = np.argsort(cells.ranks, kind="stable")
     for turn in np.split(by_rank, np.cumsum(np.bincount(cells.ranks))[:-1]):
         chosen = cells[turn]
         gains = chosen.gains(rows, log_probs, lambda variants, _: density.log_prob(variants, threads))

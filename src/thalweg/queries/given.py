@@ -60,7 +60,8 @@ def _level(schema: Schema, number: int, value: Any) -> int:
 
 
 def _wanted(schema: Schema, number: int, choice: Any) -> Wanted:
-    column, name = schema[number], schema.labels[number]
+    column = schema[number]
+    name = schema.labels[number]
     if isinstance(choice, tuple):
         if len(choice) != 2 or not isinstance(column, Amount | Ordinal):
             raise InputError(f"a tuple for {name!r} is a range of numbers, dates or ordinals; give choices as a list")
@@ -90,7 +91,8 @@ def _range(schema: Schema, number: int, ends: tuple[Any, ...]) -> Wanted:
             raise InputError(f"{end!r} cannot end a range of {schema.labels[number]!r}, which has {column.summary()}")
         return float(found)
 
-    low, high = position(ends[0], -np.inf), position(ends[1], np.inf)
+    low = position(ends[0], -np.inf)
+    high = position(ends[1], np.inf)
     if isinstance(column, Amount):
         return Wanted([], [(low, high)] if low <= high and low <= column.edges[-1] and high > column.edges[0] else [])
     positions = np.arange(column.size) if amounts is None else amounts

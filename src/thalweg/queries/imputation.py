@@ -11,7 +11,9 @@ from thalweg.rows.packed import BitRows
 
 _CLOSE_CALLS = (1.0, 0.4, 0.15, 0.05, 0.0)  # nats; a cell is tried again if its second value is this near
 _RIVALS = 4
-_SURE, _WORTH_TO_TRUST = 0.97, 2.5  # a cell on which a rich sample agrees is not tried again
+# A cell on which a rich sample agrees is not tried again.
+_SURE = 0.97
+_WORTH_TO_TRUST = 2.5
 _WORTH_OF_A_CONDITIONAL = 4.0
 
 
@@ -23,7 +25,8 @@ class Filled(NamedTuple):
 
 
 def most_probable(density: Density, rows: BitRows, threads: int) -> Filled:
-    bits, parts = rows.bits.copy(), [(np.empty(0, int), np.empty(0, int), np.empty(0), np.empty(0, bool))]
+    bits = rows.bits.copy()
+    parts = [(np.empty(0, int), np.empty(0, int), np.empty(0), np.empty(0, bool))]
     for batch in completions(density, rows, threads, thrift=3):
         cells = batch.cells
         chances = cells.tally(batch.bits, batch.weights, batch.counts)
@@ -34,7 +37,8 @@ def most_probable(density: Density, rows: BitRows, threads: int) -> Filled:
             # A thin sample says little about one cell, and its chance given the other filled cells says more.
             trust = np.repeat(batch.worth[cells.rows] ** 2, cells.sizes)
             chances = (trust * chances + _WORTH_OF_A_CONDITIONAL * given_the_rest) / (trust + _WORTH_OF_A_CONDITIONAL)
-        bits[batch.numbers], is_exact = best, np.full(len(cells), batch.worth is None)
+        bits[batch.numbers] = best
+        is_exact = np.full(len(cells), batch.worth is None)
         parts.append((batch.numbers[cells.rows], cells.sizes, chances, is_exact))
     numbers, sizes, chances, is_exact = map(np.concatenate, zip(*parts, strict=True))
     slots = np.argsort(np.repeat(numbers, sizes), kind="stable")
@@ -43,9 +47,11 @@ def most_probable(density: Density, rows: BitRows, threads: int) -> Filled:
 
 def _searched(density: Density, batch: Completions, chances: np.ndarray, threads: int) -> tuple[np.ndarray, np.ndarray]:
     """Climb from each cell's likeliest value; then from the best particle, for rows where that is better still."""
-    cells, bits = batch.cells, batch.bits[firsts_of(batch.counts)]
+    cells = batch.cells
+    bits = batch.bits[firsts_of(batch.counts)]
     cells.assign(bits, best_of_runs(chances, cells.sizes))
-    neighbourhood, gains = density.neighbourhood(density.rows(bits), threads), np.log(chances + 1e-9)
+    neighbourhood = density.neighbourhood(density.rows(bits), threads)
+    gains = np.log(chances + 1e-9)
     log_probs = neighbourhood.log_probs.copy()
     assert batch.worth is not None
     is_sure = np.maximum.reduceat(chances, cells.first_slots) > _SURE
@@ -68,13 +74,15 @@ def _climb(
     gains: np.ndarray,
 ) -> None:
     """Try every open cell's other values, and make as many of the changes that help as help together."""
-    rows, tries = neighbourhood.density.rows(bits), neighbourhood.density.changes_to_try
+    rows = neighbourhood.density.rows(bits)
+    tries = neighbourhood.density.changes_to_try
     for margin in _CLOSE_CALLS:
         if not open_.any():
             return
         tried = cells[open_]
         found = tried.gains(rows, log_probs, neighbourhood.log_prob, neighbourhood.guesses, tries)
-        gains[np.repeat(open_, cells.sizes)], levels = found, best_of_runs(found, tried.sizes)
+        gains[np.repeat(open_, cells.sizes)] = found
+        levels = best_of_runs(found, tried.sizes)
         rises = found[tried.first_slots + levels]
         if not len(helping := np.flatnonzero(rises > 1e-4)):
             return
@@ -90,12 +98,16 @@ def _best_of_moves(
 ) -> np.ndarray:
     """Each row's moves are in falling order of gain. Make the first, the first half, or all. Says which rows moved."""
     moving, local, counts = np.unique(moves.rows, return_inverse=True, return_counts=True)
-    start, moves = bits[moving], Selection(moves.layout, local, moves.variables)
+    start = bits[moving]
+    moves = Selection(moves.layout, local, moves.variables)
     for share, fewest in [(0, 1), (0.5, 3), (1, 2)]:  # with fewer moves, a trial would repeat another
-        trial, made, new = start.copy(), moves.ranks <= share * (counts[local] - 1), counts >= fewest
+        trial = start.copy()
+        made = moves.ranks <= share * (counts[local] - 1)
+        new = counts >= fewest
         moves[made].assign(trial, levels[made])
         scores = np.full(len(moving), -np.inf)
         scores[new] = neighbourhood.log_prob(neighbourhood.density.rows(trial[new]), moving[new])
         better = scores > log_probs[moving]
-        bits[moving[better]], log_probs[moving[better]] = trial[better], scores[better]
+        bits[moving[better]] = trial[better]
+        log_probs[moving[better]] = scores[better]
     return np.isin(np.arange(len(bits)), moving)

@@ -58,7 +58,8 @@ class Filling(NamedTuple):
     interval: tuple[Cells, Cells] | None = None
 
     def frame(self, name: str) -> "pl.DataFrame":
-        pl, size = polars(), len(self.rows)
+        pl = polars()
+        size = len(self.rows)
 
         def texts(cells: Cells | None) -> Any:
             objects = [None] * size if cells is None else cells.to_list()
@@ -203,7 +204,8 @@ class TableModel(ABC):
 
     def with_ids(self, table: Table, frame: "pl.DataFrame", lines: np.ndarray | None) -> "pl.DataFrame":
         """With the table's ids after the column "row", which says where in the table each row of `frame` is."""
-        places, rows = self.ids(table), frame["row"].to_numpy()
+        places = self.ids(table)
+        rows = frame["row"].to_numpy()
         found = dict(zip(places, table.frame(places.values(), rows), strict=True))
         own = frame.columns + ([] if lines is None else ["line"])
         added = [column.alias(f"{name} (id)" if name in own else name) for name, column in found.items()]

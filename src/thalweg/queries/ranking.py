@@ -15,7 +15,9 @@ from thalweg.tables.table import Table
 if TYPE_CHECKING:
     import polars as pl
 
-_CYCLES_TO_EXAMINE, _FEWEST_EXAMINED, _MOST_EXAMINED = 1e11, 1000, 50_000
+_CYCLES_TO_EXAMINE = 1e11
+_FEWEST_EXAMINED = 1000
+_MOST_EXAMINED = 50_000
 _CYCLES_FOR_A_GUESS = 300
 
 
@@ -56,13 +58,15 @@ def _odd_cells(model: TableModel, encoded: Encoded, rows: np.ndarray, found: Exp
 
     An item that the schema lacks is numbered past the schema's columns, by its place in the table.
     """
-    modelled, oddest = model.schema.modelled, np.argsort(-found.odds, axis=1, kind="stable")[:, :CELLS_SHOWN]
+    modelled = model.schema.modelled
+    oddest = np.argsort(-found.odds, axis=1, kind="stable")[:, :CELLS_SHOWN]
     chosen = [np.array(modelled)[oddest], *(np.take_along_axis(part, oddest, 1) for part in found)]
     columns, levels, chances, odds = (np.pad(part, [(0, 0), (0, CELLS_SHOWN - oddest.shape[1])]) for part in chosen)
     columns[odds <= np.where(np.arange(CELLS_SHOWN), CLEARLY_ODD, 0)] = -1
     positions, variables = ({key: place for place, key in enumerate(keys)} for keys in (rows.tolist(), modelled))
     for row, column in encoded.unseen[np.isin(encoded.unseen[:, 0], rows)].tolist():  # these come first
-        at, column = positions[row], column if column >= 0 else len(model.schema.columns) - 1 - column
+        at = positions[row]
+        column = column if column >= 0 else len(model.schema.columns) - 1 - column
         level = found.levels[at, variables[column]] if column in variables else 0
         for part, value in [(columns, column), (levels, level), (chances, np.exp(-model.surprise_of_unseen))]:
             part[at] = [value, *part[at, :-1]]
@@ -72,7 +76,8 @@ def _odd_cells(model: TableModel, encoded: Encoded, rows: np.ndarray, found: Exp
 def _in_words(
     model: TableModel, table: Table, encoded: Encoded, rows: np.ndarray, *cells: np.ndarray
 ) -> dict[str, "pl.Series"]:
-    schema, shown = model.schema, np.unique(cells[0][(cells[0] >= 0) & (cells[0] < len(model.schema.columns))])
+    schema = model.schema
+    shown = np.unique(cells[0][(cells[0] >= 0) & (cells[0] < len(model.schema.columns))])
     places = {column: place for column in shown.tolist() if (place := encoded.places[column]) is not None}
     texts = dict(zip(places, map(as_text, table.frame(places.values(), rows)), strict=True))
 

@@ -14,7 +14,8 @@ from thalweg.rows.packed import BitRows
 
 log = logging.getLogger("thalweg")
 
-_CYCLES_FOR_REJECTION, _TRIES_ALWAYS_WORTH_IT = 3e10, 300
+_CYCLES_FOR_REJECTION = 3e10
+_TRIES_ALWAYS_WORTH_IT = 300
 _WORDS_AT_ONCE = 1 << 20
 _DRAWS_FROM_ONE_POOL = 512
 _MOST_COMBINATIONS = 10_000
@@ -47,13 +48,16 @@ def sample_given(density: Density, given: BitRows, count: int, rng: np.random.Ge
         return posterior_draws(density, given, count, rng, threads)
     tries = math.exp(min(700.0, -marginals(density, given, threads).log_probs[0]))
     most = max(_TRIES_ALWAYS_WORTH_IT * count, _CYCLES_FOR_REJECTION / (500 + density.cost_to_sample))
-    parts, drawn, wanted = [given.bits[:0]], 0, count
+    parts = [given.bits[:0]]
+    drawn = 0
+    wanted = count
     can_wait = count * tries < most and not density.sums_out_exactly
     while wanted and can_wait and drawn < 2 * most:  # `tries` is only an estimate
         size = int(min(1.2 * wanted * tries + 64, _WORDS_AT_ONCE // given.bits.shape[1]))
         bits = density.sample(size, rng, threads).bits
         parts.append(bits[(bits & ~given.missing == given.bits).all(axis=1)][:wanted])
-        drawn, wanted = drawn + size, wanted - len(parts[-1])
+        drawn = drawn + size
+        wanted = wanted - len(parts[-1])
     if wanted and not density.sums_out_exactly:
         log.warning(
             "The given cells are too rare for exact draws, so these come from particle filters and Gibbs sampling."

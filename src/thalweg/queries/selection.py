@@ -53,8 +53,10 @@ def _checked(
     best = firsts_of(counts)[:, None] + tops_of_runs(guesses, counts, tries)
     found = exact(best.ravel()).reshape(best.shape)
     errors = np.repeat(np.median(guesses[best] - found, axis=1), counts)
-    gains, is_doubtful = guesses - errors, (errors > _TOLERABLE_ERROR) & (guesses > 0)
-    gains[best], is_doubtful[best] = found, False
+    gains = guesses - errors
+    is_doubtful = (errors > _TOLERABLE_ERROR) & (guesses > 0)
+    gains[best] = found
+    is_doubtful[best] = False
     gains[is_doubtful] = exact(np.flatnonzero(is_doubtful))
     return gains
 
@@ -96,7 +98,8 @@ class Selection:
 
     def tally(self, bits: np.ndarray, weights: np.ndarray, counts: np.ndarray) -> np.ndarray:
         """The weight in each slot, where row i stands for a run of counts[i] rows of `bits`."""
-        out, firsts = np.zeros(self.sizes.sum()), firsts_of(counts)[self.rows]
+        out = np.zeros(self.sizes.sum())
+        firsts = firsts_of(counts)[self.rows]
         tally_levels(
             bits, weights, firsts, firsts + counts[self.rows], self.layout.starts[self.variables], self.sizes - 1, out
         )
@@ -112,13 +115,16 @@ class Selection:
 
         With `guess` (see `Neighbourhood.guesses`), only the best `tries` of a row's changes are scored.
         """
-        own, cells = self.levels(rows.bits), np.repeat(np.arange(len(self)), self.sizes)
+        own = self.levels(rows.bits)
+        cells = np.repeat(np.arange(len(self)), self.sizes)
         changes = np.bincount(self.rows, self.sizes - 1).astype(np.int64)
         is_guessed = changes > (tries if guess else np.inf)
-        is_open, gains = np.ones(len(cells), bool), np.zeros(len(cells))
+        is_open = np.ones(len(cells), bool)
+        gains = np.zeros(len(cells))
         is_open[self.first_slots + own] = False
         if guess and is_guessed.any():
-            many, slots = np.flatnonzero(is_guessed), np.flatnonzero(is_open & is_guessed[self.rows][cells])
+            many = np.flatnonzero(is_guessed)
+            slots = np.flatnonzero(is_open & is_guessed[self.rows][cells])
             levels = slots - self.first_slots[changed := cells[slots]]
             bits = self.layout.starts[self.variables][changed] + np.where(levels, levels, own[changed]) - 1
             guesses = guess(rows[many], many)[np.repeat(np.arange(len(many)), changes[many]), bits]
@@ -138,7 +144,8 @@ class Selection:
         gains = np.empty(len(slots))
         for block in blocks(len(slots), 8 * rows.bits.shape[1]):
             changed = self[numbers := cells[slots[block]]]
-            variants, levels = rows[changed.rows], slots[block] - self.first_slots[numbers]
+            variants = rows[changed.rows]
+            levels = slots[block] - self.first_slots[numbers]
             replace(changed, rows=np.arange(len(levels))).assign(variants.bits, levels)
             gains[block] = score(variants, changed.rows) - log_probs[changed.rows]
         return gains

@@ -11,9 +11,12 @@ from thalweg.core.errors import InputError
 from thalweg.kernels.bits import hash_rows, pack_rows, reorder_columns, transposed, unpack_rows, words_for
 from thalweg.rows import spill
 
-MOST_COLUMNS, MOST_ROWS, MOST_CELLS = 1_000_000, 1_000_000_000, 500_000_000_000
+MOST_COLUMNS = 1_000_000
+MOST_ROWS = 1_000_000_000
+MOST_CELLS = 500_000_000_000
 _CELLS_AT_ONCE = 1 << 22  # bounds the temporary copies, so sparse or mapped input is never whole and dense
-_MOST_ROWS_TO_SORT, _WORDS_TO_SORT_BY = 2_000_000, 5
+_MOST_ROWS_TO_SORT = 2_000_000
+_WORDS_TO_SORT_BY = 5
 _REVERSED_BYTES = np.packbits(np.unpackbits(np.arange(256, dtype=np.uint8), bitorder="little"))
 
 
@@ -79,7 +82,8 @@ class Variables:
 
     def rows(self, levels: np.ndarray) -> "BitRows":
         spread = levels[:, self.owners]
-        ones, holes = spread == 1 + np.arange(self.bits) - self.starts[self.owners], spread < 0
+        ones = spread == 1 + np.arange(self.bits) - self.starts[self.owners]
+        holes = spread < 0
         return BitRows(pack_rows(ones), self.bits, None, self.linked, pack_rows(holes) if holes.any() else None)
 
 
@@ -148,7 +152,8 @@ class BitRows:
 
     def chances(self) -> np.ndarray:
         """How many rows could have had a 1 in each column: those with none earlier in its variable."""
-        variables, before = self.variables(), np.cumsum(ones := self.ones()) - ones
+        variables = self.variables()
+        before = np.cumsum(ones := self.ones()) - ones
         return len(self) - before + before[variables.starts[variables.owners]]
 
     def flips(self) -> np.ndarray:
@@ -178,10 +183,12 @@ class BitRows:
                 reorder_columns(bits, np.asarray(order, np.int64), np.empty((2, 64 * bits.shape[1]), np.uint64), out)
             return out
 
-        bits, missing = reordered(self.bits), None if self.missing is None else reordered(self.missing)
+        bits = reordered(self.bits)
+        missing = None if self.missing is None else reordered(self.missing)
         if flips is not None:
             bits ^= pack_rows(flips[None]) if missing is None else pack_rows(flips[None]) & ~missing
-        names, linked = self.names and tuple(self.names[i] for i in order), self.linked
+        names = self.names and tuple(self.names[i] for i in order)
+        linked = self.linked
         return BitRows(bits, self.n_bits, names, None if linked is None else linked[order], missing)
 
     def matched(self, columns: int, names: tuple[str, ...] | None, source: str = "X") -> "BitRows":
@@ -246,7 +253,8 @@ def _checked(cells: np.ndarray, first_row: int, names: tuple[str, ...] | None, s
     if cells.dtype == bool or (cells.dtype == np.uint8 and cells.max() <= 1):
         return cells
     if cells.dtype.kind in "iuf":
-        ones, valid = cells == 1, (cells == 0) | (cells == 1)
+        ones = cells == 1
+        valid = (cells == 0) | (cells == 1)
     else:
         valid = np.vectorize(lambda cell: isinstance(cell, int | float | np.number | np.bool_) and cell in (0, 1))(
             cells

@@ -37,7 +37,9 @@ def taken(array: np.ndarray, rows: Any) -> np.ndarray:
 
 def stacked(parts: Iterable[np.ndarray]) -> np.ndarray:
     """Like `concatenate`, without holding more of the parts than fit."""
-    held, remaining, size = [], iter(parts), 0
+    held = []
+    remaining = iter(parts)
+    size = 0
     for part in remaining:
         held.append(part)
         if (size := size + part.nbytes) > LARGEST_IN_MEMORY:

@@ -61,7 +61,8 @@ def find_blanks(values: Values, measures: Measures) -> Iterator[BlankWhen]:
     targets = np.flatnonzero(is_blank.any(axis=0))
     if not len(targets):
         return
-    shares, found = is_blank[:, targets].mean(axis=0), []
+    shares = is_blank[:, targets].mean(axis=0)
+    found = []
     for key in range(measures.coder.columns):
         levels = _levels(values, key, measures)
         order = np.argsort(levels, kind="stable")

@@ -42,12 +42,14 @@ class Lookup(Rule):
         return ~differs.any(axis=2), ways
 
     def is_broken(self, values: Values, measures: Measures) -> np.ndarray:
-        fixed, own = self._fixed(values), values.plain(self.columns[-1])
+        fixed = self._fixed(values)
+        own = values.plain(self.columns[-1])
         return np.abs(own - fixed) > 1e-7 * np.abs(fixed)
 
     def _fixed(self, values: Values) -> np.ndarray:
         """What the last column must be, or NaN."""
-        listed, asked = _as_keys(self._table[:, :-1]), _as_keys(values.plain(self.columns[:-1]))
+        listed = _as_keys(self._table[:, :-1])
+        asked = _as_keys(values.plain(self.columns[:-1]))
         places = np.searchsorted(listed, asked).clip(max=len(listed) - 1)
         return np.where(listed[places] == asked, self._table[places, -1], np.nan)
 
@@ -85,7 +87,8 @@ def _as_keys(cells: np.ndarray) -> np.ndarray:
 def find_lookups(values: Values, measures: Measures) -> Iterator[Lookup]:
     columns = range(measures.coder.columns)
     keys = [c for c in columns if not isinstance(measures.column(c), Amount) and measures.column(c).size > 1]
-    cells, largest = values.plain(), sorted(keys, key=lambda key: -measures.column(key).size)
+    cells = values.plain()
+    largest = sorted(keys, key=lambda key: -measures.column(key).size)
     can_be_fixed = np.array([not getattr(measures.column(column), "words", ()) for column in columns])
     fixed_by: dict[int, tuple[int, ...]] = {}
     for own in [*((key,) for key in largest), *combinations(sorted(largest[:_MOST_KEYS_TO_PAIR]), 2)]:
@@ -97,7 +100,8 @@ def find_lookups(values: Values, measures: Measures) -> Iterator[Lookup]:
             targets = list(source) if is_way_back else []
         for target in targets:
             if rule := _verified(cells[:, [*own, target]], (*own, target), measures):
-                can_be_fixed[target], fixed_by[target] = False, own
+                can_be_fixed[target] = False
+                fixed_by[target] = own
                 can_be_fixed[list(own)] &= len(own) == 2  # or two columns that go one to one would make two rules
                 yield rule
 
@@ -116,9 +120,11 @@ def _verified(cells: np.ndarray, columns: tuple[int, ...], measures: Measures) -
     cells = cells[~np.isnan(cells[:, :-1]).any(axis=1)]
     _, firsts, groups, sizes = np.unique(_as_keys(cells[:, :-1]), True, True, True)
     is_known = ~np.isnan(cells[:, -1])
-    targets, groups = cells[is_known, -1], groups[is_known]
+    targets = cells[is_known, -1]
+    groups = groups[is_known]
     counts = np.bincount(groups, minlength=len(sizes))
-    least, greatest = np.full(len(sizes), np.inf), np.full(len(sizes), -np.inf)
+    least = np.full(len(sizes), np.inf)
+    greatest = np.full(len(sizes), -np.inf)
     np.minimum.at(least, groups, targets)
     np.maximum.at(greatest, groups, targets)
     is_number = isinstance(measures.column(columns[-1]), Amount)

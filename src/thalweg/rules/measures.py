@@ -95,7 +95,8 @@ class Measures:
 
     def numbers_within(self, counts: np.ndarray, limits: Limits, position: int) -> np.ndarray:
         """At the column's precision, unless a limit fixes more digits."""
-        column, scale = self.column(position), self.coder.scales[position]
+        column = self.column(position)
+        scale = self.coder.scales[position]
         numbers = scale.numbers_of(np.rint(counts))
         if isinstance(column, Amount) and column.decimals <= 20:
             numbers = scale.with_all_digits(numbers.round(column.decimals) + 0.0)

@@ -11,7 +11,9 @@ from thalweg.schema.values import Values
 
 _ROWS_FOR_A_GLANCE = 100
 _LEAST_SHARE_OF_BREACHES = 0.01  # were the columns independent; with fewer, one is merely the smaller sort of number
-_LEAST_SHARE_OF_NEAR_TIES, _NEAR = 0.01, 0.1  # a limit that binds is nearly reached: within this share of the spread
+# A limit that binds is nearly reached: within this share of the spread.
+_LEAST_SHARE_OF_NEAR_TIES = 0.01
+_NEAR = 0.1
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,9 @@ def find_orders(values: Values, measures: Measures) -> Iterator[AtMost]:
 def _binds(smaller: np.ndarray, larger: np.ndarray) -> bool:
     gaps = larger - smaller
     is_known = ~np.isnan(gaps)
-    gaps, smaller, larger = gaps[is_known], smaller[is_known], np.sort(larger[is_known])
+    gaps = gaps[is_known]
+    smaller = smaller[is_known]
+    larger = np.sort(larger[is_known])
     if not len(gaps) or gaps.min() < 0 or not gaps.any():
         return False
     by_chance = np.searchsorted(larger, smaller).mean() / len(gaps)

@@ -34,7 +34,8 @@ class Sum(Rule):
 
     def limit(self, limits: Limits, column: int, values: Values, measures: Measures) -> None:
         """The terms that are not known yet may be anything in their usual range."""
-        factors, own = np.array([*self.factors, -1]), self.columns.index(column)
+        factors = np.array([*self.factors, -1])
+        own = self.columns.index(column)
         terms = np.delete(self._terms(values, measures), own, axis=1)
         extents = np.delete(np.sort([measures.extent(c) for c in self.columns] * factors[:, None]), own, axis=0)
         ends = [

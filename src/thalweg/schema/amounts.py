@@ -82,8 +82,10 @@ class Amount(Modelled):
         if (numbers := self._read_array(cells, context)) is not None:
             return Readings(numbers, np.full(len(numbers), ABSENT, np.int16))
         values, codes = cells.coded()
-        numbers, words = self._read_values(values, context), np.full(len(values), ABSENT, np.int16)
-        known, marks = {folded(word): place for place, word in enumerate(self.words)}, context.table_marks
+        numbers = self._read_values(values, context)
+        words = np.full(len(values), ABSENT, np.int16)
+        known = {folded(word): place for place, word in enumerate(self.words)}
+        marks = context.table_marks
         for place in np.flatnonzero(np.isnan(numbers)).tolist():
             if not is_mark(values[place]) and spelling(values[place]) not in marks.texts:
                 words[place] = known.get(folded(values[place]), UNSEEN)
@@ -103,7 +105,8 @@ class Amount(Modelled):
 
     def readings_of(self, levels: np.ndarray, rng: np.random.Generator | None) -> Readings:
         numbers = np.full(len(levels), np.nan)
-        in_bins, past_bins = (levels >= 0) & (levels < self.bins), levels - self.bins
+        in_bins = (levels >= 0) & (levels < self.bins)
+        past_bins = levels - self.bins
         positions = None if rng is None else rng.random(np.count_nonzero(in_bins))
         numbers[in_bins] = self.within(levels[in_bins], positions)
         is_spike = (past_bins >= 0) & (past_bins < len(self.spikes))
@@ -176,7 +179,8 @@ class Numeric(Amount):
     @cached_property
     def curve(self) -> tuple[np.ndarray, np.ndarray]:
         """Normal scores, and the numbers that have them. Past the knots the tails go on at the slope they had."""
-        scores, knots = np.linspace(-self.reach, self.reach, len(self.knots)), np.array(self.knots)
+        scores = np.linspace(-self.reach, self.reach, len(self.knots))
+        knots = np.array(self.knots)
         run = scores[_TAIL_KNOTS] - scores[0]
         low = knots[0] - _TAIL_REACH * (knots[_TAIL_KNOTS] - knots[0]) / run
         high = knots[-1] + _TAIL_REACH * (knots[-1] - knots[-1 - _TAIL_KNOTS]) / run

@@ -52,7 +52,8 @@ def with_made_up_cells(schema: Schema, cells: Mapping[int, Cells], rows: range) 
 
 
 def polars_rows(schema: Schema, columns: Iterable[Cells]) -> "pl.DataFrame":
-    pl, frame = polars(), {}
+    pl = polars()
+    frame = {}
     for number, cells in enumerate(columns):
         declared = sampled_type(schema, number)
         series = as_polars(cells, declared)

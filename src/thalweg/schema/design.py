@@ -59,7 +59,8 @@ class Design:
             if target_is_amount is None:
                 target_is_amount = _holds_amounts(table, number, missing)
             wishes[table.labels[number]] = "numeric" if target_is_amount else "categorical"
-        schema, outcome = infer_schema(table, wishes, missing, counting_ids=False), None
+        schema = infer_schema(table, wishes, missing, counting_ids=False)
+        outcome = None
         if number is not None:
             outcome = schema[number]
             if outcome.size < 2 and not isinstance(outcome, Amount):
@@ -95,7 +96,8 @@ class Design:
         """Each feature's name, and the mean and scale by which it was standardised."""
         features = []
         for number in self._columns:
-            column, name = self.schema[number], self.schema.labels[number]
+            column = self.schema[number]
+            name = self.schema.labels[number]
             if number in self.spreads:
                 features.append((name, *self.spreads[number]))
                 values = list(getattr(column, "words", ()))
@@ -124,7 +126,9 @@ class Design:
         return sparse.csc_array(parts, shape=(block.rows, len(rows)))
 
     def _features_of(self, number: int, block: Block, reader: LevelReader) -> list[np.ndarray]:
-        column, cells, context = self.schema[number], reader.cells(block, number), reader.context(number)
+        column = self.schema[number]
+        cells = reader.cells(block, number)
+        context = reader.context(number)
         if number in self.spreads:
             mean, scale = self.spreads[number]
             numbers, words = _numbers(column, cells, context)
@@ -142,7 +146,9 @@ class Design:
         assert self.outcome is not None
         name = self.schema.labels[self.target]
         place = position_in(table.labels, name if table.names and self.schema.names else self.target)
-        context, parts, done = Context(table, place, self.schema.marks_in(table)), [], 0
+        context = Context(table, place, self.schema.marks_in(table))
+        parts = []
+        done = 0
         are_numbers = as_numbers or self.has_amounts_as_targets
         for block in table.blocks(() if are_numbers else [place]):
             cells = block[place]
@@ -231,7 +237,9 @@ def marked_examples(table: Table, width: int | None = None) -> tuple[Any, np.nda
 def numbers_of(table: Table, names: tuple[str, ...] | None, width: int) -> Any:
     """A table's cells for a model that was fitted to plain numbers."""
     schema = Schema.of_bits(width, names)
-    reader, parts, done = LevelReader(schema, table, schema.places(table)), [], 0
+    reader = LevelReader(schema, table, schema.places(table))
+    parts = []
+    done = 0
     for block in table.blocks():
         columns = [
             _numbers(_ANY_NUMBER, reader.cells(block, number), reader.context(number))[0] for number in range(width)

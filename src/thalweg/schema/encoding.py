@@ -51,7 +51,9 @@ class LevelReader:
     """Gives the levels of a table's blocks, with a column for each of the schema's that is used."""
 
     def __init__(self, schema: Schema, table: Table, places: list[int | None]) -> None:
-        self.schema, self.table, self.places = schema, table, places
+        self.schema = schema
+        self.table = table
+        self.places = places
         self._marks = schema.marks_in(table)
         self._columns: list[Any] = [schema[number] for number in schema.used]
         self._places = np.array([-1 if places[number] is None else places[number] for number in schema.used])
@@ -123,7 +125,8 @@ class LevelReader:
     def _from_numbers(self, numbers: Matrix, levels: np.ndarray) -> np.ndarray:
         takes_numbers, all_edges, all_levels = self._intervals
         sources, targets = self._find(numbers, takes_numbers)
-        cells, table = without_marks(numbers.cells, self._marks.numbers), all_levels[targets]
+        cells = without_marks(numbers.cells, self._marks.numbers)
+        table = all_levels[targets]
         edges = np.zeros((len(numbers.places), EDGE_SLOTS))
         edges[sources] = all_edges[targets]
         codes = np.empty(cells.shape, np.uint8)
@@ -165,7 +168,8 @@ class Inspector:
         """None if the rows lie on one line each, from the first or the second on."""
         if not self._parts:
             return None
-        first, last = self._parts[0][0], self._parts[-1][-1]
+        first = self._parts[0][0]
+        last = self._parts[-1][-1]
         if first <= 2 and last - first + 1 == sum(map(len, self._parts)):
             return None
         return np.concatenate(
@@ -176,7 +180,9 @@ class Inspector:
 class Encoder:
     def __init__(self, schema: Schema, table: Table, optional: Sequence[int] = ()) -> None:
         """The table may lack the `optional` columns."""
-        self._schema, self._table, self._places = schema, table, schema.places(table, optional)
+        self._schema = schema
+        self._table = table
+        self._places = schema.places(table, optional)
         self._is_as_it_lies = schema.is_plain and self._places == list(range(table.width))
         self.inspector = Inspector(table)
 
@@ -203,9 +209,11 @@ class Encoder:
 
     def blocks(self) -> Iterator[Encoded]:
         """Their cells' rows are counted from the top of the table. Values never seen are reported."""
-        table, inspector = self._table, self.inspector
+        table = self._table
+        inspector = self.inspector
         for block in table.blocks(range(table.width)) if self._is_as_it_lies else self._reader.blocks():
-            part, done = self._block(block), inspector.rows
+            part = self._block(block)
+            done = inspector.rows
             places = [
                 -1 - column if column < 0 else self._places[column] or 0 for column in part.unseen[:1, 1].tolist()
             ]
@@ -218,11 +226,13 @@ class Encoder:
         inspector.report()
 
     def _block(self, block: Block) -> Encoded:
-        schema, places = self._schema, self._places
+        schema = self._schema
+        places = self._places
         if self._is_as_it_lies and block.bits is not None:
             return Encoded(replace(block.bits, names=None), _NO_CELLS.copy(), _NO_CELLS.copy(), places)
         levels = self._reader.levels(block)
-        used, is_constant = np.array(schema.used), ~np.isin(schema.used, schema.modelled)
+        used = np.array(schema.used)
+        is_constant = ~np.isin(schema.used, schema.modelled)
         constants = levels[:, is_constant]
         rows, lowest = packed(np.ascontiguousarray(levels[:, ~is_constant]) if constants.size else levels, schema)
         unseen = [
@@ -237,7 +247,8 @@ def packed(levels: np.ndarray, schema: Schema) -> tuple[BitRows, int]:
     """The rows that have these levels of the schema's variables, and the lowest level."""
     layout = schema.variables
     bits, holes = (np.zeros((len(levels), words_for(layout.bits)), np.uint64) for _ in range(2))
-    starts, widths = layout.starts, layout.widths
+    starts = layout.starts
+    widths = layout.widths
     lowest = min(
         _on_all_cores(lambda some: pack_levels(levels[some], starts, widths, bits[some], holes[some]), *levels.shape)
     )

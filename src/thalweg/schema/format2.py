@@ -24,7 +24,8 @@ class Binned(Amount):
         if positions is None:
             return np.array(self.middles, float)[bins]
         half = 0.4999 * 10.0**-self.decimals
-        lows, highs = np.array(self.lows)[bins], np.array(self.highs)[bins]
+        lows = np.array(self.lows)[bins]
+        highs = np.array(self.highs)[bins]
         return np.round(lows - half + positions * (highs - lows + 2 * half), self.decimals).clip(lows, highs)
 
     def extent(self, level: int) -> tuple[float, float]:
@@ -61,7 +62,8 @@ def _column(old: dict[str, Any], form: str) -> dict[str, Any]:
             "class": {"binary": "Binary", "categorical": "Categorical"}[old["kind"]],
             "levels": old["levels"],
         }
-    lows, highs = np.array(old["lows"], float), np.array(old["highs"], float)
+    lows = np.array(old["lows"], float)
+    highs = np.array(old["highs"], float)
     span = highs[-1] - lows[0]
     edges = [np.nextafter(lows[0] - span, -np.inf), *(highs[:-1] / 2 + lows[1:] / 2), highs[-1] + span]
     bins = {"lows": lows.tolist(), "middles": old["levels"], "highs": highs.tolist(), "edges": np.array(edges).tolist()}

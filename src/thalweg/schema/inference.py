@@ -25,11 +25,14 @@ from thalweg.tables.table import FEW_NUMBERS, Table
 
 _OTHER_NAMES = {"ignore": "ignored", "category": "categorical", "number": "numeric", "time": "date"}
 _NAME_OF_A_CODE = re.compile(r"(?i)(^|[\W_])(zip|(zip|post|postal|area)[\W_]?code)$")
-_USUAL_MOST_CATEGORIES, _FEWEST_ROWS_TO_A_CATEGORY = 500, 3
+_USUAL_MOST_CATEGORIES = 500
+_FEWEST_ROWS_TO_A_CATEGORY = 3
 _FEWEST_ROWS_TO_ONE_OF_THOUSANDS = 10  # with fewer, so many values are likelier to be keys than categories
 _SAID_NO = ("0", "no", "false")  # beside blanks, these are answers and not ticks
 _LEADING_COLUMNS = 3  # where a table has its keys
-_FEWEST_ROW_NUMBERS, _SLACK_IN_ROW_NUMBERS = 8, 1.2  # a few rows may have been taken out
+# A few rows may have been taken out.
+_FEWEST_ROW_NUMBERS = 8
+_SLACK_IN_ROW_NUMBERS = 1.2
 _SMALLEST_CODE = 10_000_000  # a whole number from here on may be a date or someone's number
 
 
@@ -230,7 +233,8 @@ def _left_out(values: Values, wish: str | None, context: Context, may_count_rows
 
 
 def _categories(values: Values, wish: str | None, context: Context) -> Column:
-    counts, declared = values.counts, context.declared
+    counts = values.counts
+    declared = context.declared
     usual_most = max(_USUAL_MOST_CATEGORIES, values.total / _FEWEST_ROWS_TO_ONE_OF_THOUSANDS)
     usual_most = MOST_CATEGORIES if declared.is_category else min(MOST_CATEGORIES, usual_most)
     most = min(usual_most, max(FEW_NUMBERS, values.total / _FEWEST_ROWS_TO_A_CATEGORY))

@@ -115,7 +115,8 @@ def _decimal_mark(cells: list[Any], context: Context) -> str:
 
 def as_date(values: Values, context: Context, is_asked: bool) -> Date | None:
     cells = [cell for cell in values.counts if not is_mark(cell)]
-    family, order = context.declared.family, context.table.reading.date_order
+    family = context.declared.family
+    order = context.table.reading.date_order
     if family in MOMENTS + SPANS:
         pattern: str | None = SPAN if family in SPANS else "%Y-%m-%d"
     elif all(_COMPACT_DATE.fullmatch(spelling(cell)) for cell in cells):
@@ -171,7 +172,9 @@ def _is_a_word(cell: Any, count: float) -> bool:
 
 
 def _fault(cell: Any, context: Context, what: str) -> InputError:
-    table, done, where = context.table, 0, "a row"
+    table = context.table
+    done = 0
+    where = "a row"
     for block in table.blocks([context.place]):
         texts = list(map(spelling, block[context.place].to_list()))
         if spelling(cell) in texts:

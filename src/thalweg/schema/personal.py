@@ -113,7 +113,8 @@ def _has_a_given_name(text: str) -> bool:
 
 
 def _are_names(texts: list[str], distinct: int, column_name: str) -> bool:
-    given, full = _share(texts, _has_a_given_name), _share(texts, _FULL_NAME.fullmatch)
+    given = _share(texts, _has_a_given_name)
+    full = _share(texts, _FULL_NAME.fullmatch)
     if given >= (_SHARE_WITH_A_GIVEN_NAME if distinct > _FEW else 0.5) and distinct > 1:
         return True
     is_title_case = _share(texts, lambda text: all(word[0].isupper() for word in text.split())) >= 0.8

@@ -11,16 +11,24 @@ import numpy as np
 
 KNOTS = 49  # at even steps of the normal score, which puts more of them in the tails
 _ROWS_BEYOND_THE_KNOTS = 3  # so that no knot is an extreme value
-_FEWEST_BINS, _MOST_BINS = 4, 16
+_FEWEST_BINS = 4
+_MOST_BINS = 16
 _FENCE_SHARE = 0.02  # a number further beyond these quantiles than they are apart is a far outlier
 _MOST_SPIKES = 6
-_FEWEST_IN_A_SPIKE, _LEAST_SPIKE_SHARE = 10, 0.005  # so that it is many people's number
-_SPIKE_HEIGHT, _SPIKE_DISTANCE = 5, 20  # times its neighbours' counts; times the usual gap between values
+# So that it is many people's number.
+_FEWEST_IN_A_SPIKE = 10
+_LEAST_SPIKE_SHARE = 0.005
+# Times its neighbours' counts; times the usual gap between values.
+_SPIKE_HEIGHT = 5
+_SPIKE_DISTANCE = 20
 _NUMBERS_FOR_THE_STEP = 128
 _SHARE_ON_THE_STEP = 0.96  # a few infants' ages of 0.5 do not make every age a fraction
-_MOST_DECIMALS, _SIGNIFICANT_DIGITS = 8, 7
+_MOST_DECIMALS = 8
+_SIGNIFICANT_DIGITS = 7
 _STEPS_IN_A_SMALL_NUMBER = 10  # so that the smallest of some p-values is not taken for zero
-_MOST_STEPS, _MOST_UNITS = 1e13, 5e14  # in a column's spread; the second is 15 years of microseconds
+# In a column's spread; the second is 15 years of microseconds.
+_MOST_STEPS = 1e13
+_MOST_UNITS = 5e14
 
 
 class Summary(NamedTuple):
@@ -109,7 +117,8 @@ def _steps(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     small = np.where(sizes > 0, sizes, np.inf).min(axis=1) / _STEPS_IN_A_SMALL_NUMBER
     finest = spreads / _MOST_STEPS
     powers = np.floor(np.log10(np.clip(small, finest, spreads * 10.0 ** (1 - _SIGNIFICANT_DIGITS))))
-    steps, decimals = 10.0**powers, (-powers).clip(0).astype(int)
+    steps = 10.0**powers
+    decimals = (-powers).clip(0).astype(int)
     is_open = np.ones(len(numbers), bool)
     for places in range(_MOST_DECIMALS + 1):
         # Past the digits of a float every number looks whole.
@@ -121,7 +130,8 @@ def _steps(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         is_found = fits.mean(axis=1) >= _SHARE_ON_THE_STEP
         found = tried[is_found]
         steps[found] = _common_factors(np.rint(scaled * fits)[is_found]) / 10.0**places
-        decimals[found], is_open[found] = places, False
+        decimals[found] = places
+        is_open[found] = False
     return steps, decimals
 
 
@@ -139,7 +149,8 @@ def _common_factors(whole: np.ndarray) -> np.ndarray:
 def _rounded(numbers: np.ndarray, grain: np.ndarray, how: np.ufunc = np.rint) -> np.ndarray:
     """To the power of ten at or below `grain`."""
     powers = np.floor(np.log10(grain.clip(1e-290, 1e290)))
-    up, down = 10.0 ** np.maximum(-powers, 0), 10.0 ** np.maximum(powers, 0)
+    up = 10.0 ** np.maximum(-powers, 0)
+    down = 10.0 ** np.maximum(powers, 0)
     return how(numbers * up / down) * down / up
 
 
@@ -166,7 +177,9 @@ def _edges(
     """Bins of about equal counts, cut halfway between steps. Far outliers get bins of their own."""
     bins = int(np.clip(round(rows ** (1 / 3)), _FEWEST_BINS, _MOST_BINS))
     quantiles = _interpolated(knots, shares, np.array([_FENCE_SHARE, *(np.arange(1, bins) / bins), 1 - _FENCE_SHARE]))
-    steps, least, greatest = steps[:, None], extremes[:, :1], extremes[:, 1:]
+    steps = steps[:, None]
+    least = extremes[:, :1]
+    greatest = extremes[:, 1:]
     middle_span = np.maximum(quantiles[:, -1:] - quantiles[:, :1], steps)
     quantiles[:, [0, -1]] += middle_span * [-1, 1]
     quantiles = _rounded(quantiles, np.maximum(np.gradient(quantiles, axis=1) / 20, steps / 10))

@@ -25,15 +25,23 @@ _CLEAR_HEAPING = 5.0  # standard deviations of the chi-squared statistic
 _FEWEST_TO_SHARE = 5  # rows, for a number to be stored as it is
 _MOST_SHARED = 400
 _MOST_WRITTEN_DECIMALS = 3  # people round to fewer; with more, the step is ours and not theirs
-_ROWS_TO_A_KNOT, _FEWEST_KNOTS, _MOST_KNOTS = 40, 7, 65
+_ROWS_TO_A_KNOT = 40
+_FEWEST_KNOTS = 7
+_MOST_KNOTS = 65
 _TAIL_DOUBLINGS = 60  # past the last knot, each doubling of the distance adds `_TAIL_STEP` to the normal score
 _TAIL_STEP = 0.7
 _LARGEST_INPUT = 5.0
 _LARGEST_COUNT = 1e15  # that a float holds with room to spare
-_TAIL_SHARE, _TAILS_PAST_THE_END = 0.03, 2  # draws reach past the extreme number by twice the length of its tail
-_USUAL_CEILINGS, _NEAR_A_CEILING = (1, 10, 100), 0.9  # of shares, scores and per cents
+# Draws reach past the extreme number by twice the length of its tail.
+_TAIL_SHARE = 0.03
+_TAILS_PAST_THE_END = 2
+# Of shares, scores and per cents.
+_USUAL_CEILINGS = (1, 10, 100)
+_NEAR_A_CEILING = 0.9
 _OPEN_END = 1e4  # of an ordinal's first and last intervals, on both scales
-_TABLE_REACH, _TABLE_POINTS, _SHIFTS_IN_A_STEP = 8.0, 4097, 16
+_TABLE_REACH = 8.0
+_TABLE_POINTS = 4097
+_SHIFTS_IN_A_STEP = 16
 _SHARES = normal_shares(np.linspace(-_TABLE_REACH, _TABLE_REACH, _TABLE_POINTS))
 
 
@@ -70,7 +78,8 @@ class Scale:
         origin = period * math.floor(float(np.mean(counts[len(counts) // 4 :][: 1 + len(counts) // 2])) / period)
         counts = (counts - origin).clip(-_LARGEST_COUNT, _LARGEST_COUNT)
         shared = _shared(counts, rows_of_one_person)
-        starts, stops = _stretched(counts, stretch), _stretched(counts + 1, stretch)
+        starts = _stretched(counts, stretch)
+        stops = _stretched(counts + 1, stretch)
         points, scores = _broken_line(starts, stops, np.isin(counts, shared), rows_of_one_person)
         least, greatest = _range_of_draws(column, counts, origin, shared)
         centre, spread = _moments((starts + stops) / 2)
@@ -98,7 +107,8 @@ class Scale:
     def starts(self, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Where the intervals of these counts start: in standard scores, and in normal scores."""
         points = _stretched(counts, self.stretch)
-        standard, normal = (points - self.centre) / self.spread, np.interp(points, self.points, self.scores)
+        standard = (points - self.centre) / self.spread
+        normal = np.interp(points, self.points, self.scores)
         if self.is_closed:
             beyond = np.where(counts <= self.least, -_OPEN_END, np.where(counts > self.greatest, _OPEN_END, 0))
             return standard + beyond, normal + beyond
@@ -107,7 +117,8 @@ class Scale:
     def coded(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """As `Coded` has its inputs and bounds."""
         counts = self.counts_of(np.nan_to_num(numbers, nan=self.origin * self.step))
-        (low, normal_low), (high, normal_high) = self.starts(counts), self.starts(counts + 1)
+        low, normal_low = self.starts(counts)
+        high, normal_high = self.starts(counts + 1)
         bounds = np.column_stack([low, high, normal_low, normal_high])
         middles = counts + 0.5 if self.is_closed else self.centre + self.spread * (low + high) / 2
         normal = np.interp(middles, self.points, self.scores)

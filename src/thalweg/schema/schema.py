@@ -25,8 +25,11 @@ _CLASSES: dict[str, type[Column]] = {
     kind.__name__: kind for kind in (Identifier, Binary, Categorical, Ordinal, Numeric, Date, Ignored, format2.Binned)
 }
 _FORMAT = 3
-_MOST_COLUMNS_SHOWN, _SHOWN_OF_A_WIDE_TABLE = 60, 5  # the second is of each kind
-_LONGEST_NAME_SHOWN, _MOST_COLUMNS_IN_A_NOTEBOOK = 40, 200
+# The second is of each kind.
+_MOST_COLUMNS_SHOWN = 60
+_SHOWN_OF_A_WIDE_TABLE = 5
+_LONGEST_NAME_SHOWN = 40
+_MOST_COLUMNS_IN_A_NOTEBOOK = 200
 
 
 @dataclass(frozen=True)
@@ -119,7 +122,8 @@ class Schema:
     def described(self, uses: Mapping[int, tuple[str, str]]) -> str:
         """`uses` gives the kind and the summary of the columns that a supervised model takes in another way."""
         room = min(_LONGEST_NAME_SHOWN, max(map(len, self.labels)))
-        lines, seen = [], Counter[str]()
+        lines = []
+        seen = Counter[str]()
         for number, (name, column) in enumerate(zip(self.labels, self.columns, strict=True)):
             kind = uses[number][0] if number in uses else column.kind
             seen[kind] += 1

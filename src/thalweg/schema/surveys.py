@@ -31,7 +31,8 @@ class Tally:
             self.is_sampled = len(cells.taken(slice(2 * MOST_CATEGORIES)).coded()[0]) > MOST_CATEGORIES
         if self.is_sampled:
             stride = min(cells.rows, 1 + self.rows // _CELLS_TO_SAMPLE)
-            cells, weight = cells.taken(slice(None, None, stride)), weight * stride
+            cells = cells.taken(slice(None, None, stride))
+            weight = weight * stride
         values, codes = cells.coded()
         for value, count in zip(values, np.bincount(codes, minlength=len(values)).tolist(), strict=True):
             if count:
@@ -43,7 +44,8 @@ class NumberSample:
     """An even sample of the rows, for the columns that have been plain numbers throughout."""
 
     def __init__(self, places: list[int], marks: list[float]) -> None:
-        self.places, self._marks = places, marks
+        self.places = places
+        self._marks = marks
         self.stride = 1
         self.missing = np.zeros(len(places), np.int64)
         self.extremes = np.outer([np.inf, -np.inf], np.ones(len(places)))  # the least and the greatest
@@ -58,7 +60,8 @@ class NumberSample:
         self._parts.append(np.ascontiguousarray(cells[-self._rows % self.stride :: self.stride]))
         self._rows += len(cells)
         while self._rows > _MOST_NUMBERS_KEPT * self.stride:
-            self._parts, self.stride = [np.concatenate(self._parts)[::2].copy()], 2 * self.stride
+            self._parts = [np.concatenate(self._parts)[::2].copy()]
+            self.stride = 2 * self.stride
 
     def by_column(self) -> np.ndarray:
         out = np.empty((len(self.places), sum(map(len, self._parts))))
@@ -123,7 +126,8 @@ class Survey:
 
     def gather_counts(self) -> None:
         """Move the grids' counts to the tallies."""
-        values, (places, slots) = list(self._values), np.nonzero(self._counts)
+        values = list(self._values)
+        places, slots = np.nonzero(self._counts)
         for place, slot, count in zip(
             places.tolist(), slots.tolist(), self._counts[places, slots].tolist(), strict=True
         ):

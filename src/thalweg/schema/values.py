@@ -48,7 +48,8 @@ class Values(NamedTuple):
 
     def plain(self, columns: int | Sequence[int] | slice = slice(None)) -> np.ndarray:
         """One number for each cell that has a value: its own, or else its state."""
-        states, numbers = self.states[:, columns], self.numbers[:, columns]
+        states = self.states[:, columns]
+        numbers = self.numbers[:, columns]
         return np.where(states < 0, np.nan, np.where(np.isnan(numbers), states, numbers))
 
 
@@ -103,7 +104,8 @@ class ValueReader:
         return Values.joined(list(self.blocks()))
 
     def _values(self, block: Block) -> Values:
-        schema, reader = self._schema, self._levels
+        schema = self._schema
+        reader = self._levels
         states = reader.levels(block, with_bins=False)
         numbers = np.full(states.shape, np.nan)
         for position, number in enumerate(schema.used):

@@ -124,8 +124,11 @@ def compare(
     if isinstance(data, str | os.PathLike) and Path(data).suffix.lower() == ".toml":
         title, parts = read_study_file(Path(data), settings)
     else:
-        title, parts = "A comparison of methods", [Part.of(settings | {"data": data})]
-    processes, cells, store = thread_count(n_jobs), plan(parts), Store(folder)
+        title = "A comparison of methods"
+        parts = [Part.of(settings | {"data": data})]
+    processes = thread_count(n_jobs)
+    cells = plan(parts)
+    store = Store(folder)
     store.read("study")  # refuses a file of that name that is not ours, before it is replaced
     machine = f"{platform.machine()} {platform.system()}, Python {platform.python_version()}"
     about = {"title": title, "version": VERSION, "machine": machine}

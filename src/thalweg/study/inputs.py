@@ -74,7 +74,8 @@ def _density(item: Any, part: Part) -> Iterator[tuple[str, Source]]:
     if isinstance(item, tuple) and len(item) != 3:
         raise InputError("give a data set whole, or as (train, validation, test)")
     tables = [as_table(part) for part in (item if isinstance(item, tuple) else [item])]
-    schema, rng = infer_schema(tables[0], part.columns, part.missing), np.random.default_rng(0)
+    schema = infer_schema(tables[0], part.columns, part.missing)
+    rng = np.random.default_rng(0)
     splits = tuple(encode(schema, table).rows for table in tables)
     if any(rows.missing is not None for rows in splits):
         log.info("%s: missing cells are drawn once from their columns' frequencies.", tables[0].source)
@@ -102,7 +103,8 @@ def _supervised(item: Any, part: Part) -> Iterator[tuple[str, Source]]:
             item = design.features(table), design.targets(table)
             is_number = design.has_amounts_as_targets
     if not isinstance(item[0], tuple):
-        X, y = item[0].tocsr() if hasattr(item[0], "tocsr") else np.asarray(item[0]), np.asarray(item[1])
+        X = item[0].tocsr() if hasattr(item[0], "tocsr") else np.asarray(item[0])
+        y = np.asarray(item[1])
         if X.shape[0] != len(y):
             raise InputError(f"X has {X.shape[0]} rows, and y has {len(y)}")
         item = tuple((X[rows], y[rows]) for rows in split_rows(len(y)))

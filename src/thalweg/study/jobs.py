@@ -22,7 +22,9 @@ from thalweg.study.settings import Rules
 from thalweg.study.tasks import Source, Task
 from thalweg.tuning.tune import tune
 
-_WARM_UP_ROWS, _WARM_UP_PASSES, _WARM_UP_SECONDS = 64, 3, 0.05
+_WARM_UP_ROWS = 64
+_WARM_UP_PASSES = 3
+_WARM_UP_SECONDS = 0.05
 _TEST_BLOCKS = 20
 _PILOT_PASSES = 20  # the thesis's
 _PILOT_SHARE_OF_TIME = 0.02  # of a run's limit; a pilot does half a percent of the thesis's longest run
@@ -84,8 +86,12 @@ class Job:
         return task.validation is not None and (self.rules.early_stopping or not seeks_minimum)
 
     def _run(self, task: Task, method: Method, clock: Callable[[], float]) -> dict[str, Any]:
-        objective, rules, generalises, losses = task.objective, self.rules, self._generalises(task), []
-        validate, stops_early = validator(objective, task.validation), generalises and rules.early_stopping is not False
+        objective = task.objective
+        rules = self.rules
+        generalises = self._generalises(task)
+        losses = []
+        validate = validator(objective, task.validation)
+        stops_early = generalises and rules.early_stopping is not False
 
         def watch(iterate: Iterate) -> None:
             record = iterate.record

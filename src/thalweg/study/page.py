@@ -34,7 +34,9 @@ def _curves(results: Results, styles: Styles) -> Iterator[Chart]:
 
 
 def _curve(record: dict[str, Any], unit: str, floor: float, styles: Styles) -> dict[str, Any]:
-    curve, method, first = record["curve"], record["method"], record["seed"] == 0
+    curve = record["curve"]
+    method = record["method"]
+    first = record["seed"] == 0
     kept = np.unique(np.geomspace(1, len(curve["loss"]), _POINTS_PER_CURVE).round().astype(int) - 1)
     trace: dict[str, Any] = {
         "x": numbers(curve[unit][kept], 4),
@@ -90,7 +92,8 @@ def _profiles(results: Results, styles: Styles) -> Iterator[Chart]:
             traces.append(
                 {"x": numbers(steps, 4), "y": numbers(shares, 3), "mode": "lines", "name": label(method), "line": line}
             )
-        x, y = f"times the {unit} of the fastest", "share of its runs at the target"
+        x = f"times the {unit} of the fastest"
+        y = "share of its runs at the target"
         yield chart(
             f"Performance profile by {unit}", x, y, traces, xaxis={"type": "log"}, yaxis={"range": [-0.02, 1.02]}
         )
@@ -105,10 +108,12 @@ def _sensitivities(results: Results) -> Iterator[Chart]:
             known[value] = min(known.get(value, np.inf), np.inf if pilot["loss"] is None else pilot["loss"])
     colours = {problem_name(*problem): style(number) for number, (problem, _) in enumerate(results.problems())}
     for (method, setting), problems in lowest.items():
-        traces, every = [], [value for known in problems.values() for value in known]
+        traces = []
+        every = [value for known in problems.values() for value in known]
         numeric = not any(isinstance(value, str) for value in every)
         for problem, known in problems.items():
-            values, best = sorted(known) if numeric else list(known), min(known.values())
+            values = sorted(known) if numeric else list(known)
+            best = min(known.values())
             excess = [100 * (known[value] - best) / (abs(best) or 1) if best < np.inf else np.inf for value in values]
             traces.append(
                 {

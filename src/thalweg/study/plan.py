@@ -55,7 +55,8 @@ def plan(parts: list[Part]) -> list[Cell]:
         methods = list(_methods(part.methods, part.rules.max_passes))
         for label, item in labelled_data(part.data).items():
             for model, source in sources(item, part):
-                objective, fingerprint = source.build(0).objective, source.fingerprint()
+                objective = source.build(0).objective
+                fingerprint = source.fingerprint()
                 seeds = tuple(map(source.variation, range(part.seeds)))
                 if problems.setdefault((label, model), fingerprint) != fingerprint:  # such as another penalty
                     known = (name for (data, name), other in problems.items() if (data, other) == (label, fingerprint))
@@ -82,7 +83,8 @@ def _methods(methods: Any, budget: float) -> Iterator[tuple[str, str | Method, d
     for label, method in methods.items() if isinstance(methods, Mapping) else ((None, item) for item in methods):
         fixed = dict(method) if isinstance(method, Mapping) else {}
         if isinstance(method, Mapping):
-            label, method = fixed.pop("label", label), fixed.pop("name", None)
+            label = fixed.pop("label", label)
+            method = fixed.pop("name", None)
         resolve(method).with_settings(fixed, budget)
         name = name_of(resolve(method))
         yield str(label or " ".join([name, *(f"{key}={value}" for key, value in fixed.items())])), method, fixed

@@ -42,7 +42,8 @@ def loss_tables(results: Results) -> Iterator[Table]:
     seeds = judged.partition_by(CELL, as_dict=True)
 
     def cell(row: Row) -> Cell:
-        mean, runs = math.nan if row["loss"] is None else row["loss"], seeds[row["data"], row["model"], row["method"]]
+        mean = math.nan if row["loss"] is None else row["loss"]
+        runs = seeds[row["data"], row["model"], row["method"]]
         form = _format_for(mean)
         text = f"{mean:{form}}" + ("" if row["interval"] is None else f" ± {row['interval']:{form}}")
         each = [s if s in UNFINISHED or v is None else f"{v:{form}}" for s, v in runs["status", "loss"].iter_rows()]

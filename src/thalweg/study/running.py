@@ -22,7 +22,8 @@ def run_missing(cells: list[Cell], store: Store, processes: int, scheduler: Any,
         waiting |= {key: (cell, seed) for key, seed in keys.items() if key and not store.is_finished(key)}
     if not waiting:
         return
-    order, running = deque(waiting), dict[Future, str]()
+    order = deque(waiting)
+    running = dict[Future, str]()
     threads = max(cell.job.rules.threads for cell in cells)
     count = min(len(waiting), max(1, processes // threads))
 

@@ -90,7 +90,8 @@ def read_study_file(path: Path, overrides: Mapping[str, Any]) -> tuple[str, list
     """The title and the parts. Each `[[part]]` adds to the settings at the top; data files lie beside the file."""
     try:
         shared = tomllib.loads(path.read_text("utf-8-sig"))
-        title, parts = str(shared.pop("title", path.stem)), shared.pop("part", [{}])
+        title = str(shared.pop("title", path.stem))
+        parts = shared.pop("part", [{}])
         if not isinstance(parts, list) or not all(isinstance(part, dict) for part in parts):
             raise InputError("write each part as [[part]]")
         merged = [shared | part | dict(overrides) for part in parts]

@@ -52,7 +52,8 @@ class DensitySource(Source):
     shuffle_columns: bool
 
     def build(self, seed: int) -> Task:
-        variables, rng = self.splits[0].variables(), np.random.default_rng([seed, 4])
+        variables = self.splits[0].variables()
+        rng = np.random.default_rng([seed, 4])
         order = variables.bit_order(
             rng.permutation(len(variables)) if self.shuffle_columns else np.arange(len(variables))
         )

@@ -72,9 +72,11 @@ def _by_mean(figures: dict[str, BySeed]) -> dict[str, float]:
 
 def _within_noise(figures: dict[str, BySeed], negligible: float) -> list[str]:
     """Of the lowest mean, by a paired t-test: within a seed, all methods have the same start."""
-    order, close = list(_by_mean(figures)), []
+    order = list(_by_mean(figures))
+    close = []
     for method in order[1:]:
-        best, own = figures[order[0]], figures[method]
+        best = figures[order[0]]
+        own = figures[method]
         gaps = [own[seed] - best[seed] for seed in own.keys() & best.keys()]
         noise = half_width(float(np.std(gaps, ddof=1)), len(gaps)) if len(gaps) > 1 else 0.0
         if np.mean(gaps) <= max(noise or 0.0, negligible * abs(np.mean(list(best.values())))):
@@ -128,7 +130,8 @@ def problem_name(data: str, model: str) -> str:
 
 def _overall(each: list[Verdict]) -> str:
     """Methods are ranked by the share of their rivals that they beat, since not all may have run on every problem."""
-    shares, tops = defaultdict(list), Counter[str]()
+    shares = defaultdict(list)
+    tops = Counter[str]()
     for verdict in each:
         for place, method in enumerate(verdict.losses if len(verdict.losses) > 1 else ()):
             shares[method].append(1 - place / (len(verdict.losses) - 1))

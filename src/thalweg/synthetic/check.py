@@ -23,8 +23,11 @@ from thalweg.synthetic.outcome import SyntheticCheck
 from thalweg.tables.opening import as_table
 from thalweg.tables.table import Table
 
-_SHARE_HELD_OUT, _FEWEST_ROWS = 0.2, 10
-_MOST_ROWS_TO_DETECT, _MOST_CELLS_TO_DETECT = 10_000, 2_000_000  # of each sort; the AUC is then good to 0.01
+_SHARE_HELD_OUT = 0.2
+_FEWEST_ROWS = 10
+# Of each sort; the AUC is then good to 0.01.
+_MOST_ROWS_TO_DETECT = 10_000
+_MOST_CELLS_TO_DETECT = 2_000_000
 _COMPARED = ("synthetic", "held-out")
 
 
@@ -65,7 +68,8 @@ def check_model(X: Any, model: Any = None, *, held_out: Any = None, random_state
     held_out : table or file, optional
         By default a fifth of X is held out.
     """
-    train, seed = as_table(X), seed_from(random_state)
+    train = as_table(X)
+    seed = seed_from(random_state)
     fitted = NADE(random_state=seed) if model is None else clone(model)
     schema = infer_schema(train, fitted.columns, fitted.missing)
     if held_out is None:
@@ -80,7 +84,8 @@ def check_model(X: Any, model: Any = None, *, held_out: Any = None, random_state
 
 def _some_values(schema: Schema, table: Table, rows: int) -> Values:
     """In a random order."""
-    most, rng = min(_MOST_ROWS_TO_DETECT, _MOST_CELLS_TO_DETECT // len(schema.used)), np.random.default_rng(0)
+    most = min(_MOST_ROWS_TO_DETECT, _MOST_CELLS_TO_DETECT // len(schema.used))
+    rng = np.random.default_rng(0)
     blocks = ValueReader(schema, table).blocks(reporting=False)
     values = Values.joined([block.taken(rng.random(block.rows) < most / rows) for block in blocks])
     return values.taken(rng.permutation(values.rows))

@@ -9,7 +9,9 @@ from sklearn.model_selection import StratifiedKFold
 
 _FOLDS = 4
 _MOST_COLUMNS = 1000  # of a wider table, the trees see columns at even steps
-_FEWEST_LEAVES, _USUAL_LEAF = 10, 20  # a short table gets smaller leaves than the usual, or no tree could split
+# A short table gets smaller leaves than the usual, or no tree could split.
+_FEWEST_LEAVES = 10
+_USUAL_LEAF = 20
 _LEAST_LOSS = 0.01  # of AUC; a column that costs less when shuffled gives nothing away
 _MOST_GIVE_AWAYS = 5
 
@@ -26,7 +28,8 @@ def detect(synthetic: np.ndarray, real: np.ndarray) -> Detection:
     if count < 2 * _FOLDS:
         return Detection(np.nan, np.nan, {})
     columns = np.arange(0, real.shape[1], -(-real.shape[1] // _MOST_COLUMNS))
-    X, y = np.vstack([synthetic[:count], real[:count]])[:, columns], np.repeat([1, 0], count)
+    X = np.vstack([synthetic[:count], real[:count]])[:, columns]
+    y = np.repeat([1, 0], count)
     X = np.where(np.isnan(X).all(axis=0), 0, X)
     leaf = int(np.clip(count // _FEWEST_LEAVES, 2, _USUAL_LEAF))
     aucs = []
@@ -34,7 +37,9 @@ def detect(synthetic: np.ndarray, real: np.ndarray) -> Detection:
         seen = np.where(np.isnan(X[train]).all(axis=0), 0, X[train])
         trees = HistGradientBoostingClassifier(min_samples_leaf=leaf, random_state=0).fit(seen, y[train])
         aucs.append(roc_auc_score(y[test], trees.decision_function(X[test])))
-    auc, error = float(np.mean(aucs)), (6 * count) ** -0.5  # by Mann and Whitney
+    # By Mann and Whitney.
+    auc = float(np.mean(aucs))
+    error = (6 * count) ** -0.5
     if auc - 0.5 < 2 * error:
         return Detection(auc, error, {})
     losses = aucs[-1] - _aucs_with_a_column_shuffled(trees, X[test], y[test])
@@ -43,7 +48,8 @@ def detect(synthetic: np.ndarray, real: np.ndarray) -> Detection:
 
 
 def _aucs_with_a_column_shuffled(trees: HistGradientBoostingClassifier, X: np.ndarray, y: np.ndarray) -> np.ndarray:
-    rng, aucs = np.random.default_rng(0), np.empty(X.shape[1])
+    rng = np.random.default_rng(0)
+    aucs = np.empty(X.shape[1])
     for column in range(X.shape[1]):
         own = X[:, column].copy()
         X[:, column] = rng.permutation(own)

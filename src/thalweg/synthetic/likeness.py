@@ -7,8 +7,11 @@ import numpy as np
 from thalweg.rows.packed import BitRows, Variables, blocks
 from thalweg.schema.schema import Schema
 
-_MOST_VALUES_TO_PAIR, MOST_ROWS_TO_PAIR = 1000, 50_000
-_FEWEST_ROWS_TO_PLACE, _MOST_ROWS_TO_PLACE, _MOST_COMPARISONS = 100, 2000, 3e11
+_MOST_VALUES_TO_PAIR = 1000
+MOST_ROWS_TO_PAIR = 50_000
+_FEWEST_ROWS_TO_PLACE = 100
+_MOST_ROWS_TO_PLACE = 2000
+_MOST_COMPARISONS = 3e11
 _ROWS_FOR_A_GLANCE = 2000
 
 
@@ -34,11 +37,14 @@ class _Indicators:
 
 def moments(rows: dict[str, BitRows], schema: Schema) -> Moments:
     indicators = _Indicators(schema.variables)
-    owners, levels = indicators.owners, indicators.levels
+    owners = indicators.owners
+    levels = indicators.levels
     shares = indicators.of(_some(rows["training"], _ROWS_FOR_A_GLANCE))[0].mean(axis=0)
     distinct = np.flatnonzero((schema.variables.widths[owners] > 1) | (levels > 0))  # "no" adds nothing to "yes"
     chosen = np.sort(distinct[np.argsort(np.abs(shares[distinct] - 0.5), kind="stable")[:_MOST_VALUES_TO_PAIR]])
-    pairs, frequencies, correlations = owners[chosen, None] < owners[chosen], {}, {}
+    pairs = owners[chosen, None] < owners[chosen]
+    frequencies = {}
+    correlations = {}
     for kind, own in rows.items():
         own = _some(own, MOST_ROWS_TO_PAIR)
         parts = [indicators.of(own[block], chosen) for block in blocks(len(own), own.n_bits)]
@@ -56,7 +62,9 @@ def nearest_distances(rows: BitRows, train: BitRows, layout: Variables) -> np.nd
     indicators = _Indicators(layout)
     affordable = _MOST_COMPARISONS / (len(train) * len(indicators.owners))
     asked = _some(rows, int(np.clip(affordable, _FEWEST_ROWS_TO_PLACE, _MOST_ROWS_TO_PLACE)))
-    ones, known, nearest = indicators.of(asked)[0], ~layout.absent(asked), np.full(len(asked), np.inf)
+    ones = indicators.of(asked)[0]
+    known = ~layout.absent(asked)
+    nearest = np.full(len(asked), np.inf)
     for block in blocks(len(train), max(len(indicators.owners), len(asked))):
         shared = known.astype(np.float32) @ (~layout.absent(train[block])).T.astype(np.float32)
         differing = shared - ones @ indicators.of(train[block])[0].T

@@ -12,7 +12,9 @@ from thalweg.tables.notebooks import html_table
 
 _MOST_AUC = 0.7  # the best tools reach 0.55 to 0.65 on real tables, and copulas 0.8 or more
 _CLEAR = 3.0  # standard errors
-_MOST_EXTRA_COPIES, _LEAST_DISTANCE_RATIO = 0.01, 0.9  # beside the held-out rows
+# Beside the held-out rows.
+_MOST_EXTRA_COPIES = 0.01
+_LEAST_DISTANCE_RATIO = 0.9
 _MOST_BLANK_GAP = 0.05
 
 
@@ -58,7 +60,8 @@ class SyntheticCheck:
         def blanks(kind: str) -> float:
             return float(np.mean([column.blanks[kind] for column in self.columns.values()]))
 
-        near, real = self.distances["synthetic"], self.distances["held-out"]
+        near = self.distances["synthetic"]
+        real = self.distances["held-out"]
         return {
             "frequency_error": (error(self.frequencies, "synthetic"), error(self.frequencies, "training")),
             "correlation_error": (error(self.correlations, "synthetic"), error(self.correlations, "training")),
@@ -70,14 +73,16 @@ class SyntheticCheck:
         }
 
     def _clearly_exceeds(self, share: float, other: float, margin: float) -> bool:
-        mean, sizes = (share + other) / 2, [len(own) for own in self.distances.values()]
+        mean = (share + other) / 2
+        sizes = [len(own) for own in self.distances.values()]
         return share - other > max(margin, _CLEAR * math.sqrt(mean * (1 - mean) * (1 / sizes[0] + 1 / sizes[1])))
 
     def _faults(self) -> list[str]:
         faults = []
         if self.detection_auc > max(_MOST_AUC, 0.5 + _CLEAR * self.detection_error):
             faults.append(f"Boosted trees tell the synthetic rows from real ones {self._how()}.")
-        near, real = self.distances["synthetic"], self.distances["held-out"]
+        near = self.distances["synthetic"]
+        real = self.distances["held-out"]
         error = math.sqrt(near.var() / len(near) + real.var() / len(real))
         if self._clearly_exceeds(self.copies["synthetic"], self.copies["held-out"], _MOST_EXTRA_COPIES):
             shares = f"{self.copies['synthetic']:.1%} of them equal a training row, and {self.copies['held-out']:.1%}"

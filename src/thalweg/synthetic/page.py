@@ -7,7 +7,8 @@ import numpy as np
 from thalweg.report.page import Section, chart, label, numbers, render, style
 from thalweg.report.tables import Cell, Table, figure
 
-_MOST_POINTS, _MOST_COLUMNS = 3000, 60
+_MOST_POINTS = 3000
+_MOST_COLUMNS = 60
 _MEASURES = (
     "Error in frequencies (root mean square)",
     "Error in pairwise correlations (root mean square)",
@@ -22,7 +23,8 @@ _MEASURES = (
 def _against_held_out(
     what: str, figures: dict[str, np.ndarray], names: list[str] | None = None
 ) -> list[dict[str, Any]]:
-    real, charts = figures["held-out"], []
+    real = figures["held-out"]
+    charts = []
     shown = np.arange(0, len(real), 1 + len(real) // _MOST_POINTS)
     for number, kind in enumerate(("synthetic", "training") if len(real) else ()):
         marker = {"size": 5, "opacity": 0.5, "color": style(number)["color"]}
@@ -47,7 +49,8 @@ def _columns(check: Any) -> Section:
 
     rows, charts = [], []
     for name in sorted(check.columns, key=badness)[:_MOST_COLUMNS]:
-        column, lost = check.columns[name], check.give_aways.get(name)
+        column = check.columns[name]
+        lost = check.give_aways.get(name)
         shares = [column.difference, *column.blanks.values()]
         rows.append([Cell(name), Cell(figure(lost, 2)), *(Cell(f"{share:.1%}") for share in shares)])
         bars = [

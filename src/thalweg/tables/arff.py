@@ -119,13 +119,16 @@ def read_arff(file: TextFile) -> Table:
         elif line.strip().lower().startswith("@data"):
             break
     zeros = [f"'{a.values[0]}'" if a.kind == "nominal" and a.values else "0" for a in attributes]
-    rows, weights, lines = [], [], []
+    rows = []
+    weights = []
+    lines = []
     for number, line in numbered:
         if tokens := _tokens(line):
             try:
                 row, weight = _row(tokens, zeros)
             except (ValueError, IndexError):
-                row, weight = [], 1.0
+                row = []
+                weight = 1.0
             if len(row) != len(attributes) or not 0 <= weight < np.inf:
                 raise InputError(
                     f"{file.source}, line {number} does not give values for the {len(attributes)} attributes"

@@ -172,7 +172,8 @@ def merged(old: "pl.Series", rows: np.ndarray, new: "pl.Series") -> "pl.Series":
         elif old.dtype in (pl.Enum, pl.Categorical):
             known = old.dtype.categories.to_list() if old.dtype == pl.Enum else None  # type: ignore[attr-defined]
             wider = pl.Categorical if known is None else pl.Enum(list(dict.fromkeys(known + new.to_list())))
-            old, new = old.cast(pl.String).cast(wider), new.cast(pl.String).cast(wider)
+            old = old.cast(pl.String).cast(wider)
+            new = new.cast(pl.String).cast(wider)
     if old.dtype != new.dtype or old.dtype == pl.Object:
         objects = old.to_list()
         for row, value in zip(rows.tolist(), new.to_list(), strict=True):

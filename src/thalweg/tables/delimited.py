@@ -36,12 +36,16 @@ _STARTS_LIKE_A_NUMBER = re.compile(r"-?\d|$")
 
 class DelimitedReader:
     def __init__(self, file: TextFile, separator: str, layout: Layout, reading: Reading) -> None:
-        self._file, self._separator, self._layout, self._reading = file, separator, layout, reading
+        self._file = file
+        self._separator = separator
+        self._layout = layout
+        self._reading = reading
         self._has_points = (reading.decimal or layout.decimal) == "."
         self._footer: int | None = None
         self._has_warned = self._has_found_copies = False
         width = len(layout.kept)
-        self._is_numeric, self._is_coded = np.zeros(width, bool), np.zeros(width, bool)
+        self._is_numeric = np.zeros(width, bool)
+        self._is_coded = np.zeros(width, bool)
         columns = list(zip(*(row.cells for row in layout.sample), strict=True))[layout.kept.start : layout.kept.stop]
         for place, cells in enumerate(columns):
             distinct = len(values := set(cells))
@@ -76,7 +80,8 @@ class DelimitedReader:
         yield b"".join(parts), True
 
     def _jobs(self, is_numeric: np.ndarray) -> Iterator[Callable[[], Block]]:
-        line, unfinished = 1, b""
+        line = 1
+        unfinished = b""
         for piece, is_last in self._pieces():
             text = unfinished + piece
             first = max(line, self._layout.first_line)
@@ -86,7 +91,8 @@ class DelimitedReader:
                 continue
             text = regular(text, self._separator)
             scan = Scan(text, self._separator, line)
-            line, unfinished = int(scan.lines[-1]), text[scan.start_of(scan.count) :]
+            line = int(scan.lines[-1])
+            unfinished = text[scan.start_of(scan.count) :]
             if is_last and unfinished:
                 raise InputError(f"{self._file.source}, line {line}: a quote mark is opened, and never closed")
             self._file.check_line(len(unfinished))
@@ -106,7 +112,8 @@ class DelimitedReader:
         return rows if pack_digits(characters, ord(self._separator or "\0"), rows.bits) else None
 
     def _rows_of_data(self, scan: Scan, is_last: bool) -> np.ndarray:
-        layout, lines = self._layout, scan.lines[:-1]
+        layout = self._layout
+        lines = scan.lines[:-1]
         is_data = lines >= layout.first_line
         is_data[self._copies_of_header(scan)] = False
         if is_last and (footer := self._count_footer(scan)):
@@ -116,7 +123,8 @@ class DelimitedReader:
         else:
             self._warn_of_empty_rows(scan, is_data)
             is_data &= ~scan.is_blank
-        counts, (starts, stops) = np.diff(scan.firsts), scan.filled_spans.T
+        counts = np.diff(scan.firsts)
+        starts, stops = scan.filled_spans.T
         spills = ~scan.is_blank & ((starts < layout.kept.start) | (stops > layout.kept.stop))
         if len(faulty := np.flatnonzero(is_data & (spills | (counts < layout.kept.stop)))):
             raise InputError(
@@ -128,7 +136,8 @@ class DelimitedReader:
 
     @cached_property
     def _header_texts(self) -> set[bytes]:
-        skip, lines = self._reading.skip or 0, [row.line for row in self._layout.header]
+        skip = self._reading.skip or 0
+        lines = [row.line for row in self._layout.header]
         if not lines:
             return set()
         head = Scan(regular(self._file.head(skip), self._separator), self._separator, 1 + skip)
@@ -185,7 +194,8 @@ class DelimitedReader:
     def _numbers(self, scan: Scan, firsts: np.ndarray, places: np.ndarray) -> Matrix | None:
         if not len(places):
             return None
-        numbers, is_plain = np.empty((len(firsts), len(places))), np.ones(len(places), bool)
+        numbers = np.empty((len(firsts), len(places)))
+        is_plain = np.ones(len(places), bool)
         arguments = scan.text, scan.words, scan.ends, firsts, places, _MARK_KEYS, self._has_points
         kernels.parse_numbers(*arguments, is_plain, numbers)
         if is_plain.all():
@@ -195,14 +205,17 @@ class DelimitedReader:
     def _grid(self, scan: Scan, firsts: np.ndarray, places: np.ndarray) -> Grid | None:
         if not len(places):
             return None
-        keys, table = np.zeros(1 << kernels.TABLE_BITS, np.uint64), np.full(1 << kernels.TABLE_BITS, -1, np.int16)
-        examples, brought = np.empty(kernels.MOST_VALUES, np.int64), np.zeros(len(places), np.int64)
+        keys = np.zeros(1 << kernels.TABLE_BITS, np.uint64)
+        table = np.full(1 << kernels.TABLE_BITS, -1, np.int16)
+        examples = np.empty(kernels.MOST_VALUES, np.int64)
+        brought = np.zeros(len(places), np.int64)
         codes = np.empty((len(firsts), len(places)), np.uint16)
         known = kernels.code_cells(scan.words, scan.ends, firsts, places, keys, table, examples, brought, codes)
         if known * len(places) > _MOST_COUNTS:
             return None
         if brought.min() < 0:
-            places, codes = places[brought >= 0], np.ascontiguousarray(codes[:, brought >= 0])
+            places = places[brought >= 0]
+            codes = np.ascontiguousarray(codes[:, brought >= 0])
         grid = Grid(places, codes.astype(np.uint8) if known <= 256 else codes, texts_of(scan.joined(examples[:known])))
         _ = grid.counts  # here, while the codes are in this core's cache
         return grid

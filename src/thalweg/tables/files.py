@@ -149,7 +149,8 @@ def _parquet(path: Path) -> Table:
     is_partitioned = any("=" in part for part in files[0].relative_to(path).parts[:-1])
     scan = pl.scan_parquet(files, glob=False, hive_partitioning=is_partitioned)
     empty = pl.DataFrame(schema=scan.collect_schema())
-    count, types = scan.select(pl.len()).collect().item(), declared_types(empty)
+    count = scan.select(pl.len()).collect().item()
+    types = declared_types(empty)
     check_cells(count, empty.width, str(path))
 
     def read(_: frozenset[int]) -> Iterator[Block]:
@@ -181,6 +182,7 @@ def _npz(path: Path, split: str) -> Table:
         if not named and len(archive.files) != 1:
             raise InputError(f"{path} holds {', '.join(archive.files)}; name the rows {split!r} or 'X'")
         name = (named or archive.files)[0]
-        X, labels = archive[name], name.replace("X", "y")
+        X = archive[name]
+        labels = name.replace("X", "y")
         examples = (X.reshape(len(X), -1), archive[labels]) if labels != name and labels in archive else None
     return replace(table_of_array(X, str(path), "file"), examples=examples)

@@ -20,7 +20,9 @@ from thalweg.tables.spelling import folded_name
 log = logging.getLogger("thalweg")
 
 MOST_FOOTER_ROWS = 50
-_CLEARLY_DATA, _CLEARLY_STRANGE = 0.4, 0.6  # shares of a row's cells; between them the user is asked
+# Shares of a row's cells; between them the user is asked.
+_CLEARLY_DATA = 0.4
+_CLEARLY_STRANGE = 0.6
 _FEWEST_ROWS_TO_ASK = 8
 _MOST_HEADER_ROWS = 4  # more are a block of settings, as instruments write, and the names stand last
 _TOTALS = re.compile(
@@ -61,7 +63,8 @@ def find_layout(rows: list[Row], reading: Reading, expected: Sequence[str] | Non
         first, count = top.find_header(first, may_pass_over=reading.skip is None)
     else:
         count = int(reading.header)
-    header, sample = rows[first : first + count], top.below(first + count - 1)
+    header = rows[first : first + count]
+    sample = top.below(first + count - 1)
     names = _names(header, top.width, sample, source) if header else None
     sample, repeatable = _without_copies(header, sample)
     used = [place for place in range(top.width) if (names and names[place]) or any(row.cells[place] for row in sample)]
@@ -102,7 +105,8 @@ class _Top:
     """The first rows of a file."""
 
     def __init__(self, rows: list[Row], expected: Sequence[str] | None, source: str) -> None:
-        self.rows, self._source = rows, source
+        self.rows = rows
+        self._source = source
         self._expected = set(map(folded_name, expected or ()))
         wide = [row for row in rows if len(row.cells) > 1]  # titles and notes may outnumber a short table's rows
         self.width = commonest([len(row.cells) for row in (wide if 3 * len(wide) > len(rows) else rows)])[0]
@@ -127,7 +131,8 @@ class _Top:
 
     def _is_title(self, number: int) -> bool:
         """A faulty first row must count as data, to be reported, and not be passed over."""
-        row, below = self.rows[number], self.below(number)
+        row = self.rows[number]
+        below = self.below(number)
         filled = len(row.filled)
         is_sparse = filled < self._usual_fill and filled <= max(2, self.width // 4)
         heads_an_index = not row.cells[0] and filled == self.width - 1
@@ -178,7 +183,8 @@ class _Top:
         return self.rows[number + 1].follows_gap and not self.rows[-1].follows_gap
 
     def _is_header(self, number: int) -> bool:
-        row, below = self.rows[number], self._data_below(number)
+        row = self.rows[number]
+        below = self._data_below(number)
         cells = row.filled
         is_numbered = any(cells == [str(start + i) for i in range(len(cells))] for start in (0, 1))
         if self._names_expected(row) or (is_numbered and len(cells) > 3):
@@ -199,7 +205,8 @@ class _Top:
 
     def _is_further_header(self, number: int) -> bool:
         """Such as a row of questions or of units. A row of rare values must not pass for one."""
-        row, below = self.rows[number], self._data_below(number)
+        row = self.rows[number]
+        below = self._data_below(number)
         if self.width > 1 and _is_a_rule(row):
             return True
         if len(row.cells) != self.width or self.width == 1:
@@ -244,7 +251,8 @@ def _names(header: list[Row], width: int, sample: list[Row], source: str) -> lis
         raise InputError(f"{source}, line {header[0].line}: {counts}. If the table starts further down, say --skip.")
     if len(header) == 1 or len(header[1].cells) != width or _is_a_rule(header[1]):
         return top
-    names, spanning = [], ""
+    names = []
+    spanning = ""
     for place, (name, detail) in enumerate(zip(top, header[1].cells, strict=True)):
         spanning = name or spanning
         is_shared = not name or top[place + 1 : place + 2] == [""] or top.count(name) > 1

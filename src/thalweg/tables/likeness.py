@@ -11,9 +11,13 @@ from thalweg.tables.numbers import is_bound, is_mark, readings
 from thalweg.tables.scanning import Row
 from thalweg.tables.spelling import NO, YES, folded
 
-MOST_COLUMNS, _MOST_CELLS = 60, 2400  # enough to judge by
+# Enough to judge by.
+MOST_COLUMNS = 60
+_MOST_CELLS = 2400
 _MOSTLY = 0.8
-_FEWEST_TO_BE_CLOSED, _NEW_VALUE_CHANCE = 8, 0.1  # by Good and Turing, that chance is the share of cells seen once
+# By Good and Turing, that chance is the share of cells seen once.
+_FEWEST_TO_BE_CLOSED = 8
+_NEW_VALUE_CHANCE = 0.1
 
 
 class _Cell(NamedTuple):
@@ -70,7 +74,8 @@ def likeness(row: Row, others: Sequence[Row]) -> Likeness:
             votes["usual"] += 1
             continue
         texts = [other.cells[place] for other in others if place < len(other.cells)]
-        cell, column = _examined(text), [_examined(text) for text in texts if not is_mark(text)]
+        cell = _examined(text)
+        column = [_examined(text) for text in texts if not is_mark(text)]
         if (are_even or are_rising) and _lies_apart(cell, column):
             votes["new"] += 1
         elif column and not (are_even and cell.number is not None) and not _is_a_tick(cell, column, "" in texts):

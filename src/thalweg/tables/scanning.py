@@ -9,7 +9,9 @@ import numpy as np
 from thalweg.kernels import text as kernels
 from thalweg.tables.spelling import unescaped
 
-BLANKS, NOTHING = " ", ""  # as separators: any run of blanks; digits with nothing between them
+# As separators: any run of blanks; digits with nothing between them.
+BLANKS = " "
+NOTHING = ""
 _QUOTED = re.compile(r' *"([^"]*(?:""[^"]*)*)" *')
 _UNEVEN_BLANKS = (b"  ", b"\t", b" \n", b"\n ", b" \r")
 
@@ -94,7 +96,8 @@ class Scan:
         firsts = (self.firsts - self.firsts[start]).tolist()
         texts = texts_of(self.joined(np.arange(self.firsts[start], self.firsts[-1])))
         cells = [text.strip().strip("\x1a") if text else "" for text in texts]
-        is_blank, lines = self.is_blank.tolist(), self.lines.tolist()
+        is_blank = self.is_blank.tolist()
+        lines = self.lines.tolist()
         return [
             Row(lines[row], cells[firsts[row] : firsts[row + 1]], row > 0 and is_blank[row - 1])
             for row in range(start, self.count)

@@ -11,7 +11,9 @@ from thalweg.tables.scanning import BLANKS, NOTHING, Row, Scan
 from thalweg.tables.spelling import folded
 
 SEPARATORS = "\t;|,"  # a tie goes to the earlier, since commas are also written inside cells
-_LINES, _WORDS = 60, 50  # enough to judge by
+# Enough to judge by.
+_LINES = 60
+_WORDS = 50
 _NUMBER = re.compile(r"[-+\d.]+(,\d+)?(e[-+]?\d+)?", re.IGNORECASE)
 _LEAST_AGREEMENT = 0.3  # of the lines; lists of one item have no separator
 _MOST_WORDS_IN_A_PHRASE = 3

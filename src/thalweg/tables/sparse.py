@@ -25,7 +25,9 @@ log = logging.getLogger("thalweg")
 _NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?"
 _LIBSVM_LINE = re.compile(rf"{_NUMBER}(\s+qid:\d+)?(\s+\d+:{_NUMBER})*", re.IGNORECASE)
 _ITEM_HEADING = re.compile(r"(item|product)\W*(s\)?|\d+)|sep=.?", re.IGNORECASE)
-_EMPTY_BASKET, _NOTHING = re.compile(rb'(?m)^""(?=\r?$)'), "\x01"  # a stand-in, so that the row is not blank
+# A stand-in, so that the row is not blank.
+_EMPTY_BASKET = re.compile(rb'(?m)^""(?=\r?$)')
+_NOTHING = "\x01"
 _MOST_TITLE_LINES = 5
 
 
@@ -45,7 +47,10 @@ def _count_headings(rows: list[Row]) -> int:
 def read_baskets(file: TextFile, separator: str, reading: Reading) -> Table:
     """A column of bits for each item, in alphabetical order."""
     numbers: dict[str, int] = {}
-    sizes, items, lines, line = list[int](), list[int](), list[int](), 1
+    sizes = list[int]()
+    items = list[int]()
+    lines = list[int]()
+    line = 1
     for piece in file.whole_lines():
         rows = split_rows(_EMPTY_BASKET.sub(_NOTHING.encode(), piece), separator, line)
         rows = [row for row in rows if row.line > (reading.skip or 0)]
@@ -83,7 +88,8 @@ def read_libsvm(file: TextFile) -> Table:
     """Feature i is the column named i, whether or not the file uses index 0, so that all files agree."""
     from scipy import sparse
 
-    parts, line = [], 1
+    parts = []
+    line = 1
     for piece in file.whole_lines():
         parts.append(_libsvm_rows(piece.splitlines(), line, file.source))
         line += piece.count(b"\n")

@@ -6,7 +6,8 @@ from functools import lru_cache
 from typing import Any
 
 MISSING = ("?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL", "<NA>")  # and an empty cell
-YES, NO = ("1", "yes", "y", "true", "t"), ("0", "no", "n", "false", "f")
+YES = ("1", "yes", "y", "true", "t")
+NO = ("0", "no", "n", "false", "f")
 # A spreadsheet would run a cell that starts so, unless it is only a number or a sign.
 FORMULA = r"'* *[-=+@\t\r]"
 HARMLESS = r" *([-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?|[-+=@]) *"

@@ -31,7 +31,9 @@ PIECE = 1 << 22  # bytes; with the places of its cells it stays in the processor
 # Excel saves Unicode or the system's code page. Single-byte pages are too alike to be told apart by a few letters.
 _USUAL_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252", "cp932", "gb18030")
 _BYTES_TO_DETECT_BY = 50_000
-_MOST_HEAD_LINES, _FEWEST_HEAD_LINES, _ENOUGH_HEAD_BYTES = 300, 12, 300_000
+_MOST_HEAD_LINES = 300
+_FEWEST_HEAD_LINES = 12
+_ENOUGH_HEAD_BYTES = 300_000
 
 
 def _open_zip(file: IO[bytes]) -> IO[bytes]:
@@ -55,7 +57,9 @@ class _Cursor(RawIOBase):
     """One of several readers of an open file, each with a position of its own."""
 
     def __init__(self, file: IO[bytes], lock: threading.Lock) -> None:
-        self._file, self._lock, self._position = file, lock, 0
+        self._file = file
+        self._lock = lock
+        self._position = 0
 
     def readable(self) -> bool:
         return True
@@ -72,7 +76,8 @@ class TextFile:
     """It can be read again and again: what comes through a pipe is first copied to a file without a name."""
 
     def __init__(self, path: Path, encoding: str | None) -> None:
-        self._path, self._encoding = path, encoding
+        self._path = path
+        self._encoding = encoding
         self._opener = OPENERS.get(path.suffix.lower())
         self.source = "standard input" if str(path) == STANDARD_INPUT else str(path)
         self._copy: IO[bytes] | None = None
@@ -149,7 +154,8 @@ class TextFile:
                 continue
             if held:
                 yield held
-            held, rest = rest + memoryview(piece)[:cut], piece[cut:]
+            held = rest + memoryview(piece)[:cut]
+            rest = piece[cut:]
             if held.endswith(b"\r"):
                 held += b"\n"
         last = held + rest

@@ -16,7 +16,8 @@ import numpy as np
 from thalweg.core.errors import InputError
 from thalweg.tables.cells import in_utc, since_midnight
 
-SHORT_SPAN, SPAN = "H:MM", "H:MM:SS"
+SHORT_SPAN = "H:MM"
+SPAN = "H:MM:SS"
 COMPACT = "%Y%m%d"
 _SPAN = re.compile(r"(?:(-?\d{1,6}) days?,? \+?)?(\d{1,6}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?")
 _ISO = re.compile(r"\d{4}-\d\d-\d\d")

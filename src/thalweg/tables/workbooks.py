@@ -48,7 +48,8 @@ def _check_extent(sheet: IO[bytes], path: Path) -> None:
     width = height = 0
     while text:
         for letters, row in _FILLED_CELL.findall(text):
-            width, height = max(width, _column_number(letters)), max(height, int(row))
+            width = max(width, _column_number(letters))
+            height = max(height, int(row))
         more = sheet.read(PIECE)
         text = more and text[-200:] + more  # a tag may lie across the cut
     if width * height > _MOST_SHEET_CELLS:

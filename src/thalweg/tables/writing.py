@@ -21,7 +21,9 @@ if TYPE_CHECKING:
     import polars as pl
 
 TYPED_ENDINGS = (".parquet", ".xlsx", ".jsonl", ".ndjson")
-_SHEET_ROWS, _SHEET_COLUMNS, _SHEET_CHARACTERS = 1_048_575, 16_384, 32_767
+_SHEET_ROWS = 1_048_575
+_SHEET_COLUMNS = 16_384
+_SHEET_CHARACTERS = 32_767
 _SHEET_DIGITS = 15  # a spreadsheet rounds a longer whole number when it opens the file
 _FIRST_SHEET_DAY = date(1900, 3, 1)  # its calendar is wrong before that
 _SHEET_FORMATS = {datetime: "yyyy-mm-dd hh:mm:ss", date: "yyyy-mm-dd", time: "hh:mm:ss", timedelta: "[h]:mm:ss"}

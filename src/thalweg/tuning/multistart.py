@@ -39,7 +39,8 @@ def multistart(
 def _random_starts(objective: Objective, count: int, seed: int) -> list[np.ndarray]:
     """An objective that always starts at the same point has its later starts scattered around that."""
     points = [objective.initial_point(seed + number) for number in range(count)]
-    rng, spread = np.random.default_rng(seed), objective.weight_scale
+    rng = np.random.default_rng(seed)
+    spread = objective.weight_scale
     return points[:1] + [x + rng.normal(0, spread, len(x)) * np.array_equal(x, points[0]) for x in points[1:]]
 
 

@@ -27,7 +27,8 @@ class Pilots:
 
     def run(self, search: str, trials: int | None, share_of_rows: float, baseline: bool) -> tuple[Trial, list[Trial]]:
         """The winner, and every trial."""
-        space, all_rows = self.contest.space, self.contest.objective.n_rows or 1
+        space = self.contest.space
+        all_rows = self.contest.objective.n_rows or 1
         rows = max(_FEWEST_PILOT_ROWS, round(share_of_rows * all_rows))
         while True:
             heat = self._new_heat(rows)
@@ -46,7 +47,8 @@ class Pilots:
         return heat.best(), [trial for heat in self.heats for trial in heat.done.values()]
 
     def _new_heat(self, rows: int) -> "_Heat":
-        sample, held_out = self._sample(self.contest.objective, rows), self.contest.validation
+        sample = self._sample(self.contest.objective, rows)
+        held_out = self.contest.validation
         if isinstance(held_out, Objective):
             held_out = self._sample(held_out, max(_FEWEST_VALIDATION_ROWS, rows))
         self.heats.append(_Heat(self, sample, held_out))

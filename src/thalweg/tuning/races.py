@@ -98,7 +98,8 @@ class Race:
 
     def _advance(self, group: list[_Entry], budget: float, can_pause: bool, halt: Event) -> None:
         """The group's first entry is run, and bears the cost."""
-        first, method = group[0], self._method(group[0].trial.settings)
+        first = group[0]
+        method = self._method(group[0].trial.settings)
         paused = first.paused
         if paused is not None and paused.state.state and "hold" in first.trial.settings and not method.chooses_its_step:
             paused = _with_schedule_of(method, paused)

@@ -15,7 +15,9 @@ from thalweg.tuning.trials import Settings
 # Runs a pilot for each point that has not had one. Returns keys that sort the best first; each starts with the loss.
 Evaluate = Callable[[Sequence[Settings]], list[tuple[float, ...]]]
 
-_POPULATION, _GENERATIONS, _MUTATION = 20, 25, 0.1
+_POPULATION = 20
+_GENERATIONS = 25
+_MUTATION = 0.1
 USUAL_TRIALS = 25
 
 
@@ -33,7 +35,8 @@ def _interval(values: Sequence[Any]) -> tuple[float, float, bool] | None:
     """The range that a list of fractions spans, and whether it is better covered on a log scale."""
     if len(values) < 2 or not all(isinstance(value, Real) and not isinstance(value, int) for value in values):
         return None
-    low, high = float(min(values)), float(max(values))
+    low = float(min(values))
+    high = float(max(values))
     return low, high, low > 0 and high > 20 * low
 
 
@@ -58,7 +61,8 @@ def _short(value: float, low: float, high: float) -> float:
 
 def genetic(space: Space, evaluate: Evaluate, trials: int | None, rng: np.random.Generator) -> None:
     """The better half survives, and pairs off for one-point crossover and mutation (Nikolaou 2012, section 4.4)."""
-    sizes, seen = np.array([len(values) for values in space.values()]), set[tuple[int, ...]]()
+    sizes = np.array([len(values) for values in space.values()])
+    seen = set[tuple[int, ...]]()
     population = rng.integers(sizes, size=(_POPULATION, len(sizes)))
     for _ in range(_GENERATIONS):
         affordable = []

@@ -24,7 +24,9 @@ class Estimate(NamedTuple):
 
 def _advance(machine: Machine, base: np.ndarray, teams: list[Chains], betas: np.ndarray, threads: int) -> np.ndarray:
     """Take every chain through `betas`, and return what that adds to its log-weight."""
-    w, base, log_weights = machine.flat(), base.astype(np.float32), np.zeros((len(teams), CHAINS))
+    w = machine.flat()
+    base = base.astype(np.float32)
+    log_weights = np.zeros((len(teams), CHAINS))
     workers = min(threads, len(teams))
     step_cost = CHAINS * (len(w) + 1000) / 10 * len(teams) / workers
     at_once = max(1, int(COST_BETWEEN_INTERRUPTS // step_cost))

@@ -58,7 +58,8 @@ def _groups(layer: Variables, dtype: DTypeLike, are_trees: bool = False) -> Grou
 
 def normalised(logits: np.ndarray, layer: Variables) -> tuple[np.ndarray, np.ndarray]:
     """Each unit's probability, and the log of each row's normalising constant."""
-    chances, log_constants = np.array(logits, np.float64, order="C"), np.empty(len(logits))
+    chances = np.array(logits, np.float64, order="C")
+    log_constants = np.empty(len(logits))
     normalise_rows(_groups(layer, np.float64), chances, log_constants)
     return chances, log_constants
 

@@ -104,7 +104,8 @@ def mean_field_proposal(
     density: Density, machine: Machine, rows: BitRows, filters: int, seeds: np.ndarray, threads: int
 ) -> Proposal:
     """Importance sampling of the missing cells, from the machine's mean-field approximation."""
-    layer, known = machine.visible, rows.dense()
+    layer = machine.visible
+    known = rows.dense()
     is_absent = layer.absent(rows)[:, layer.owners]
     even = 1 / (layer.widths[layer.owners] + 1)
     means = np.where(is_absent, even, known)
@@ -112,7 +113,9 @@ def mean_field_proposal(
         hidden = normalised(machine.hidden_logits(means), machine.hidden)[0]
         visible = normalised(machine.visible_logits(hidden), layer)[0]
         means = np.where(is_absent, (1 - _WIDENING) * visible + _WIDENING * even, known)
-    bits, log_chances, count = [], [], filters * PARTICLES
+    bits = []
+    log_chances = []
+    count = filters * PARTICLES
     for own, chances, is_open, seed in zip(known, means, is_absent, seeds, strict=True):
         uniforms = np.random.default_rng(seed).random((count, len(layer)))
         guesses = np.where(is_open, drawn(chances, layer, uniforms), own)
@@ -120,6 +123,7 @@ def mean_field_proposal(
         of_each = layer.totals((guesses * chances).T) + (1 - layer.totals(guesses.T)) * of_none
         bits.append(pack_rows(guesses))
         log_chances.append(np.log(of_each).sum(axis=0))
-    shape, particles = (len(rows), 1, filters, PARTICLES), np.concatenate(bits)
+    shape = (len(rows), 1, filters, PARTICLES)
+    particles = np.concatenate(bits)
     log_weights = density.log_prob(density.rows(particles), threads) - np.concatenate(log_chances) - np.log(count)
     return Proposal(particles.reshape(*shape, -1), log_weights.reshape(shape))

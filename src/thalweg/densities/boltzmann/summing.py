@@ -52,9 +52,13 @@ def _hidden_log_weights(machine: Machine, threads: int) -> np.ndarray:
     A state splits into high and low digits, so the exponential of a visible logit is a product of two table entries,
     and the sum of logs is the log of a product. That needs one log per run of columns, and no exponential.
     """
-    W, c, widths, edges = machine.W, machine.c, machine.hidden.widths, edges_of(machine.visible)
+    W = machine.W
+    c = machine.c
+    widths = machine.hidden.widths
+    edges = edges_of(machine.visible)
     low_widths, high_widths = _halves(widths)
-    split, size = low_widths.sum(), int(np.prod(low_widths + 1))
+    split = low_widths.sum()
+    size = int(np.prod(low_widths + 1))
     low = _states(np.arange(padded_size(size, np.float64)), low_widths)
     low_logits = np.ascontiguousarray((low @ W[:split]).T)
     low_factors = np.exp(low_logits.clip(max=_SAFE_LOG))
@@ -107,12 +111,14 @@ def with_hidden_means(machine: Machine, means: np.ndarray, threads: int) -> tupl
     Gibbs chains seldom cross between modes, and so cannot tell how much each should weigh. Given the data's means,
     this is a step of EM, which can only raise the likelihood.
     """
-    halves, layer = _halves(machine.hidden.widths), machine.hidden
+    halves = _halves(machine.hidden.widths)
+    layer = machine.hidden
     weights, top = _shifted_weights(machine, threads)
     weights = weights.reshape(-1, np.prod(halves[0] + 1))
     targets = [np.append(1 - own.sum(), own).clip(_LEAST_MEAN) for own in np.split(means, layer.starts[1:])]
     scales = [np.ones(len(target)) for target in targets]
-    low_factors, high_factors = np.ones(weights.shape[1]), np.ones(len(weights))
+    low_factors = np.ones(weights.shape[1])
+    high_factors = np.ones(len(weights))
     low = slice(len(halves[0]))
     high = slice(len(halves[0]), None)
     for _ in range(_FITTING_ROUNDS):

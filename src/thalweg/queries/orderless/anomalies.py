@@ -33,7 +33,8 @@ class Findings(NamedTuple):
 
 def out_of_fold_log_probs(model: Orderless, values: Values, blur: float = 0.0) -> np.ndarray:
     """Of each cell in the model's order, by a network that never saw its row; 0 where it has no value."""
-    log_probs, networks = np.empty(values.states.shape), model.fold_networks(values)
+    log_probs = np.empty(values.states.shape)
+    networks = model.fold_networks(values)
     for network in np.unique(networks).tolist():
         log_probs[networks == network] = model.cell_log_probs(values.taken(networks == network), [network], blur)
     return log_probs
@@ -49,7 +50,8 @@ def cell_surprises(model: Orderless, measures: Measures, values: Values) -> np.n
 
 def examined(model: Orderless, rules: Rulebook, values: Values, shares: list[np.ndarray]) -> Findings:
     """`shares` are those of each column's states among the training rows."""
-    size, networks = values.states.shape, model.fold_networks(values)
+    size = values.states.shape
+    networks = model.fold_networks(values)
     found = Findings(np.empty(size), np.empty(size), Values.unknown(*size))
     most_odds = math.log(rules.measures.schema.rows / _ROWS_OF_DOUBT)
     for network in np.unique(networks).tolist():
@@ -60,7 +62,8 @@ def examined(model: Orderless, rules: Rulebook, values: Values, shares: list[np.
         for column in range(model.coder.columns):
             walk.show([column], -1.0)
             walk.settle()
-            log_probs, forecast = walk.log_probs(column), walk.forecast(column)
+            log_probs = walk.log_probs(column)
+            forecast = walk.forecast(column)
             walk.show([column])
             mistakes = _log_chances_as_mistakes(own, column, shares[column], model.coder.scales.get(column))
             odds = -np.logaddexp(log_probs - mistakes, -most_odds) + wildness(own, column, rules.measures)
@@ -75,12 +78,14 @@ def examined(model: Orderless, rules: Rulebook, values: Values, shares: list[np.
 def _log_chances_as_mistakes(values: Values, column: int, shares: np.ndarray, scale: Scale | None) -> np.ndarray:
     """Half of all mistakes are taken to be another row's value, and half to be anything at all."""
     states = values.states[:, column].clip(0)
-    as_another_rows, as_anything = shares[states], np.full(values.rows, 1 / len(shares))
+    as_another_rows = shares[states]
+    as_anything = np.full(values.rows, 1 / len(shares))
     if scale is not None:
         low, high, normal_low, normal_high = scale.coded(values.numbers[:, column])[1].T
         is_number = states == 0
         as_another_rows = as_another_rows * np.where(is_number, _normal_mass(normal_low, normal_high), 1)
-        middle, width = (low + high) / 2 / _WIDTH_OF_A_SLIP, (high - low) / _WIDTH_OF_A_SLIP
+        middle = (low + high) / 2 / _WIDTH_OF_A_SLIP
+        width = (high - low) / _WIDTH_OF_A_SLIP
         wild = 1 / (1 + scale.greatest) if scale.is_closed else np.minimum(1, width / (math.pi * (1 + middle**2)))
         as_anything = as_anything * np.where(is_number, wild, 1)
     return np.log((as_another_rows + as_anything) / 2 + 1e-300)
@@ -88,7 +93,8 @@ def _log_chances_as_mistakes(values: Values, column: int, shares: np.ndarray, sc
 
 def _normal_mass(low: np.ndarray, high: np.ndarray) -> np.ndarray:
     """By Simpson's rule, which is close enough and loses no digits on a narrow interval."""
-    low, high = low.clip(-4, None), high.clip(None, 4)
+    low = low.clip(-4, None)
+    high = high.clip(None, 4)
     densities = [np.exp(-(point**2) / 2) for point in (low, (low + high) / 2, high)]
     return (
         (high - low).clip(0) * (densities[0] + 4 * densities[1] + densities[2]) / (6 * math.sqrt(2 * math.pi))
@@ -99,7 +105,8 @@ def _stated(forecast: Forecast, values: Values, column: int, log_probs: np.ndarr
     scale = model.coder.scales.get(column)
     if scale is None or scale.is_closed:
         return np.exp(log_probs)
-    counts, far = scale.counts_of(np.nan_to_num(values.numbers[:, column])), np.full(values.rows, 1e16)
+    counts = scale.counts_of(np.nan_to_num(values.numbers[:, column]))
+    far = np.full(values.rows, 1e16)
     tails = 2 * np.minimum(forecast.mass(-far, counts), forecast.mass(counts, far))
     return np.where(values.states[:, column] == 0, tails.clip(0, 1), np.exp(log_probs))
 

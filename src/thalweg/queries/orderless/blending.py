@@ -16,8 +16,10 @@ from thalweg.schema.columns import UNSEEN
 from thalweg.schema.values import Values
 
 _MOST_NUMBERS = 200  # columns; the cost grows as the cube of a row's missing ones
-_EM_STEPS, _EM_STEPS_FOR_A_FOLD = 12, 3
-_SHARE_HIDDEN, _ROWS_TO_JUDGE_BY = 0.15, 4000
+_EM_STEPS = 12
+_EM_STEPS_FOR_A_FOLD = 3
+_SHARE_HIDDEN = 0.15
+_ROWS_TO_JUDGE_BY = 4000
 _FURTHEST_SCORE = 50.0  # a slip of units must not drag a whole row's fills with it
 
 
@@ -30,8 +32,11 @@ class Blend(NamedTuple):
         """`some` are training rows."""
         if not 1 < len(model.coder.scales) <= _MOST_NUMBERS:
             return cls(Gaussian.standard(0), np.empty(0))
-        scores, folds, rng = _scores(model.coder, some), model.fold_networks(some), np.random.default_rng(0)
-        gaussian, errors = Gaussian.standard(scores.shape[1]).improved(scores, _EM_STEPS), []
+        scores = _scores(model.coder, some)
+        folds = model.fold_networks(some)
+        rng = np.random.default_rng(0)
+        gaussian = Gaussian.standard(scores.shape[1]).improved(scores, _EM_STEPS)
+        errors = []
         for fold in np.unique(folds).tolist():
             is_unseen = (folds == fold) if len(model.networks) > 1 else model.first_fold(some)
             if is_unseen.any() and not is_unseen.all():
@@ -74,9 +79,12 @@ def _scores(coder: Coder, values: Values) -> np.ndarray:
 
 def _errors(model: Orderless, network: int, gaussian: Gaussian, values: Values, rng: np.random.Generator) -> np.ndarray:
     """Of the network and of the regression, on some cells that are hidden from both; 0 for the other cells."""
-    truth, is_hidden = _scores(model.coder, values), rng.random(values.states.shape) < _SHARE_HIDDEN
-    values.states[is_hidden], values.numbers[is_hidden] = UNSEEN, np.nan
-    walk, expected = Walk(model, values, [network]), truth.copy()
+    truth = _scores(model.coder, values)
+    is_hidden = rng.random(values.states.shape) < _SHARE_HIDDEN
+    values.states[is_hidden] = UNSEEN
+    values.numbers[is_hidden] = np.nan
+    walk = Walk(model, values, [network])
+    expected = truth.copy()
     walk.show(model.order)
     walk.settle()
     for slot, (column, scale) in enumerate(model.coder.scales.items()):

@@ -13,7 +13,8 @@ from thalweg.schema.columns import ABSENT, UNSEEN
 from thalweg.schema.values import Values
 
 _MOST_REDRAWS = 8  # of a row that breaks a rule; its known cells may leave no way to obey
-_CANDIDATES_FOR_A_ROW, _FEWEST_CANDIDATES = 10, 2000
+_CANDIDATES_FOR_A_ROW = 10
+_FEWEST_CANDIDATES = 2000
 
 
 class Condition(NamedTuple):
@@ -51,9 +52,11 @@ def completed(
     networks: Sequence[int] | None = None,
 ) -> Values:
     """With the `wanted` cells drawn. Without blanks, only a cell that is blank by design is left so."""
-    result, rows = values.taken(slice(None)), np.arange(values.rows)
+    result = values.taken(slice(None))
+    rows = np.arange(values.rows)
     result.states[wanted] = UNSEEN
-    start, broken_before = result.taken(rows), rules.broken(result)
+    start = result.taken(rows)
+    broken_before = rules.broken(result)
     for _ in range(_MOST_REDRAWS):
         trial = _completed_once(model, rules, start.taken(rows), wanted[rows], rng, with_blanks, networks)
         result.put(rows, trial)
@@ -75,7 +78,8 @@ def _completed_once(
     walk.show(model.order)
     for column in model.order.tolist():
         if len(rows := np.flatnonzero(wanted[:, column])):
-            forecast, limits = walk.forecast_of_one(column, rows, rng), rules.limits(column, values).taken(rows)
+            forecast = walk.forecast_of_one(column, rows, rng)
+            limits = rules.limits(column, values).taken(rows)
             blank = forecast.blank if with_blanks and rules.measures.column(column).missing else 0.0
             values.states[rows, column], values.numbers[rows, column] = _draw(
                 forecast, limits, column, rules, blank, rng
@@ -101,14 +105,17 @@ def meeting(
     )
     if not conditions:
         return known
-    walk, weights = Walk(model, known, blanks=True), np.ones(known.rows)
+    walk = Walk(model, known, blanks=True)
+    weights = np.ones(known.rows)
     for column in (column for column in model.order.tolist() if column in conditions):
-        forecast, condition = walk.forecast(column), conditions[column]
+        forecast = walk.forecast(column)
+        condition = conditions[column]
         options = [
             _limits(rules, column, known, condition.states, own) for own in condition.ranges or [(np.nan, np.nan)]
         ]
         chances = np.column_stack([_chance(forecast, option, column, rules) for option in options])
-        chosen, rows = draw_from(chances + 1e-300, rng), np.arange(known.rows)
+        chosen = draw_from(chances + 1e-300, rng)
+        rows = np.arange(known.rows)
         ends = [np.array([getattr(option, end) for option in options])[chosen, rows] for end in ("low", "high")]
         limits = Limits(ends[0], ends[1], options[0].allowed, options[0].blank)
         known.states[:, column], known.numbers[:, column] = _draw(forecast, limits, column, rules, 0.0, rng)

@@ -57,13 +57,15 @@ class Outlook(NamedTuple):
 def outlooks(model: Orderless, rules: Rulebook, blend: Blend, values: Values, wanted: np.ndarray) -> dict[int, Outlook]:
     """From one pass of the networks, after the cells that a rule fixes have been put in."""
     values = values.with_blanks_unknown()
-    values.states[wanted], values.numbers[wanted] = UNSEEN, np.nan
+    values.states[wanted] = UNSEEN
+    values.numbers[wanted] = np.nan
     rows = {column: np.flatnonzero(wanted[:, column]) for column in model.order.tolist() if wanted[:, column].any()}
     limits = {}
     for column, own in rows.items():
         limits[column] = own_limits = _limits(rules, column, values, own)
         is_fixed = own_limits.low == own_limits.high
-        values.states[own[is_fixed], column], values.numbers[own[is_fixed], column] = 0, own_limits.low[is_fixed]
+        values.states[own[is_fixed], column] = 0
+        values.numbers[own[is_fixed], column] = own_limits.low[is_fixed]
     walk = Walk(model, values)
     walk.show(model.order)
     walk.settle()
@@ -94,7 +96,8 @@ def imputed(model: Orderless, rules: Rulebook, values: Values, found: dict[int, 
             filled.numbers[outlook.rows, column] = np.where(states == 0, numbers, np.nan)
         if (limits.blank > 0).any():
             left_blank.append((rows := outlook.rows[limits.blank > 0], column))
-            filled.states[rows, column], filled.numbers[rows, column] = UNSEEN, np.nan
+            filled.states[rows, column] = UNSEEN
+            filled.numbers[rows, column] = np.nan
     for rows, column in left_blank:
         filled.states[rows, column] = ABSENT
     return filled

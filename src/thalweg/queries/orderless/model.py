@@ -38,7 +38,9 @@ if TYPE_CHECKING:
     import polars as pl
 
 Answer = TypeVar("Answer")
-_MOST_ROWS_AT_ONCE, _FEWEST_ROWS_FOR_A_THREAD, _NUMBERS_AT_ONCE = 4096, 500, 4_000_000
+_MOST_ROWS_AT_ONCE = 4096
+_FEWEST_ROWS_FOR_A_THREAD = 500
+_NUMBERS_AT_ONCE = 4_000_000
 _ROWS_SAMPLED_AT_ONCE = 1 << 17
 _MOST_EXAMINED = 50_000
 
@@ -130,7 +132,8 @@ class OrderlessModel(TableModel):
         return cells_of(column, values.states[rows, position], values.numbers[rows, position], style)
 
     def scores(self, table: Table, threads: int, scheduler: Any = None) -> Scores:
-        reader, unseen = ValueReader(self.schema, table), []
+        reader = ValueReader(self.schema, table)
+        unseen = []
 
         def jobs(pieces: int) -> Iterator[Callable[[Orderless], np.ndarray]]:
             for values in reader.blocks():
@@ -152,7 +155,8 @@ class OrderlessModel(TableModel):
     def samples(
         self, count: int, given: Mapping[Any, Any], complete: bool, rng: np.random.Generator, threads: int
     ) -> Iterator[list[Cells]]:
-        schema, rules = self.schema, self.rules.without_blanks() if complete else self.rules
+        schema = self.schema
+        rules = self.rules.without_blanks() if complete else self.rules
         wanted = {schema.used.index(number): own for number, own in wanted_cells(schema, given).items()}
         conditions = {position: self._condition(position, own) for position, own in wanted.items()}
 
@@ -177,7 +181,8 @@ class OrderlessModel(TableModel):
         reader = ValueReader(self.schema, table)
         values = reader.whole()
         is_empty = values.states == ABSENT
-        rows, positions = np.flatnonzero(is_empty.any(axis=1)), np.flatnonzero(is_empty.any(axis=0)).tolist()
+        rows = np.flatnonzero(is_empty.any(axis=1))
+        positions = np.flatnonzero(is_empty.any(axis=0)).tolist()
         places = {position: reader.places[self.schema.used[position]] or 0 for position in positions}
         return reader, values.taken(rows), rows, styles(self.schema, table, places)
 
@@ -205,7 +210,8 @@ class OrderlessModel(TableModel):
         filled = Values.joined(parts)
 
         def described(some: slice) -> dict[int, Filling]:
-            own, found = filled.taken(some), looked_at(some)[1]
+            own = filled.taken(some)
+            found = looked_at(some)[1]
             return {p: self._filling(p, outlook, own, rows[some], own_styles[p]) for p, outlook in found.items()}
 
         def listed() -> "pl.DataFrame":
@@ -218,8 +224,10 @@ class OrderlessModel(TableModel):
         return Imputation(self._changes(values, filled, rows, own_styles), listed, left_blank)
 
     def _filling(self, position: int, outlook: Outlook, filled: Values, rows: np.ndarray, style: Style) -> Filling:
-        column, states = self.schema[self.schema.used[position]], filled.states[outlook.rows, position]
-        chances, chosen = outlook.chances(position, self.rules), np.nan_to_num(filled.plain(position)[outlook.rows])
+        column = self.schema[self.schema.used[position]]
+        states = filled.states[outlook.rows, position]
+        chances = outlook.chances(position, self.rules)
+        chosen = np.nan_to_num(filled.plain(position)[outlook.rows])
         is_number = (states == 0) & isinstance(column, Amount)
         own = chances[np.arange(len(states)), np.where(is_number, 0, chosen).astype(int)]
         stated = np.where(is_number | (states < 0), np.nan, self.modest(own, column.size))
@@ -235,7 +243,8 @@ class OrderlessModel(TableModel):
         _, values, rows, own_styles = self._holes(table)
 
         def drawn(some: slice, network: int, seed: int) -> Values:
-            own, own_rng = values.taken(some), np.random.default_rng([seed, some.start])
+            own = values.taken(some)
+            own_rng = np.random.default_rng([seed, some.start])
             return completed(self.density, self.rules, own, own.states == ABSENT, own_rng, False, [network])
 
         networks = rng.permutation(len(self.density.networks))
@@ -247,7 +256,8 @@ class OrderlessModel(TableModel):
     def anomalies(self, table: Table, top: int | None, threads: int) -> "pl.DataFrame":
         """A missing cell counts as one of the usual surprise, so a row seems no more usual for lacking it."""
         reader = ValueReader(self.schema, table)
-        values, shares = reader.whole(), np.split(self.state_shares, np.cumsum(self.density.coder.states)[:-1])
+        values = reader.whole()
+        shares = np.split(self.state_shares, np.cumsum(self.density.coder.states)[:-1])
 
         def surprises(rows: slice) -> np.ndarray:
             own = cell_surprises(self.density, self.rules.measures, values.taken(rows))
@@ -255,7 +265,8 @@ class OrderlessModel(TableModel):
 
         surprise = np.concatenate(self._each(surprises, values.rows, threads))
         surprise += (values.states == UNSEEN).sum(axis=1) * self.surprise_of_unseen
-        is_unseen, values = values.states == UNSEEN, values.with_blanks_unknown()
+        is_unseen = values.states == UNSEEN
+        values = values.with_blanks_unknown()
         is_broken = self.rules.broken(values)
         rows = np.lexsort([-surprise, ~is_broken.any(axis=0)])[: max(top or 0, _MOST_EXAMINED)]
         parts = self._each(
@@ -266,7 +277,8 @@ class OrderlessModel(TableModel):
         return self.with_ids(table, frame, reader.inspector.lines())
 
     def _conditional(self, table: Table, number: int, threads: int) -> Conditional:
-        values, position = ValueReader(self.schema, table, optional=[number]).whole(), self.schema.used.index(number)
+        values = ValueReader(self.schema, table, optional=[number]).whole()
+        position = self.schema.used.index(number)
 
         def answer(rows: slice) -> list[np.ndarray]:
             own = values.taken(rows)

@@ -43,7 +43,8 @@ def ranked(
     stand_ins = [_odds_of_a_missing_cell(own) for own in seen.found.odds.T]
     scores = log_sum(np.where(np.isinf(odds), stand_ins, odds), axis=1) - np.log(odds.shape[1])
     order = np.argsort(-scores, kind="stable")[:top]
-    rows, pl = seen.rows[order], polars()
+    rows = seen.rows[order]
+    pl = polars()
     columns = {"row": rows, "score": scores[order], "surprise": surprise[rows]}
     columns |= _in_words(model, table, places, seen, odds, order)
     if rules.rules:
@@ -65,14 +66,16 @@ def _odds_of_a_missing_cell(odds: np.ndarray) -> float:
 def _in_words(
     model: TableModel, table: Table, places: list[int | None], seen: Examination, odds: np.ndarray, order: np.ndarray
 ) -> dict[str, "pl.Series"]:
-    schema, pl = model.schema, polars()
+    schema = model.schema
+    pl = polars()
     oddest = np.argsort(-odds[order], axis=1, kind="stable")[:, :CELLS_SHOWN]
     is_odd = np.take_along_axis(odds[order], oddest, axis=1) > np.where(np.arange(oddest.shape[1]), CLEARLY_ODD, 0)
     shown = np.unique(oddest[is_odd]).tolist()
     own_cells = table.frame([places[schema.used[position]] or 0 for position in shown], seen.rows[order])
     words = np.full((4, len(order), CELLS_SHOWN), None, object)
     for position, cells in zip(shown, own_cells, strict=True):
-        column, (at, rank) = schema[schema.used[position]], np.nonzero(is_odd & (oddest == position))
+        column = schema[schema.used[position]]
+        at, rank = np.nonzero(is_odd & (oddest == position))
         chances = np.where(seen.is_unseen[order[at], position], 0, seen.found.probabilities[order[at], position])
         words[0, at, rank] = schema.labels[schema.used[position]]
         words[1, at, rank] = as_text(cells.gather(at)).str.strip_chars().to_list()
