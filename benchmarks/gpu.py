@@ -27,7 +27,8 @@ def by_cumulative_sums(parameters, x):
 def run(sets=("binarized_mnist",)):
     uses_gpu("cuda")
     subprocess.run(
-        [sys.executable, "-m", "pytest", "-q", Path(__file__).parents[1] / "tests" / "gpu_checks.py"], check=True
+        [sys.executable, "-m", "pytest", "-q", Path(__file__).parents[1] / "tests" / "gpu" / "gpu_checks.py"],
+        check=True,
     )
     card = torch.cuda.get_device_properties(0)
     peak = card.multi_processor_count * _FLOATS_PER_SM_AND_CYCLE * card.clock_rate * 1e3

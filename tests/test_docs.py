@@ -1,39 +1,63 @@
 """The manual's code and the examples run, and say what the manual says."""
 
+import os
 import re
 import runpy
 import shlex
+import shutil
 import sys
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+import thalweg as tw
 from thalweg.methods import CATALOGUE
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_a_pages_code_runs_and_its_links_lead_somewhere(page, command):
-    text, names = page.read_text(), {"__name__": "__main__"}
-    for language, code in re.findall(r"^```(python|sh)\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
-        if language == "python" and all(
-            find_spec(name) for name in re.findall(r"^import (torch|jax|dask)", code, re.MULTILINE)
-        ):
+def blocks_of(page):
+    return re.findall(r"^```(python|sh)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+def name_of(page):
+    return str(page.relative_to(ROOT))
+
+
+@pytest.mark.parametrize("page", list(filter(blocks_of, PAGES)), ids=name_of)
+def test_a_pages_code_runs(page, command):
+    names = {"__name__": "__main__"}
+    if "penguins.csv" in page.read_text():
+        penguins = Path(os.environ.get("THALWEG_DATA", "unset")) / "mixed" / "penguins.csv"
+        if not penguins.exists():
+            pytest.skip("needs the public data sets in THALWEG_DATA")
+        shutil.copy(penguins, ".")
+    for language, code in blocks_of(page):
+        if language == "python":
+            for module in re.findall(r"^import (torch|jax|dask)", code, re.MULTILINE):
+                pytest.importorskip(module)
             exec(code, names)
-        for line in re.findall(r"^thalweg (.*)", code, re.MULTILINE) if language == "sh" else []:
-            assert command(*shlex.split(line, comments=True))[0] == 0, line
-    for link in re.findall(r"\]\((?!http)([^)#]+)", text):
-        assert (page.parent / link).exists(), link
+        else:
+            for line in re.findall(r"^thalweg (.*)", code, re.MULTILINE):
+                assert command(*shlex.split(line, comments=True))[0] == 0, line
 
 
-def test_the_api_reference_is_that_of_the_docstrings(capsys):
-    pytest.importorskip("torch")
-    runpy.run_path(str(ROOT / "docs" / "api.py"), run_name="__main__")
-    assert capsys.readouterr().out == (ROOT / "docs" / "api.md").read_text(), "run `make api`"
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
+def test_a_pages_links_lead_somewhere(page):
+    links = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
+    assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_api_reference_has_every_public_name():
+    text = "".join(page.read_text() for page in PAGES if page.parent.name == "api")
+    listed = {path.rpartition(".")[2] for path in re.findall(r"^::: (\S+)", text, re.MULTILINE)}
+    assert set(tw.__all__) <= listed
+
+
+def test_the_readme_counts_the_methods():
+    assert f"{len(CATALOGUE)} methods" in (ROOT / "README.md").read_text()
 
 
 def test_the_table_of_methods_is_the_catalogue():

@@ -74,6 +74,9 @@ def samples():
 @pytest.mark.parametrize("name", samples())
 def test_a_mangled_file_is_read_or_refused(tmp_path, name):
     rng, original = np.random.default_rng(0), samples()[name]
+    (tmp_path / name).write_bytes(original)
+    assert len(tw.read_table(tmp_path / name).to_polars()) >= 2
+    accepted = 0
     for _ in range(TRIALS):
         content = original
         for place in rng.integers(len(original), size=rng.integers(1, 4)):
@@ -86,6 +89,9 @@ def test_a_mangled_file_is_read_or_refused(tmp_path, name):
         with suppress(tw.InputError):
             schema = infer_schema(table := tw.read_table(tmp_path / name))
             assert len(encode(schema, table).rows) == schema.rows == len(table.to_polars()), content
+            accepted += 1
+    has_checksums = name.endswith((".gz", ".xlsx", ".npz", ".parquet", ".npy"))  # or lengths, which any cut breaks
+    assert has_checksums or accepted > TRIALS / 20
 
 
 def mangled(content, rng):
@@ -105,6 +111,7 @@ def mangled(content, rng):
 @pytest.mark.parametrize("name", [path.stem for path in sorted(FIXTURES.glob("*.safetensors"))])
 def test_a_mangled_model_with_a_good_checksum_works_or_is_refused(tmp_path, name):
     rng, stored = np.random.default_rng(0), storage.read(FIXTURES / f"{name}.safetensors")
+    accepted = 0
     for _ in range(TRIALS):
         storage.write(tmp_path / "m", stored._replace(description=mangled(stored.description, rng)))
         with suppress(tw.InputError):
@@ -113,17 +120,22 @@ def test_a_mangled_model_with_a_good_checksum_works_or_is_refused(tmp_path, name
             assert len(outputs) == 6
             if hasattr(model, "sample"):
                 assert len(model.sample(2)) == 2
+            accepted += 1
+    assert TRIALS / 10 < accepted < TRIALS
 
 
 def test_a_mangled_study_is_reported_on_or_refused(tmp_path):
     rng, paths = np.random.default_rng(0), sorted(shutil.copytree(FIXTURES / "study1", tmp_path / "s").rglob("*.json"))
+    accepted = 0
     for trial in range(TRIALS):
         original = (path := paths[trial % len(paths)]).read_text()
         path.write_text(json.dumps(mangled(json.loads(original), rng)))
         with suppress(tw.InputError):
             tw.Study(tmp_path / "s").report(tmp_path / ("r.md" if trial % 2 else "r.html"))
             assert tw.Study(tmp_path / "s").table().height <= 2
+            accepted += 1
         path.write_text(original)
+    assert TRIALS / 10 < accepted < TRIALS
 
 
 WRITES = {

@@ -4,6 +4,7 @@ import os
 import pickle
 import signal
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -14,7 +15,7 @@ from sklearn.base import clone
 from sklearn.datasets import dump_svmlight_file
 
 import thalweg as tw
-from thalweg.fitting import session
+from thalweg.fitting import remote, session
 from thalweg.methods import sweep
 from thalweg.objectives import MLP, NADE, Linear, on_cluster
 from thalweg.rows import spill
@@ -53,11 +54,10 @@ def test_a_sparse_matrix_is_packed_without_being_made_dense():
     np.testing.assert_array_equal(rows[:50].dense(), matrix[:50].toarray())
 
 
-def test_a_long_tables_epoch_visits_every_row_once_from_all_over(monkeypatch):
-    monkeypatch.setattr(sweep, "_ROWS_IN_A_WINDOW", 1 << 15)
-    order = sweep.shuffled(200_003, np.random.default_rng(0))
-    np.testing.assert_array_equal(np.sort(order), np.arange(200_003))
-    assert np.ptp(order[:64]) > 150_000
+def test_a_long_tables_epoch_visits_every_row_once_from_all_over():
+    order = sweep.shuffled(2_200_003, np.random.default_rng(0))
+    np.testing.assert_array_equal(np.sort(order), np.arange(2_200_003))
+    assert np.ptp(order[:64]) > 1_650_000
 
 
 def moved_bytes(cluster):
@@ -139,8 +139,8 @@ def test_a_file_too_long_to_keep_is_read_a_few_times_whatever_its_width(tmp_path
     ).with_columns(whole=pl.col("id") % 20)
     frame.write_csv(tmp_path / "data.csv")
 
-    def answers():
-        source, reads = tw.read_table(tmp_path / "data.csv"), []
+    def answers(**options):
+        source, reads = replace(tw.read_table(tmp_path / "data.csv"), **options), []
         read, source.read = source.read, lambda verbatim: reads.append(1) or read(verbatim)
         model = tw.NADE(effort="quick", hidden=4, max_passes=1, random_state=0).fit(source)
         spreads = list(Design.of(source, "whole").spreads.values())
@@ -149,9 +149,8 @@ def test_a_file_too_long_to_keep_is_read_a_few_times_whatever_its_width(tmp_path
     schema, filled, ranked, spreads, reads = answers()
     assert reads <= 5  # again only for the text of some numbers
     np.testing.assert_allclose(spreads, [(frame[n].mean(), frame[n].std(ddof=0)) for n in frame.columns[1:-1]])
-    monkeypatch.setattr(table, "_MOST_BYTES_TO_KEEP", 1)
     monkeypatch.setattr(streams, "PIECE", 9000)
-    in_parts = answers()
+    in_parts = answers(bytes_to_keep=1)
     assert in_parts[0] == schema
     assert in_parts[1].equals(filled)
     assert in_parts[2].equals(ranked)
@@ -166,11 +165,10 @@ def test_a_long_column_is_binned_by_an_even_sample():
     np.testing.assert_allclose(np.bincount(bins)[1:17] / len(numbers), 1 / 16, rtol=0.1)
 
 
-def test_a_halted_run_that_no_worker_has_taken_up_is_withdrawn(monkeypatch):
+def test_a_halted_run_that_no_worker_has_taken_up_is_withdrawn():
     distributed = pytest.importorskip("distributed")
-    monkeypatch.setattr(session, "_SECONDS_TO_HALT", 0.1)
     with distributed.Client(n_workers=0, processes=False, dashboard_address=None) as client:
         halted = session.Session(1)
         halted.client = client
         halted.halt.set()
-        assert halted.delegate(lambda own: own.client is not None)  # a worker's session has none
+        assert remote.remotely(lambda own: own.client is not None, halted, 0.1)  # a worker's session has none

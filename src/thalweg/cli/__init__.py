@@ -11,7 +11,7 @@ import threading
 from thalweg.cli.app import app
 from thalweg.core.errors import InputError
 
-_OBJECTS_BETWEEN_COLLECTIONS = 50_000
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000  # imports make many objects and no garbage
 _BAD_PATH = (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError)
 
 

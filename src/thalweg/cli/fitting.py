@@ -81,8 +81,6 @@ def fit(
         "components": components,
         "method": method,
         "refit": refit,
-    }
-    asked |= {
         "max_passes": max_passes,
         "max_seconds": max_seconds,
         "plain": plain or None,
@@ -95,8 +93,9 @@ def fit(
         "n_jobs": jobs,
         "verbose": not quiet,
         "checkpoint": f"{output}.checkpoint",
+        "columns": pairs("--column", column),
+        "missing": reading.get("missing"),
     }
-    implied |= {"columns": pairs("--column", column), "missing": reading.get("missing")}
     name = (model or ("linear" if target else "nade")).lower()
     if name in _GROUPS:
         asked["groups"] = _GROUPS[name]
@@ -112,7 +111,7 @@ def fit(
     if estimator.report_["status"] == "interrupted":
         raise typer.Exit(1)
     if name in PREDICTORS:
-        scores = [(s, len(y := estimator.targets(t)), f"{estimator.score(t, y):.4f}") for s, t in splits.items()]
+        scores = [_accuracy_or_r2(estimator, *split) for split in splits.items()]
         print_table(["split", "rows", "accuracy" if hasattr(estimator, "classes_") else "r2"], scores)
     else:
         print_table(["split", "rows", "log_prob"], [_mean_log_prob(estimator, *split) for split in splits.items()])
@@ -127,6 +126,11 @@ def _splits(data: str, valid: str | None, test: str | None, reading: dict[str, A
         if source is not None or datasets.is_named(data):
             splits[split] = read_data(source or data, split, **reading)
     return splits
+
+
+def _accuracy_or_r2(estimator: Any, split: str, table: "Table") -> tuple[str, int, str]:
+    targets = estimator.targets(table)
+    return split, len(targets), f"{estimator.score(table, targets):.4f}"
 
 
 def _mean_log_prob(estimator: Any, split: str, table: "Table") -> tuple[str, int, str]:

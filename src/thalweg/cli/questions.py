@@ -108,7 +108,8 @@ def sample(
     assert isinstance(fitted, BitModel)
     with results(output) as file:
         for number, rows in enumerate(fitted.sampled_bits(count, fixed, rng, threads)):
-            file.write(csv_lines([labels] * (not number and not baskets)))
+            if number == 0 and not baskets:
+                file.write(csv_lines([labels]))
             file.write(
                 csv_lines(list(compress(labels, row)) or [""] for row in rows.dense().tolist())
                 if baskets

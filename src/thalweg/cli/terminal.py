@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     import polars as pl
 
-_MOST_ROWS = 200
-_LONGEST_CELL = 60
-_GAP = 3
+_MOST_ROWS = 200  # more belong in a file
+_LONGEST_CELL = 60  # so that one text does not push the others off the screen
+_GAP = 3  # between columns
 _NUMBER = re.compile(r"-?[\d.,]+(e[-+]\d+)?|")
 
 

@@ -131,7 +131,8 @@ class Problem:
             loss = 0.0
             mean = np.zeros_like(x)
             square = np.zeros_like(x)
-            for row in np.arange(n) if self.rows is None else self.rows:
+            rows = np.arange(n) if self.rows is None else self.rows
+            for row in rows:
                 row_loss, gradient = self.restricted_to(np.array([row])).loss_and_grad(x)
                 loss = loss + row_loss / n
                 mean = mean + gradient / n

@@ -40,7 +40,7 @@ class Bars:
             return
         task, before = self._stages.get(name) or (self._display.add_task(name, note=""), 0)
         self._stages[name] = task, (total := before + jobs)
-        self._display.update(task, total=total, note=f"{total} run{'s' * (total != 1)}")
+        self._display.update(task, total=total, note="1 run" if total == 1 else f"{total} runs")
         yield lambda: self._display.advance(task)
 
     @contextmanager

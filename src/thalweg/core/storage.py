@@ -15,7 +15,7 @@ import safetensors.numpy
 from thalweg.core.errors import InputError
 from thalweg.disk.atomic import atomic_writer
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 3  # of model files; every earlier release's must still open
 _OLDEST_VERSION = 2  # the first that a release wrote
 
 

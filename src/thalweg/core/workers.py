@@ -2,8 +2,10 @@
 
 import logging
 import os
+import pickle
 import signal
 import threading
+import warnings
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -17,7 +19,7 @@ from thalweg.core.errors import InputError, require_extra
 
 log = logging.getLogger("thalweg")
 
-_SECONDS_TO_CONNECT = 10
+_SECONDS_TO_CONNECT = 10  # a wrong address should fail soon
 
 
 @cache
@@ -116,11 +118,21 @@ def _call(job: Callable[[Any], Any], data: Any) -> Any:
     return job(data)
 
 
-def _keep_on_cluster(client: Any, data: Any) -> Any:
-    """Unlike scattered data, this can be made again if the worker that holds it dies."""
+def _call_pickled(pickled: bytes) -> Any:
+    return pickle.loads(pickled)()
+
+
+def submit_whole(client: Any, job: Callable[[], Any]) -> Any:
+    """Dask's future of a job that holds its data. Pickled here, it is not searched for parts that Dask knows."""
     import cloudpickle
 
-    return client.submit(cloudpickle.loads, cloudpickle.dumps(data))
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # that the data make the task large
+        return client.submit(_call_pickled, cloudpickle.dumps(job), pure=False)
+
+
+def _keep_on_cluster(client: Any, data: Any) -> Any:
+    """Unlike scattered data, this can be made again if the worker that holds it dies."""
+    return submit_whole(client, lambda: data)
 
 
 class _Cluster(Workers):

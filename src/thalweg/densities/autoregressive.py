@@ -25,9 +25,9 @@ from thalweg.kernels.nade.sample import Filters, draw
 from thalweg.kernels.runtime.threads import run_in_rounds, team_size
 from thalweg.rows.packed import BitRows, blocks
 
-_NATS_TO_MATTER = 2.0
-_FEWEST_CHANGES_TO_TRY = 16
-_CYCLES_TO_TRY_CHANGES = 5e4
+_NATS_TO_MATTER = 2.0  # a network further behind has under an eighth of the best one's part in a row
+_FEWEST_CHANGES_TO_TRY = 16  # the best change is nearly always among so many guesses
+_CYCLES_TO_TRY_CHANGES = 5e4  # for a row; a cheap model can afford to try them all
 _USUAL_DENSITY = 0.15  # only for sharing out the work
 
 
@@ -108,7 +108,8 @@ class Network:
         parts = shape.split(w := np.empty(shape.size, first.w.dtype))
         for name, whole in parts.items():
             own = [first.shape.split(replica.w)[name] for replica in replicas]
-            whole[:] = np.mean(own, axis=0) if name in "Ub" else np.hstack(own) / (count if name == "V" else 1)
+            whole[:] = np.mean(own, axis=0) if name in ("U", "b") else np.hstack(own)
+        parts["V"] /= count
         return cls(shape, w, first.order, first.flips)
 
     def to_device(self, device: str) -> "Network":
@@ -240,14 +241,9 @@ class Autoregressive(Density):
     @classmethod
     def from_tensors(cls, tensors: dict[str, np.ndarray], linked: np.ndarray | None) -> Self:
         shares = require_shares(tensors["shares"])
-        counts = {
-            "": len(shares),
-            "judge": sum(name.startswith("judge") and name.endswith(".shape") for name in tensors),
-        }
-        networks, fold_networks = (
-            tuple(Network.from_tensors(tensors, f"{prefix}{number}", linked) for number in range(count))
-            for prefix, count in counts.items()
-        )
+        folds = sum(name.startswith("judge") and name.endswith(".shape") for name in tensors)
+        networks = tuple(Network.from_tensors(tensors, str(number), linked) for number in range(len(shares)))
+        fold_networks = tuple(Network.from_tensors(tensors, f"judge{number}", linked) for number in range(folds))
         require(
             len({network.shape.columns for network in networks + fold_networks}) == 1, "the networks differ in width"
         )
@@ -272,13 +268,13 @@ class _MainNetworks(Neighbourhood):
                 yield *member, np.flatnonzero(wanted)
 
     def log_prob(self, variants: BitRows, owners: np.ndarray) -> np.ndarray:
-        total = np.zeros(len(variants)) - np.inf
+        total = np.full(len(variants), -np.inf)
         for network, share, wanted in self._shares_of_work(owners):
             total[wanted] = np.logaddexp(total[wanted], network.log_prob(variants[wanted], self.threads) + share)
         return total + self._left_out[owners]
 
     def guesses(self, variants: BitRows, owners: np.ndarray) -> np.ndarray:
-        total = np.zeros(len(variants)) - np.inf
+        total = np.full(len(variants), -np.inf)
         mean = np.zeros((len(variants), variants.n_bits), np.float32)
         for network, share, wanted in self._shares_of_work(owners):
             log_probs, gains = network.guesses(variants[wanted], self.threads)

@@ -11,6 +11,9 @@ from thalweg.core.errors import InputError
 from thalweg.rows.packed import BitRows, Variables
 
 PARTICLES = 16  # in one filter
+CYCLES_FOR_A_ROW = 5e6  # to list its completions: about a millisecond
+_FEWEST_TO_LIST = 64  # however costly the model, since a sample would be as large
+_MOST_TO_LIST = 4096  # however cheap, since they take memory too
 
 
 class Proposal(NamedTuple):
@@ -46,6 +49,11 @@ class Density(ABC):
     def changes_to_try(self) -> int:
         """How many one-cell changes of a row are worth scoring. A `Neighbourhood` guesses at the others."""
         return self.n_bits
+
+    @property
+    def completions_to_list(self) -> float:
+        """A row with fewer ways to fill its missing cells has them all scored; any other gets a sample."""
+        return float(np.clip(CYCLES_FOR_A_ROW / self.cost, _FEWEST_TO_LIST, _MOST_TO_LIST)) + 0.5
 
     @cached_property
     def variables(self) -> Variables:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 _PRIOR_ROWS = 0.3  # of independent columns; keeps the covariance invertible, yet lets exact relations show
-_NUMBERS_AT_ONCE = 2_000_000
+_NUMBERS_AT_ONCE = 2_000_000  # bounds the memory of the matrices that are solved together
 
 
 class Gaussian(NamedTuple):

@@ -172,9 +172,11 @@ def _same(value: float, point: Point) -> bool:
 
 def _resumed(result: Result, objective: Objective) -> Run:
     run = result.state
-    point = run.state and run.state.point
-    other_rows = run.n_rows != objective.n_rows and not (run.method.streams and run.state and not run.state.position)
-    if run.layout != _layout(objective) or other_rows or (point and not _same(objective.value(point.x), point)):
+    point = run.state.point if run.state else None
+    can_change_rows = run.method.streams and run.state and not run.state.position
+    has_its_rows = run.n_rows == objective.n_rows or can_change_rows
+    fits = run.layout == _layout(objective) and has_its_rows
+    if not fits or (point and not _same(objective.value(point.x), point)):
         raise InputError("resume needs the objective that the result came from; for another, pass x0=result.x")
     return replace(run, state=copy.deepcopy(run.state), meter=copy.deepcopy(run.meter), history=run.history.copy())
 
@@ -206,7 +208,8 @@ def _iterate(
     rules: Sequence[Rule],
     callback: Callable[[Iterate], bool | None] | None,
 ) -> NoReturn:
-    last = math.inf if max_iterations is None else max_iterations + (run.state.iteration if run.state else 0)
+    done = run.state.iteration if run.state else 0
+    last = math.inf if max_iterations is None else done + max_iterations
     while run.state is None or run.state.iteration < last:
         run.meter.start_clock()
         try:
@@ -227,39 +230,53 @@ def _iterate(
     raise Stop(Status.MAX_ITERATIONS)
 
 
-def _conclude(run: Run, monitor: Monitor, reason: Stop) -> Result:
-    meter = run.meter
-    n_rows = monitor.objective.n_rows or 1
-    in_a_hurry = reason.status is Status.INTERRUPTED and (
-        meter.seconds * n_rows > _SECONDS_AFTER_INTERRUPT * max(meter.work, 1)
-    )
-    # What follows must leave no mark on the run, or resuming it would differ from never having stopped.
-    history = monitor.history = run.history.copy()
+def _final_reason(run: Run, monitor: Monitor, reason: Stop) -> Stop:
+    """After a look at where the run really ended."""
+    history = monitor.history
     if reason.status is not Status.DIVERGED and run.state and history.latest:
         try:
             if not np.array_equal(run.state.x, history.latest.x):  # stopped within an iteration
-                monitor.observe(run.state, meter)
+                monitor.observe(run.state, run.meter)
         except Stop as late_reason:
             reason = late_reason.with_traceback(None)
     if reason.status not in (Status.CONVERGED, Status.INTERRUPTED) and monitor.blew_up():
-        reason = Stop(Status.DIVERGED)
-    if history.best is not None:
-        monitor.objective.restore(history.best_snapshot)
+        return Stop(Status.DIVERGED)
     never_improved = history.best is history.first and len(history.trace) > 1
     if reason.status is Status.EARLY_STOPPED and never_improved:
-        reason = Stop(Status.STALLED, _NEVER_IMPROVED)
+        return Stop(Status.STALLED, _NEVER_IMPROVED)
+    return reason
+
+
+def _answer(monitor: Monitor, reason: Stop, in_a_hurry: bool) -> tuple[Iterate | None, float, Stop]:
+    """The point to return and its value. Finding them may show that the run went worse than it seemed."""
+    history = monitor.history
     chosen = None
     value = math.nan
     for chosen in filter(None, [history.best, history.latest, history.previous, history.first]):
         if in_a_hurry and chosen.record.gradient_norm is None:
             break
-        if math.isfinite(value := monitor.value_at(chosen)):
+        value = monitor.value_at(chosen)
+        if math.isfinite(value):
             break
         reason = Stop(Status.DIVERGED)
     if history.best is None and not in_a_hurry and (better := monitor.better_than_the_last(value)):
         status = Status.DIVERGED if value > history.trace[0].value else reason.status
         reason = Stop(status, f"The objective rose again, to {value:.4g}; this is the best point. Try a smaller step.")
         chosen, value = better
+    return chosen, value, reason
+
+
+def _conclude(run: Run, monitor: Monitor, reason: Stop) -> Result:
+    meter = run.meter
+    n_rows = monitor.objective.n_rows or 1
+    seconds_for_a_pass = meter.seconds * n_rows / max(meter.work, 1)
+    in_a_hurry = reason.status is Status.INTERRUPTED and seconds_for_a_pass > _SECONDS_AFTER_INTERRUPT
+    # What follows must leave no mark on the run, or resuming it would differ from never having stopped.
+    history = monitor.history = run.history.copy()
+    reason = _final_reason(run, monitor, reason)
+    if history.best is not None:
+        monitor.objective.restore(history.best_snapshot)
+    chosen, value, reason = _answer(monitor, reason, in_a_hurry)
     if chosen is None and reason.status is not Status.INTERRUPTED:
         history.evaluations += 1
         value = monitor.objective.value(run.x0)

@@ -14,13 +14,12 @@ from thalweg.kernels.algebra import dot, largest
 from thalweg.methods.base import State
 
 _DEFAULT_TOLERANCE = {np.dtype(np.float64): 1e-7, np.dtype(np.float32): 1e-5}
-_ROWS_FOR_A_GLANCE = 128
+_ROWS_FOR_A_GLANCE = 128  # a first value for the trace should cost next to nothing
 _BLOWN_UP = 10  # times the size of the starting value
 _SHARE_LOST = 0.25  # more than the noise of a sound stochastic run
 _LEAST_FALL = 1e-12  # of a gradient in large units, from its size at the start
-# Of the value; of the value at the start.
-_RELATIVE_GRADIENT = 1e-6
-_VANISHED = 1e-20
+_RELATIVE_GRADIENT = 1e-6  # of the value
+_VANISHED = 1e-20  # of the value at the start
 
 
 def is_down_to_rounding(point: Point, first: Record, fall: float = _LEAST_FALL) -> bool:

@@ -40,7 +40,7 @@ from thalweg.schema.schema import Schema
 from thalweg.schema.values import ValueReader
 from thalweg.tables.opening import as_table
 
-_ONLINE_HIDDEN = 128
+_ONLINE_HIDDEN = 128  # a middling size, since a stream allows no search
 _ONLINE_STEP = 0.001  # for orderless networks that are trained already
 
 

@@ -23,7 +23,7 @@ from thalweg.methods import Method
 
 log = logging.getLogger("thalweg")
 
-_MOST_HELD_OUT = 100_000
+_MOST_HELD_OUT = 100_000  # more would only slow each look at the validation loss
 _OF_THE_MACHINE = ("checkpoint", "device", "scheduler")  # a file has no say in where later work is done
 
 

@@ -21,7 +21,7 @@ from thalweg.rows.packed import BitRows, Variables
 GROUPS = ("binary", "multinomial", "tree")
 _USUAL_BITS = 20  # of a hidden state: enough for good scores, and summed over in milliseconds
 _USUAL_STATES = 32  # of a group
-_MOST_STATES = 1024
+_MOST_STATES = 1024  # two such groups are the most that can be summed over
 
 
 def _check_layers(columns: int, units: Sequence[int], gibbs_steps: int | None) -> None:

@@ -6,7 +6,7 @@ from thalweg.core.result import Result
 from thalweg.driver import minimize
 from thalweg.objectives.supervised import Supervised
 
-_PASSES_FOR_A_SECOND_OPINION = 8
+_PASSES_FOR_A_SECOND_OPINION = 8  # cheap beside the fit, and enough to improve on a poor one
 _FAR = 0.02  # of the way from the start to the best value known
 
 

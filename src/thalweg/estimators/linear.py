@@ -20,9 +20,9 @@ from thalweg.schema.design import Design
 from thalweg.tables.table import default_names
 
 _TINY = 0.01  # a sparse feature with no larger entry is in small units, and not merely a light word
-_FEWEST_ROWS_TO_SCALE = 10
+_FEWEST_ROWS_TO_SCALE = 10  # fewer say little of a feature's spread
 _HUBERS_CONSTANT = 1.345 * 1.4826  # median absolute errors; keeps 95% of the efficiency of least squares
-_ROUNDS_FOR_DELTA = 3
+_ROUNDS_FOR_DELTA = 3  # each refit narrows the errors less than the one before
 
 
 def _natural_scaling(X: Any, sample_weight: np.ndarray | None) -> np.ndarray:
@@ -81,7 +81,8 @@ class _Linear(SupervisedEstimator):
         return means + scales * centres, scales * factors
 
     def _objective(self, X: Any, y: np.ndarray, **options: Any) -> objectives.Linear:
-        l2 = (0.0 if self.l1 else 1 / self._total_weight) if self.l2 is None else self.l2
+        usual_l2 = 0.0 if self.l1 else 1 / self._total_weight
+        l2 = usual_l2 if self.l2 is None else self.l2
         dtype = self.weights_.dtype if hasattr(self, "weights_") else None
         return objectives.Linear(
             X, y, l1=self.l1, l2=l2, intercept=self.intercept, dtype=dtype, n_jobs=self.n_jobs, **options
@@ -192,7 +193,9 @@ class LinearRegressor(Regressor, _Linear):
 
     def _minimize(self, objective: Supervised, start: np.ndarray | None, validation: Any, seed: int) -> Result:
         result = super()._minimize(objective, start, validation, seed)
-        for _ in range(_ROUNDS_FOR_DELTA if self.loss == "huber" and self.delta is None else 0):
+        if self.loss != "huber" or self.delta is not None:
+            return result
+        for _ in range(_ROUNDS_FOR_DELTA):
             errors = objective.targets - objective.scores(result.x)[:, 0]
             objective = copy.copy(objective)
             objective.delta = _robust_delta(errors)

@@ -14,6 +14,8 @@ from thalweg.estimators.tasks import Classifier, Regressor
 from thalweg.methods import Method
 from thalweg.objectives.supervised import Supervised
 
+# When to stop without validation rows, as scikit-learn's perceptrons do.
+_MOST_EPOCHS = 200
 _EPOCHS_WITHOUT_GAIN = 10
 _LEAST_GAIN = 1e-4
 
@@ -44,7 +46,7 @@ class _MLP(SupervisedEstimator):
             slow = len(lows) > _EPOCHS_WITHOUT_GAIN and lows[-1 - _EPOCHS_WITHOUT_GAIN] - lows[-1] < _LEAST_GAIN
             return "The training loss has levelled off." if slow else None
 
-        return minimize(objective, self.method, max_iterations=200, stop=[levelled], seed=seed)
+        return minimize(objective, self.method, max_iterations=_MOST_EPOCHS, stop=[levelled], seed=seed)
 
 
 @dataclass(eq=False, repr=False)

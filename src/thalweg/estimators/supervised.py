@@ -31,9 +31,9 @@ from thalweg.tables.opening import as_table
 from thalweg.tables.table import Table
 
 _ARRAYS: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
-_MOST_CELLS_TO_MERGE = 100_000
-_FEWEST_ROWS_FOR_A_PENALTY = 100
-_USUAL_STREAM = 10_000.0
+_MOST_CELLS_TO_MERGE = 100_000  # sorting more would cost as much as the fit
+_FEWEST_ROWS_FOR_A_PENALTY = 100  # 1 / rows of a shorter first batch would stifle the model
+_USUAL_STREAM = 10_000.0  # rows, taken in its place
 _STEP_TO_GO_ON = 0.001  # of the weights' size; Adam's usual first steps would undo a finished fit
 
 
@@ -54,6 +54,12 @@ def spread_of(values: Any, sample_weight: np.ndarray | None) -> np.ndarray:
         return np.array([np.zeros(values.shape[1]), MaxAbsScaler().fit(counted).scale_])
     scaler = StandardScaler().fit(values, sample_weight=sample_weight)
     return np.array([scaler.mean_, scaler.scale_])
+
+
+def _online_adam(last: Result | None, objective: Supervised, is_first: bool) -> Adam:
+    if last is not None and isinstance(last.state.method, Adam):
+        return last.state.method
+    return Adam() if is_first else Adam(step=_STEP_TO_GO_ON * objective.weight_scale)
 
 
 def _needs_design(X: Any) -> bool:
@@ -241,8 +247,7 @@ class SupervisedEstimator(Estimator, BaseEstimator):
         starts = [None] * len(problems) if first else self.weights_
         lasts = vars(self).get("_online") or [None] * len(problems)
         if isinstance(method, Auto):
-            fresh = Adam() if first else Adam(step=_STEP_TO_GO_ON * problems[0].weight_scale)
-            method = fresh if lasts[0] is None or not isinstance(lasts[0].state.method, Adam) else lasts[0].state.method
+            method = _online_adam(lasts[0], problems[0], first)
         self._online = [
             one_more_pass(p, method, x, last, seed) for p, x, last in zip(problems, starts, lasts, strict=True)
         ]
@@ -270,10 +275,8 @@ class SupervisedEstimator(Estimator, BaseEstimator):
         if design := getattr(self, "design_", None):
             description["design"] = design.stored()
         if hasattr(self, "classes_"):
-            description["classes"] = {
-                "values": encode(self.classes_.tolist()),
-                "dtype": self.classes_.dtype.kind == "O" or self.classes_.dtype.str,
-            }
+            dtype = self.classes_.dtype
+            description["classes"] = {"values": encode(self.classes_.tolist()), "dtype": dtype.kind == "O" or dtype.str}
         scalings = {
             name: getattr(self, name) for name in ("_x_scaling", "_y_scaling") if getattr(self, name, None) is not None
         }

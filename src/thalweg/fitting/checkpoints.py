@@ -11,7 +11,7 @@ import numpy as np
 from thalweg.core import storage
 from thalweg.core.errors import InputError
 
-SECONDS_BETWEEN_SAVES = 10.0
+SECONDS_BETWEEN_SAVES = 10.0  # little is lost, and a short fit writes nothing
 
 
 class Checkpoints:

@@ -6,10 +6,10 @@ from thalweg.densities.autoregressive import Network
 from thalweg.densities.base import Density
 from thalweg.fitting.networks import Trained, Trainer
 
-_FOLDS = 4
-_FIRST_NUMBER = 1000
-_FEWEST_ROWS = 20
-_ROWS_TO_MEASURE_BY = 2000
+_FOLDS = 4  # each network then sees three quarters of the rows
+_FIRST_NUMBER = 1000  # keeps these networks' seeds apart from the search's
+_FEWEST_ROWS = 20  # with fewer, a fold may be empty
+_ROWS_TO_MEASURE_BY = 2000  # the mean's error is then under half of the harmless head start
 _HARMLESS_HEAD_START = 0.05  # of a training row, in standard deviations of the rows' scores
 
 

@@ -17,9 +17,12 @@ from thalweg.rows.packed import BitRows
 
 _MOST_DRAWS = (2, 4, 8)  # from each model in turn
 _SHARES_FOR_ANOTHER_ROUND = (0.02, 0.1)  # of any one column
-_CYCLES_FOR_DRAWS = 2e10
-_ROWS_VISITED, _MOST_ROWS_KEPT = 400_000, 400_000
-_FIRST_NUMBER = 2000
+_CYCLES_FOR_DRAWS = 2e10  # a few seconds in each round
+_ROWS_VISITED = 400_000  # by each model; it need only be rough
+_MOST_PASSES = 300  # a tiny table has stopped early by then
+_MOST_ROWS_KEPT = 400_000  # in all draws; a long table has enough noise to average out in one
+_ROWS_TO_COUNT_HOLES = 5000  # gives each column's share to within 1%
+_FIRST_NUMBER = 2000  # keeps these networks' seeds apart from the search's
 
 
 class Splits(NamedTuple):
@@ -45,12 +48,12 @@ def completed(train: BitRows, valid: BitRows, session: Session, seed: int, max_p
     n = len(train)
     rng = np.random.default_rng([seed, 5])
     most = max(1, _MOST_ROWS_KEPT // len(rows))
-    shares = rows.variables().absent(rows[:: 1 + len(rows) // 5000]).mean(axis=0)
+    shares = rows.variables().absent(rows[:: 1 + len(rows) // _ROWS_TO_COUNT_HOLES]).mean(axis=0)
     # Each round shrinks the error by about the share that is missing.
     rounds = 1 + np.searchsorted(_SHARES_FOR_ANOTHER_ROUND, shares.max())
     cells = shares.sum() * len(rows)
     draws = [filled_independently(rows, rng) for _ in range(min(most, _MOST_DRAWS[-1]))]
-    passes = float(min(_ROWS_VISITED / n, max_passes or 300))
+    passes = float(min(_ROWS_VISITED / n, max_passes or _MOST_PASSES))
     settings = Hyperparameters(
         PILOT_HIDDEN, default_direct(rows.n_bits), l2=0.0, order="file", passes=passes, **FIRST_GUESS
     )

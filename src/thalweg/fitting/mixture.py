@@ -13,7 +13,10 @@ from thalweg.fitting.session import Session
 from thalweg.methods import Method, State
 from thalweg.rows.packed import BitRows
 
-_PRIORS = (0.3, 3.0)
+_PRIORS = (0.3, 3.0)  # in rows; a weak one for clean clusters, and a strong one for few rows
+_SIZES = tuple(2**power for power in range(11))  # up to the 1,024 of Larochelle and Murray (2011)
+_FEWEST_STEPS = 10  # the components start alike, and part slowly
+_LEAST_CHANGE = 1e-5  # relative; about the rounding of the sums
 
 
 def independent_columns(rows: BitRows, pseudocount: float) -> Mixture:
@@ -80,7 +83,11 @@ class _EM(Method):
         objective: Any = problem.objective
         before = state.estimate
         state.estimate, state.x = objective.em_step(state.x)
-        if before is not None and state.iteration > 10 and abs(before - state.estimate) < 1e-5 * before:
+        if (
+            before is not None
+            and state.iteration > _FEWEST_STEPS
+            and abs(before - state.estimate) < _LEAST_CHANGE * before
+        ):
             state.finished = Stop(Status.CONVERGED, "The likelihood has stopped changing.")
 
 
@@ -102,7 +109,8 @@ def fit_mixture(
         return session.minimize(label, objective, _EM(), validation=held_out, max_passes=passes, seed=seed), objective
 
     fits: list[tuple[Result, MixtureLikelihood]] = []
-    for size in [components] if components else [2**i for i in range(11) if 2**i <= len(train)]:
+    sizes = [components] if components else [size for size in _SIZES if size <= len(train)]
+    for size in sizes:
         jobs = [(size, strength) for strength in ([prior] if prior else _PRIORS)]
         fits += session.each(f"{size} components", jobs, run)
         result, objective = min(fits, key=lambda fit: fit[0].validation or 0.0)

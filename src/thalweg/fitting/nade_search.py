@@ -27,18 +27,18 @@ _LARGEST_STEP = 0.1  # a pilot can stand more, and a full network cannot
 _CLEAR_GAIN = 3e-4  # relative; less is taken for noise
 
 PILOT_HIDDEN = 64  # one vector of units; fewer cost no less
-_LARGER_PILOT_HIDDEN = 256
+_LARGER_PILOT_HIDDEN = 256  # enough more to show whether size pays
 _GAIN_WORTH_MORE_UNITS = 4e-3  # by the larger pilot
 _PILOT_CELLS = 3e7  # that a pilot visits: about a tenth of a second
-_FEWEST_PILOT_PASSES = 2
+_FEWEST_PILOT_PASSES = 2  # one pass favours the largest step
 _MOST_PILOT_ROWS = 1e6  # of a very long table, a part teaches as much as the whole
 _FIRST_RUNG = 1 / 4  # of a pilot's passes, at most
 
 _MOST_ROWS_VISITED = 2e7  # by one network, unless that is under `_FEWEST_PASSES`
-_FEWEST_PASSES = 2
+_FEWEST_PASSES = 2  # so that even the longest table has a second look
 _PASSES_ALWAYS_ALLOWED = 8  # below that many rows visited, whatever the effort
 _PASSES_EVER_NEEDED = 300  # or on a tiny table:
-_UPDATES_EVER_NEEDED = 3000
+_UPDATES_EVER_NEEDED = 3000  # for which the passes are too few
 _PASSES_FOR_OTHER_METHODS = 400  # batch methods need many more than Adam
 _USUAL_PASSES = 10  # of a full network, for a guess at its cost
 _FEWEST_NETWORKS = 4  # mixing up to four orders gains much, and more gain little

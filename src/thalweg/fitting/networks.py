@@ -20,7 +20,7 @@ from thalweg.rows.packed import BitRows
 
 _WORTHWHILE = 3e-4  # a relative gain in validation loss that is worth waiting for
 _PASSES_OF_PATIENCE = 2  # or on a small table, where a pass is few updates:
-_UPDATES_OF_PATIENCE = 120
+_UPDATES_OF_PATIENCE = 120  # fewer gain less than the loss's noise
 _ROWS_TO_JUDGE_REFIT = 5000  # enough to show that it did harm
 _ROWS_WORTH_ROUNDING_TO = 1_000_000  # a refit is of whole passes, or whole stretches of so many rows
 _REFIT_PASSES = 0.3  # of the first run's; longer starts to overfit the old rows

@@ -43,16 +43,14 @@ EFFORTS = {
     "default": Effort(networks=4, folds=4, hidden=128, rows_visited=4e5),
     "thorough": Effort(networks=8, folds=8, hidden=192, rows_visited=1.5e6),
 }
-_USUAL_ROWS = 5000
-_CELLS_TO_MEASURE_BY = 100_000
-# Of a longer table, a part teaches as much as the whole.
-_MOST_CELLS_KEPT = 10_000_000
-_FEWEST_ROWS_KEPT = 10_000
+_USUAL_ROWS = 5000  # the budget grows as the square root of the rows past these
+_CELLS_TO_MEASURE_BY = 100_000  # for a model's usual surprises; more would only take time
+_MOST_CELLS_KEPT = 10_000_000  # of a longer table, a part teaches as much as the whole
+_FEWEST_ROWS_KEPT = 10_000  # however wide it is
 _COPIES_OF_A_COMMON_ROW = 5  # from which on every network sees it, or it would seem a rare one
 _VALIDATION_ROWS = 3000  # with their masks, for each look
-# Looks.
-_UPDATES_BETWEEN_LOOKS = 60
-_PATIENCE = 4
+_UPDATES_BETWEEN_LOOKS = 60  # at the validation loss; a look costs about eight
+_PATIENCE = 4  # in looks
 # Chosen on held-out cells and rows of real tables of 300 to 5,000 rows. A larger step suits the longer ones.
 _DEPTH = 3
 _DROPOUT = 0.05
@@ -61,9 +59,8 @@ _STEP = 0.005
 _LAST_STEP_SHARE = 0.05
 _WEIGHT_DECAY = 0.07
 _UPDATES_AVERAGED = 150
-# The second is a share of the budget.
 _SETTLING_STEP = 0.001
-_MOST_PASSES_TO_SETTLE = 0.3
+_MOST_PASSES_TO_SETTLE = 0.3  # as a share of the budget
 _LATER_EPOCHS = 1 << 32  # keeps the masks of settling apart from those before
 _PASSES_FOR_OTHER_METHODS = 10  # times the budget, which was set for Adam
 _ORDERED_SHARE = 0.4  # of the masks, which show what scores and samples are given: the start of the model's order

@@ -31,6 +31,7 @@ _STEP = 0.06  # up to `_USUAL_WEIGHTS`; a larger machine's chains need a smaller
 _USUAL_WEIGHTS = 30_000
 _L2 = 0.5  # on the sum of the rows' losses
 _START_SPREAD = 1.0  # of a visible logit
+_SPARE_SPREAD = 1e-4  # of the weights of units that are to have no effect yet
 _HIDDEN_CENTRING = 0.5  # of even chances, since trained units are mostly off
 _GIBBS_STEPS = 5
 _UPDATES = 4000  # or `_PASSES`, if that is more
@@ -50,6 +51,7 @@ class MachineSettings(NamedTuple):
     are_trees: bool
     gibbs_steps: int | None
     max_passes: float | None
+    start: Machine | None = None
 
 
 class ContrastiveDivergence(KernelObjective):
@@ -70,6 +72,7 @@ class ContrastiveDivergence(KernelObjective):
         self.threads = threads
         self.row_cost = (1 + self.gibbs_steps) * (300 + self.n_parameters / 20)
         self.penalty = Penalty.of(Term(0, self.n_weights, l2=_L2 / len(rows)))
+        self._start = settings.start
         self._rng = np.random.default_rng([seed, 8])
         self._visible_centres = rows.ones() / len(rows)
         self._hidden_centres = _HIDDEN_CENTRING * self._even_chances()
@@ -101,6 +104,11 @@ class ContrastiveDivergence(KernelObjective):
         return np.log((ones + 1) / (len(self.rows) - self.visible.spread(self.visible.totals(ones)) + 1))
 
     def initial_point(self, seed: int | None = 0) -> np.ndarray:
+        if self._start is not None:
+            W = self._start.W.T
+            b = self._start.b + W @ self._hidden_centres
+            c = self._start.c + self._visible_centres @ W
+            return np.concatenate([W.ravel(), b, c]).astype(self.dtype)
         weights = np.random.default_rng(seed).normal(0, _START_SPREAD / math.sqrt(len(self.hidden)), self.n_weights)
         return np.concatenate([weights, self.independent_logits(), np.zeros(self.hidden.bits)]).astype(self.dtype)
 
@@ -210,6 +218,20 @@ def _hidden_rows(layers: Sequence[Machine], rows: BitRows, rng: np.random.Genera
     return BitRows(np.concatenate(parts), layers[-1].hidden.bits, None, layers[-1].hidden.linked)
 
 
+def _mirroring(below: Machine, settings: MachineSettings, rng: np.random.Generator) -> MachineSettings:
+    """If it has room, a machine starts as the one below it, turned over. The stack's bound then starts at that one's
+    likelihood (Hinton, Osindero and Teh 2006), where from a random start a small table would never get back to it."""
+    spare = settings.hidden.bits - below.visible.bits
+    if spare < 0:
+        return settings
+    hidden = Variables(np.append(below.visible.widths, np.ones(spare, np.int64)))
+    spare_weights = rng.normal(0, _SPARE_SPREAD, (spare, below.hidden.bits))
+    start = Machine(
+        np.vstack([below.W.T, spare_weights]), below.c, np.append(below.b, np.zeros(spare)), below.hidden, hidden
+    )
+    return settings._replace(hidden=hidden, start=start)
+
+
 def fit_dbn(
     train: BitRows, valid: BitRows, stack: Sequence[MachineSettings], session: Session, seed: int
 ) -> tuple[BeliefNetwork, Result]:
@@ -219,6 +241,7 @@ def fit_dbn(
     fitted = _fit_machine(train, valid, stack[0], session, seed)
     for settings in stack[1:]:
         layers.append(fitted.machine)
+        settings = _mirroring(fitted.machine, settings, rng)
         hidden_train = _hidden_rows(layers, train, rng)
 
         def renew(rows: BitRows = hidden_train) -> None:

@@ -17,7 +17,7 @@ from thalweg.methods.sweep import SweepState
 _INPUT_SPREAD = 4  # times the objective's own, so that units differ from the first step
 _HIDDEN_BIAS = -1.0  # units that are mostly off do not all push a logit the same way
 _UNITS_AT_FULL_STEP = 64  # more units add up more steps in each logit, so the weights into it take smaller ones
-_FEWEST_UPDATES_AVERAGED = 20
+_FEWEST_UPDATES_AVERAGED = 20  # on a table whose pass has fewer
 
 
 @dataclass(frozen=True, kw_only=True)

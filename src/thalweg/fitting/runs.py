@@ -10,6 +10,7 @@ import numpy as np
 from thalweg.core.errors import InputError
 from thalweg.core.protocols import Objective
 from thalweg.core.result import Iterate, Record, Result, Status
+from thalweg.fitting.remote import remotely
 from thalweg.fitting.session import Session
 from thalweg.methods import Method
 
@@ -86,7 +87,7 @@ def resumably(run: Run, session: Session) -> Outcome:
             trace = [Record(*record) for record in stored.description["trace"]]
             return Outcome(start, done, Status(stored.description["status"]), trace)
         run = replace(run, start=start, passes_before=done, resume=None)
-    result = session.delegate(run)
+    result = run(session) if session.client is None else remotely(run, session)
     status = Status.EARLY_STOPPED if result.status in (Status.STOPPED, Status.STALLED) else result.status
     passes = run.passes_before + _passes_to_best(result)
     if status is Status.DIVERGED and run.validation is not None and run.least_gain is None and passes == 0:

@@ -1,7 +1,6 @@
 """What the runs of one fit share: threads, a deadline, Ctrl-C, progress and checkpoints."""
 
 import threading
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
@@ -13,9 +12,6 @@ from thalweg.core.protocols import Objective
 from thalweg.core.result import Iterate, Result, Status
 from thalweg.driver import minimize
 from thalweg.fitting.checkpoints import Checkpoints
-
-_SECONDS_BETWEEN_LOOKS = 0.2
-_SECONDS_TO_HALT = 10
 
 Job = TypeVar("Job")
 Outcome = TypeVar("Outcome")
@@ -63,26 +59,6 @@ class Session:
             self.stop(Status.INTERRUPTED)
         return result
 
-    def delegate(self, run: Callable[["Session"], Outcome]) -> Outcome:
-        """Call `run(session)` here or, with a session of its own that halts with this one, on the cluster."""
-        if self.client is None:
-            return run(self)
-        import cloudpickle
-        import distributed
-
-        halt = distributed.Event(client=self.client)
-        with warnings.catch_warnings(action="ignore", category=UserWarning):  # that the rows make the task large
-            future = self.client.submit(_run_on_worker, cloudpickle.dumps(run), halt.name, pure=False)
-        done = threading.Event()
-        future.add_done_callback(lambda _: done.set())
-        while not done.wait(_SECONDS_BETWEEN_LOOKS):
-            if self.halt.is_set():
-                halt.set()
-                if not done.wait(_SECONDS_TO_HALT):  # no worker has taken it up; here it ends at once
-                    future.cancel()
-                    return run(self)
-        return future.result()
-
     @contextmanager
     def hearing_ctrl_c(self) -> Iterator[None]:
         """For a step that the fit can do without."""
@@ -109,22 +85,3 @@ class Session:
                 if any(future.exception() for future in wait(futures, return_when="FIRST_EXCEPTION").done):
                     self.halt.set()
             return [outcome for future in futures for outcome in future.result()]
-
-
-def _run_on_worker(pickled: bytes, halt_name: str) -> Any:
-    import cloudpickle
-    import distributed
-
-    session = Session(1)
-    halt = distributed.Event(halt_name, distributed.get_client())
-
-    def listen() -> None:
-        while not session.halt.is_set():
-            if halt.wait(_SECONDS_BETWEEN_LOOKS):
-                session.halt.set()
-
-    threading.Thread(target=listen, daemon=True).start()
-    try:
-        return cloudpickle.loads(pickled)(session)
-    finally:
-        session.halt.set()

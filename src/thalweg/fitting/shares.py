@@ -4,16 +4,18 @@ import numpy as np
 
 from thalweg.fitting.networks import Trained
 
-# The first is relative.
-_LEAST_GAIN = 3e-3
-_STANDARD_ERRORS = 4
+_EM_STEPS = 100  # the shares have settled by then
+_LEAST_SHARE = 0.15  # of an even one
+_PILOTS_KEPT = 2  # beyond the full networks; they cost little
+_LEAST_GAIN = 3e-3  # relative; less is not worth a network that copies rows
+_STANDARD_ERRORS = 4  # many, since the gain comes from a few rows
 
 
 def _shares(log_probs: list[np.ndarray]) -> np.ndarray:
     """By EM, with a prior towards equal shares, so that few validation rows cannot rule a network out."""
     likelihoods = np.exp(np.array(log_probs) - np.max(log_probs, axis=0))
     shares = np.full(len(likelihoods), 1 / len(likelihoods))
-    for _ in range(100):
+    for _ in range(_EM_STEPS):
         counts = shares * np.einsum("kn,n->k", likelihoods, 1 / np.einsum("k,kn->n", shares, likelihoods)) + 1
         shares = counts / counts.sum()
     return shares
@@ -31,7 +33,7 @@ def mixed(log_probs: list[np.ndarray]) -> np.ndarray:
 def pruned(networks: list[Trained], most: int) -> list[Trained]:
     """Without those that would cost time in every later call and add next to nothing."""
     kept = list(networks)
-    while (shares := shares_of(kept)).min() < 0.15 / len(kept) or len(kept) > most + 2:
+    while (shares := shares_of(kept)).min() < _LEAST_SHARE / len(kept) or len(kept) > most + _PILOTS_KEPT:
         del kept[int(shares.argmin())]
     return kept
 

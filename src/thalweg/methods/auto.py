@@ -10,7 +10,7 @@ from thalweg.methods.quasi_newton import LBFGS
 from thalweg.methods.stochastic import Adam
 from thalweg.methods.whitening import WhitenedLBFGS, matrix_pays
 
-FEWEST_ROWS_FOR_ADAM = 1000
+FEWEST_ROWS_FOR_ADAM = 1000  # with fewer, a pass is too few updates to beat L-BFGS
 
 
 @dataclass(frozen=True, kw_only=True)

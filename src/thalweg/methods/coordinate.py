@@ -20,7 +20,7 @@ from thalweg.methods.base import Method, State, check_step
 from thalweg.methods.descent import Progress
 from thalweg.methods.spaces import STEPS, Space
 
-_DAMPING = 1e-4
+_DAMPING = 1e-4  # keeps a coordinate without curvature from an endless step
 _DEARER_THAN_A_GRADIENT = 100  # cell for cell, with its moves
 
 

@@ -13,8 +13,7 @@ from thalweg.kernels.dual import Dual, ascend
 from thalweg.methods.base import Method, State
 from thalweg.objectives.linear import Linear
 
-# Of the sweeps between two looks at all the rows.
-_SHARE_OF_SLOPE_LEFT = 0.3
+_SHARE_OF_SLOPE_LEFT = 0.3  # by the sweeps between two looks at all the rows
 _MOST_PASSES_BETWEEN_LOOKS = 3
 _NEAR = 0.3  # of the steepest slope; a row pressed to a bound more gently than this may soon leave it
 _OVER_RELAXATION = 1.3  # saves a fifth of the sweeps where rows are alike, and costs little elsewhere

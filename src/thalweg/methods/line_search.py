@@ -10,10 +10,9 @@ from thalweg.core.result import Status, Stop
 from thalweg.kernels.algebra import dot, moved
 
 SUFFICIENT = 1e-4  # share of the predicted decrease that a step must bring
-_MOST_TRIALS = 50
-# Of a step that was too short: towards a cubic's minimum, and without one.
-_MOST_GROWTH = 100
-_BLIND_GROWTH = 10
+_MOST_TRIALS = 50  # so many halvings reach the rounding of any step
+_MOST_GROWTH = 100  # of a step that was too short, towards a cubic's minimum
+_BLIND_GROWTH = 10  # likewise, where the cubic has none
 
 Found = tuple[Point, float] | None
 
@@ -59,8 +58,10 @@ def backtrack(
     It shrinks by `shrink` or, by default, to the minimum of a parabola.
     """
     rate = dot(start.slope, direction)
+    if not rate < 0:
+        return _give_up(start)
     trial = start
-    for _ in range(_MOST_TRIALS if rate < 0 else 0):
+    for _ in range(_MOST_TRIALS):
         x = step_along(problem, start, step, direction)
         if trial is not start and np.array_equal(x, start.x):
             break
@@ -68,8 +69,15 @@ def backtrack(
         if improves(start, trial, reference):
             return trial, step
         rise = trial.value - start.value - step * rate
-        step *= shrink or (min(0.5, max(0.1, -rate * step / (2 * rise))) if rise > 0 else 0.25)
+        step *= shrink or _to_the_parabolas_minimum(-rate * step, rise)
     return _give_up(trial)
+
+
+def _to_the_parabolas_minimum(predicted_fall: float, rise: float) -> float:
+    """The factor on the step, kept from a tenth to a half in case the function is far from a parabola."""
+    if not rise > 0:
+        return 0.25
+    return min(0.5, max(0.1, predicted_fall / (2 * rise)))
 
 
 def _give_up(last_trial: Point) -> Found:

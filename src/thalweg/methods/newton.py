@@ -20,6 +20,21 @@ from thalweg.methods.line_search import backtrack, rounding_noise, step_along
 from thalweg.methods.spaces import Space
 from thalweg.methods.whitening import Cholesky, inverse_roots
 
+_FIRST_DAMPING = 1e-3  # of a network's mean curvature, whose matrix is singular
+_LEAST_DAMPING = 1e-4  # after a step that was too long
+_FEWEST_ROWS_FOR_CURVATURE = 200  # or a twentieth of all; on fewer it is mostly noise
+
+# Of the Hessian-free method, after Martens (2010).
+_FEWEST_ROWS_IN_A_BATCH = 500  # or a tenth of all
+_PRECONDITIONER_POWER = -0.75
+_SHARE_OF_THE_LAST_SOLUTION = 0.95
+_SPACING_OF_CANDIDATES = 1.6  # each costs an evaluation
+_CANDIDATES = 4
+_LEAST_PROGRESS = 5e-4  # of the model, for each of the last steps
+_FEWEST_STEPS_TO_JUDGE = 10  # or a tenth of all
+_SOLVED = 1e-3  # of the first residual
+_SUFFICIENT_AGREEMENT = 0.01  # of the real fall with the model's
+
 
 class Approximation(NamedTuple):
     """A step p on the way to the minimum of the model q(p) = g.p + p.Ap / 2."""
@@ -92,7 +107,7 @@ class Newton(Descent):
         return 400
 
     def remember(self, problem: Problem, point: Point) -> Memory:
-        return Memory(damping=1e-3 if problem.objective.is_network else 0.0)
+        return Memory(damping=_FIRST_DAMPING if problem.objective.is_network else 0.0)
 
     def next_point(self, problem: Problem, point: Point, memory: Memory) -> Point | None:
         if not point.slope.any():
@@ -109,7 +124,7 @@ class Newton(Descent):
             return problem.evaluate(step_along(problem, point, self.step, direction))
         if (found := _line_search(problem, point, direction)) is None:
             return None
-        memory.damping = memory.damping / 10 if found[1] == 1 else max(10 * memory.damping, 1e-4)
+        memory.damping = memory.damping / 10 if found[1] == 1 else max(10 * memory.damping, _LEAST_DAMPING)
         return found[0]
 
 
@@ -136,16 +151,16 @@ class NewtonCG(Descent):
         return Memory(count=0, doublings=0, damping=0.0, first_norm=math.sqrt(dot(point.slope, point.slope)) or 1.0)
 
     def next_point(self, problem: Problem, point: Point, memory: Memory) -> Point | None:
-        size = rows_from(self.sample or max(200, problem.n_rows // 20) << memory.doublings, problem.n_rows)
+        size = rows_from(
+            self.sample or max(_FEWEST_ROWS_FOR_CURVATURE, problem.n_rows // 20) << memory.doublings, problem.n_rows
+        )
         undamped = problem.sample(size, problem.rng(memory.count)).curvature(point.x, "gauss-newton")
         metric = problem.metric()
 
         def product(v: np.ndarray) -> np.ndarray:
-            return (
-                moved(undamped(v), memory.damping, v if metric is None else v / metric)
-                if memory.damping
-                else undamped(v)
-            )
+            if not memory.damping:
+                return undamped(v)
+            return moved(undamped(v), memory.damping, v if metric is None else v / metric)
 
         enough = min(0.5, (math.sqrt(dot(point.slope, point.slope)) / memory.first_norm) ** 0.5)
         precondition: Product = problem.precondition
@@ -198,7 +213,7 @@ class HessianFree(Descent):
         return Memory(count=0, damping=self.damping, guess=None)
 
     def _candidates(self, problem: Problem, point: Point, memory: Memory) -> list[Approximation]:
-        size = rows_from(self.sample or max(500, problem.n_rows // 10), problem.n_rows)
+        size = rows_from(self.sample or max(_FEWEST_ROWS_IN_A_BATCH, problem.n_rows // 10), problem.n_rows)
         batch = problem.sample(size, problem.rng(memory.count))
         undamped = batch.curvature(point.x, "gauss-newton")
         free = problem.objective.penalty.free(point.x, point.slope)
@@ -207,25 +222,13 @@ class HessianFree(Descent):
         damping = memory.damping / metric
         if isinstance(problem.objective, HasMoments):
             spread = batch.restricted_to(batch.rows, with_variance=True).evaluate(point.x)
-            scaling = metric * (metric * (spread.variance + spread.gradient**2) + memory.damping) ** -0.75
-        guess = None if memory.guess is None or free is not None else 0.95 * memory.guess
+            scaling = (
+                metric * (metric * (spread.variance + spread.gradient**2) + memory.damping) ** _PRECONDITIONER_POWER
+            )
+        guess = None if memory.guess is None or free is not None else _SHARE_OF_THE_LAST_SOLUTION * memory.guess
         product = _restricted(lambda v: undamped(v) + damping * v, free)
-        kept: list[Approximation] = []
-        models = []
-        keep_at = 1.0
-        found = None
-        for i, found in enumerate(
-            islice(conjugate_gradients(product, point.slope, partial(np.multiply, scaling), guess), self.cg_steps), 1
-        ):
-            models.append(found.model)
-            if i >= keep_at:
-                kept = [*kept[-3:], found]
-                keep_at = math.ceil(1.6 * i)
-            lag = max(10, i // 10)
-            slow = i > lag and found.model < 0 and 1 - models[-1 - lag] / found.model < 5e-4 * lag
-            if slow or found.residual < 1e-3:
-                break
-        return kept if found is None or found is kept[-1] else [*kept, found]
+        solver = conjugate_gradients(product, point.slope, partial(np.multiply, scaling), guess)
+        return _spaced_out(islice(solver, self.cg_steps))
 
     def next_point(self, problem: Problem, point: Point, memory: Memory) -> Point | None:
         candidates = self._candidates(problem, point, memory)
@@ -240,11 +243,37 @@ class HessianFree(Descent):
         agreement = 0.0
         if best and new and new.is_finite and best.model < 0:
             agreement = (new.value - point.value - rounding_noise(point)) / best.model
-        if agreement < 0.01:
+        if agreement < _SUFFICIENT_AGREEMENT:
             if (found := _line_search(problem, point, best and best.step / 2)) is None:
                 return None
             new = found[0]
-        memory.damping *= 3 / 2 if agreement < 1 / 4 else 2 / 3 if agreement > 3 / 4 else 1
-        memory.guess = candidates[-1].step if agreement >= 0.01 else None
+        if agreement < 1 / 4:
+            memory.damping *= 3 / 2
+        elif agreement > 3 / 4:
+            memory.damping *= 2 / 3
+        memory.guess = candidates[-1].step if agreement >= _SUFFICIENT_AGREEMENT else None
         memory.count += 1
         return new
+
+
+def _spaced_out(solver: Iterator[Approximation]) -> list[Approximation]:
+    """A few of its later iterates, and the last, at which its progress became slow."""
+    kept: list[Approximation] = []
+    models = []
+    next_to_keep = 1
+    last = None
+    for count, last in enumerate(solver, 1):
+        models.append(last.model)
+        if count >= next_to_keep:
+            kept = [*kept, last][-_CANDIDATES:]
+            next_to_keep = math.ceil(_SPACING_OF_CANDIDATES * count)
+        if _is_slow(models) or last.residual < _SOLVED:
+            break
+    return kept if last is None or last is kept[-1] else [*kept, last]
+
+
+def _is_slow(models: list[float]) -> bool:
+    lag = max(_FEWEST_STEPS_TO_JUDGE, len(models) // 10)
+    if len(models) <= lag or not models[-1] < 0:
+        return False
+    return 1 - models[-1 - lag] / models[-1] < _LEAST_PROGRESS * lag

@@ -17,9 +17,8 @@ from thalweg.methods.line_search import backtrack, improves
 from thalweg.methods.whitening import FALL_WORTH_RENEWAL, matrix_pays, renewal_passes, sampled_hessian
 from thalweg.objectives.linear import Linear
 
-# The first is also the depth of Anderson's extrapolation.
-_SWEEPS_AT_ONCE = 5
-_MOST_SWEEPS = 500
+_SWEEPS_AT_ONCE = 5  # also the depth of Anderson's extrapolation
+_MOST_SWEEPS = 500  # for one model; a new one is then of more use
 # Of the slope, by a step; sweeps of a working set cost more.
 _SHARE_LEFT_OF_ALL = 0.03
 _SHARE_LEFT_OF_A_SET = 0.15

@@ -16,7 +16,10 @@ from thalweg.methods.line_search import rounding_noise, strong_wolfe
 from thalweg.methods.subspace import LowRank, step_within
 
 _CLEAR_FALL = 1e5  # times the rounding noise, which the cubic magnifies
-_MOST_CORRECTION = 10
+_USUAL_MEMORY = 30  # pairs
+_SHORT_MEMORY = 10  # past so many parameters, pairs cost more than they save:
+_MOST_PARAMETERS_FOR_THE_USUAL = 300_000  # where the pairs outgrow the cache
+_MOST_CORRECTION = 10  # a cubic that asks for more does not fit the function
 _MOST_SCALES = 20_000  # of more parameters, they cost more time than they save
 
 
@@ -126,17 +129,19 @@ class LBFGS(Descent):
     """Limited-memory BFGS with a strong Wolfe line search (Liu and Nocedal 1989).
 
     Under an L1 penalty it is OWL-QN (Andrew and Gao 2007), and gives exact zeros. Under bounds each step goes
-    to the minimum of its model within them, as in L-BFGS-B (Byrd, Lu, Nocedal and Zhu 1995).
+    to the minimum of its model within them, as in L-BFGS-B (Byrd, Lu, Nocedal and Zhu 1995). By default it
+    remembers 30 pairs, or 10 past 300,000 parameters.
     """
 
-    memory: int | None = None  # 30 pairs, or 10 past 300,000 parameters, where they cost more than they save
+    memory: int | None = None
 
     def __post_init__(self) -> None:
         if self.memory is not None:
             check_count("memory", self.memory)
 
     def remember(self, problem: Problem, point: Point) -> CurvaturePairs:
-        return CurvaturePairs.for_problem(self.memory or (30 if len(point.x) <= 300_000 else 10), point.x, problem)
+        usual = _USUAL_MEMORY if len(point.x) <= _MOST_PARAMETERS_FOR_THE_USUAL else _SHORT_MEMORY
+        return CurvaturePairs.for_problem(self.memory or usual, point.x, problem)
 
     def next_point(self, problem: Problem, point: Point, memory: CurvaturePairs) -> Point | None:
         found = None

@@ -12,8 +12,8 @@ import numpy as np
 from thalweg.core.problem import Point, Problem
 from thalweg.kernels.algebra import dot, moved
 
-_FEWEST_ROWS = 128
-_SHARE_OF_ROWS = 0.1
+_FEWEST_ROWS = 128  # of the sample; fewer would judge by noise
+_SHARE_OF_ROWS = 0.1  # so the search adds a tenth to an epoch
 _MOST_EPOCHS = 12  # later, moves are so small that the sample's own bias would judge them
 _MOST_GROWTH = 4  # in an epoch whose move ends as steep as it began
 _OVERSHOOT = -0.2  # the last slope over the first; noise alone gives -1

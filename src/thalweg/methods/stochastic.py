@@ -210,7 +210,7 @@ class Adam(Sweep):
         return False
 
     def carry_over(self, problem: Problem, state: SweepState) -> None:
-        # Its step does not depend on the curvature.
+        """Its step does not depend on the curvature."""
         state.position = 0
         state.epoch_loss = 0.0
         state.fallback = None

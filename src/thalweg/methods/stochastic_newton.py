@@ -18,9 +18,8 @@ from thalweg.methods.sampled import Sampled, SampledState
 from thalweg.methods.spaces import UNIT_STEPS, Space
 
 _DAMPING = 1e-4  # of the largest curvature
-# Rare features need passes, and the others only steps.
-_FEWEST_STEPS_HELD = 200
-_PASSES_HELD = 10
+_FEWEST_STEPS_HELD = 200  # common features need only steps
+_PASSES_HELD = 10  # rare ones need passes
 
 
 def _damped(problem: Problem, smoothness: float, move: np.ndarray) -> np.ndarray:
@@ -76,8 +75,10 @@ class SQN(_Batched):
         super().__post_init__()
         check_step(self.step)
         check_rows("sample", self.sample)
-        for name in ("memory", "interval") if self.hold is None else ("hold", "memory", "interval"):
-            check_count(name, getattr(self, name))
+        check_count("memory", self.memory)
+        check_count("interval", self.interval)
+        if self.hold is not None:
+            check_count("hold", self.hold)
 
     def remember(self, problem: Problem, x: np.ndarray) -> Memory:
         smoothness = problem.smoothness(x, self.rows_per_batch(problem))

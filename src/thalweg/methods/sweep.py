@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
-from thalweg.core.errors import InputError
+from thalweg.core.errors import InputError, check_range
 from thalweg.core.problem import Problem
 from thalweg.core.protocols import IsLinear, Objective
 from thalweg.core.result import Status, Stop
@@ -23,12 +23,11 @@ from thalweg.methods.step_search import Fallback, StepSearch
 _DECAYED = 0.5  # of the first step; enough to show whether the noise was what held a run back
 _SOON = 8  # times the passes so far; it bounds what waiting for the decay can cost
 _ORDERS = ("reshuffle", "shuffle-once", "replacement", "given")
-_ROWS_IN_A_WINDOW = 1 << 20
-_ROWS_IN_A_RUN = 1 << 9
+_ROWS_IN_A_WINDOW = 1 << 20  # its packed rows stay in memory while it is gone through
+_ROWS_IN_A_RUN = 1 << 9  # a page or more of a mapped file
 _UNEVEN = 8  # the steepest row over the mean
-# Together a millionth.
-_MOST_RETREATS = 10
-_STEP_AFTER_A_RETREAT = 0.25
+_MOST_RETREATS = 10  # together they leave a millionth of the step
+_STEP_AFTER_A_RETREAT = 0.25  # undoes an epoch's largest growth
 _ROOM_AT_THE_START = 2  # times its value; from a good start, noise alone may add that much
 
 
@@ -121,6 +120,7 @@ class Sweep(Method):
         """Besides its fields it takes `hold`, the share of the budget before the step decays; at least a pass."""
         fields = dict(settings)
         if "hold" in fields:
+            check_range("hold", fields["hold"], 0, ends="[)")
             fields["schedule"] = HoldThenDecay(max(1.0, fields.pop("hold") * budget))
         return super().with_settings(fields, budget)
 

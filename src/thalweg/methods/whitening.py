@@ -14,13 +14,12 @@ from thalweg.methods.descent import Descent, steepest
 from thalweg.methods.line_search import strong_wolfe
 from thalweg.methods.quasi_newton import CurvaturePairs
 
-_MEMORY = 20
+_MEMORY = 20  # pairs; the matrix leaves them less to learn
 FALL_WORTH_RENEWAL = 0.15  # of the objective
-_LEAST_ROWS = 2500
-_ROWS_PER_WEIGHT = 4
-# That the first matrix may cost, and have.
-_MOST_PASSES = 40
-_MOST_WEIGHTS = 3000
+_LEAST_ROWS = 2500  # of the sample, so that rare features show in it
+_ROWS_PER_WEIGHT = 4  # keeps the sample's matrix far from singular
+_MOST_PASSES = 40  # that the first matrix may cost
+_MOST_WEIGHTS = 3000  # past it, factoring the matrix costs more than it saves
 
 
 def inverse_roots(diagonal: np.ndarray) -> np.ndarray:

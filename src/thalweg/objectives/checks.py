@@ -66,7 +66,8 @@ def check_gradient(
     epsilon = float(np.finfo(objective.dtype).eps)
     scales = np.ones(n) if metric is None else np.sqrt(metric)
     w = objective.checked_point(objective.initial_point(seed) + rng.normal(0, 0.05, n) * scales if x is None else x)
-    h = epsilon ** (1 / 3 if scheme == "central" else 1 / 2) if step is None else step
+    best_step = epsilon ** (1 / 3 if scheme == "central" else 1 / 2)  # balances rounding and truncation
+    h = best_step if step is None else step
     check_range("step", h, 0)
 
     def rate(function: Callable[[np.ndarray], Any], direction: np.ndarray) -> Any:

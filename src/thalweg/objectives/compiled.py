@@ -13,6 +13,7 @@ from thalweg.core.protocols import Objective, Rows
 from thalweg.kernels.algebra import add_scaled
 from thalweg.kernels.runtime.threads import run_in_rounds, team_size
 
+# Far above what trains on one machine, so that only a slip of the finger meets them.
 MOST_PARAMETERS = 500_000_000
 MOST_HIDDEN = 100_000
 

@@ -25,12 +25,12 @@ from thalweg.objectives.supervised import Supervised
 from thalweg.rows.features import far_centres
 
 _UNEVEN = 20  # a ratio between the sizes of features
-_FEWEST_ROWS_TO_JUDGE = 10
-_ROWS_TO_JUDGE_UNITS = 1000
-_ROWS_TO_MEASURE_UNITS = 3000
-_ENTRIES_WORTH_BLAS = 40
+_FEWEST_ROWS_TO_JUDGE = 10  # fewer say little of a feature's size
+_ROWS_TO_JUDGE_UNITS = 1000  # every fit pays for this look
+_ROWS_TO_MEASURE_UNITS = 3000  # only uneven features pay for this one
+_ENTRIES_WORTH_BLAS = 40  # in a row; below it, the plain loops are as fast
 _BYTES_IN_CACHE = 1 << 19  # of rows that two products read in turn
-_LINE_BYTES = 64
+_LINE_BYTES = 64  # of the cache
 _LINES_IN_CACHE = 16_384  # of one core
 _CONTESTED_BY_AN_INTERCEPT = 8  # every step waits for it, so it costs as much as several weights
 _MOST_CANCELLATION = 1e4  # of the terms of a value from the normal equations; with more, the rows are summed
@@ -89,7 +89,9 @@ class Linear(Supervised):
 
     def _take(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None) -> None:
         super()._take(X, y, sample_weight)
-        per_entry = 10 + self.outputs if self.outputs > 1 else 3 if self.is_sparse else 1
+        per_entry = 3 if self.is_sparse else 1  # in cycles
+        if self.outputs > 1:
+            per_entry = 10 + self.outputs
         self.row_cost = 30 + self.entries_per_row * per_entry
         self.hessian_cost = self.outputs * (1 + self.entries_per_row / 4)
         if self.loss_kind.targets == "numbers":

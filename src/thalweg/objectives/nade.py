@@ -21,9 +21,10 @@ from thalweg.objectives.compiled import KernelObjective, check_size
 from thalweg.objectives.coordinates import nade_groups
 from thalweg.objectives.nade_parts import parts_of
 from thalweg.rows.packed import BitRows, as_bit_rows
+from thalweg.schema.matching import with_columns_of
 
-_ROWS_IN_A_RUN = 256
-_GOLDEN_RATIO = (1 + 5**0.5) / 2
+_ROWS_IN_A_RUN = 256  # a few tiles, so that few are cut between runs
+_GOLDEN_RATIO = (1 + 5**0.5) / 2  # its multiples spread most evenly
 
 
 class NADE(KernelObjective):
@@ -103,7 +104,7 @@ class NADE(KernelObjective):
 
     def on(self, *data: Any) -> "NADE":
         other = copy.copy(self)
-        other._take(as_bit_rows(data[0], "validation").matched(self.data.n_bits, self.data.names, "validation"))
+        other._take(with_columns_of(self.data, as_bit_rows(data[0], "validation"), "validation"))
         return other
 
     def subset(self, rows: np.ndarray) -> "NADE":

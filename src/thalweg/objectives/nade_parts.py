@@ -15,7 +15,7 @@ from thalweg.kernels.nade.layout import TILE, Shape, Team, b_start, new_workspac
 from thalweg.kernels.runtime.views import aligned_zeros, padded_size
 from thalweg.rows.packed import BitRows
 
-_LINE_BYTES = 64
+_LINE_BYTES = 64  # of the cache
 _DIRECT_WEIGHTS_PER_UNIT = 12  # of a column; so many cost about as much as one hidden unit
 
 

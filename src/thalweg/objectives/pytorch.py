@@ -15,9 +15,8 @@ from thalweg.core.penalty import Penalty, Term
 from thalweg.core.protocols import CurvatureKind, Objective, Product, Rows
 from thalweg.objectives.pytorch_data import TorchRows, each_tensor
 
-# Of input; bounds the activations.
-_NUMBERS_AT_ONCE = 1 << 19
-_FEWEST_ROWS_AT_ONCE = 64
+_NUMBERS_AT_ONCE = 1 << 19  # of input; bounds the activations
+_FEWEST_ROWS_AT_ONCE = 64  # fewer would leave the time to PyTorch's overhead
 _MOST_ROWS_AT_ONCE = 16_384
 _NUMBERS_THAT_MUST_STAY_TOGETHER = 1 << 23
 _ROWS_FOR_A_PROBE = 4

@@ -14,7 +14,8 @@ from thalweg.objectives.pytorch import usual_size
 from thalweg.objectives.pytorch_data import count_rows
 
 _SIZES_TO_COMPILE = 4  # enough for a batch, the last of an epoch and a sample or two
-_ROWS_FOR_A_PROBE, _REPEATS = 8, 8
+_ROWS_FOR_A_PROBE = 8  # of whether the loss sums over rows
+_REPEATS = 8  # of those rows; a sum grows as many times, and a mean does not
 
 
 def _is_trainable(leaf: Any) -> bool:

@@ -10,10 +10,10 @@ from thalweg.queries.imputation import most_probable
 from thalweg.queries.selection import Selection, best_of_runs, firsts_of, normalised_runs
 from thalweg.rows.packed import BitRows, blocks
 
-_COMPLETIONS_TO_AVERAGE = 8
-FILLINGS_TO_EXAMINE = 3
-_MOST_WAYS_TO_SUM_OUT = 32
-_CYCLES_TO_EXPLAIN_A_ROW = 2e6
+_COMPLETIONS_TO_AVERAGE = 8  # each costs a score
+FILLINGS_TO_EXAMINE = 3  # each costs dozens
+_MOST_WAYS_TO_SUM_OUT = 32  # each multiplies the cost of every change
+_CYCLES_TO_EXPLAIN_A_ROW = 2e6  # under a millisecond
 
 
 class Expectations(NamedTuple):

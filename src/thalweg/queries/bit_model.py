@@ -34,7 +34,7 @@ from thalweg.tables.table import Table
 if TYPE_CHECKING:
     import polars as pl
 
-_CELLS_AT_ONCE = 1 << 24
+_CELLS_AT_ONCE = 1 << 24  # bounds the memory of a block of samples
 _MOST_REDRAWS = 20  # what is given may leave no other row
 
 

@@ -6,14 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from thalweg.densities.base import PARTICLES, Density, log_sum
+from thalweg.densities.base import CYCLES_FOR_A_ROW, PARTICLES, Density, log_sum
+from thalweg.kernels.bits import words_for
 from thalweg.queries.selection import Selection, best_of_runs, firsts_of, normalised_runs, places_in_runs
 from thalweg.rows.packed import BitRows, blocks
 
-_CYCLES_FOR_A_ROW = 5e6
-_FEWEST_TO_LIST = 64
-_MOST_TO_LIST = 4096
-_WORDS_AT_ONCE = 1 << 19
+_PARTICLE_COST = 4  # in completions listed; it keeps a sample well within the same time
+_FEWEST_FILTERS = 4  # over all strata; their spread gives the standard error
+_MOST_FILTERS = 32  # the error is then small beside the differences between rows
+_WORDS_AT_ONCE = 1 << 19  # bounds the memory of a batch
 
 
 @dataclass(frozen=True)
@@ -49,10 +50,6 @@ def log_ways(density: Density, rows: BitRows) -> np.ndarray:
     return np.concatenate([np.empty(0), *parts])
 
 
-def most_to_list(density: Density) -> float:
-    return float(np.clip(_CYCLES_FOR_A_ROW / density.cost, _FEWEST_TO_LIST, _MOST_TO_LIST)) + 0.5
-
-
 def completions(
     density: Density,
     rows: BitRows,
@@ -65,38 +62,59 @@ def completions(
 
     A caller that needs no standard errors can ask for a sample that is `thrift` times cheaper.
     """
+    proposer = density.thinned(_affordable_filters(density, thrift)) if thrift > 1 else density
+    own_filters = filters or _usual_filters(density, thrift)
+    sample_size = proposer.strata * own_filters * PARTICLES
+    most_listed = density.completions_to_list
+    if filters is not None:  # the caller has set the cost
+        most_listed = min(most_listed, 2 * sample_size)
     numbers = rows.incomplete()
-    fewest = max(2 if thrift == 1 else 1, 4 // density.strata)
-    affordable = _CYCLES_FOR_A_ROW / (4 * PARTICLES * thrift * density.cost)
-    usual = int(np.clip(affordable, fewest, 32))
-    source = density if thrift == 1 else density.thinned(affordable)
-    sampled = source.strata * (filters or usual) * PARTICLES
     ways = log_ways(density, rows[numbers])
-    listed = ways < np.log(most_to_list(density) if filters is None else min(most_to_list(density), 2 * sampled))
-    for is_listed, sizes in [(True, np.exp(ways[listed])), (False, np.full(np.count_nonzero(~listed), sampled))]:
-        batches = np.cumsum(sizes * (1 + rows.bits.shape[1] // 4) + len(density.variables) / 32) // _WORDS_AT_ONCE
-        for batch in filter(len, np.split(numbers[listed == is_listed], 1 + np.flatnonzero(np.diff(batches)))):
-            part = replace(rows[batch], names=None)
-            cells = Selection.where(density.variables, density.variables.absent(part))
-            if is_listed:
-                yield _listed(density, part, batch, cells, threads)
-            else:
-                seeds = part.hashes() if rng is None else rng.integers(2**64, size=len(batch), dtype=np.uint64)
-                yield _sampled(source, part, batch, cells, filters or usual, seeds, threads)
+    is_listed = ways < np.log(most_listed)
+    for batch in _batches(density, numbers[is_listed], np.exp(ways[is_listed])):
+        yield _listed(density, replace(rows[batch], names=None), batch, threads)
+    for batch in _batches(density, numbers[~is_listed], np.full(np.count_nonzero(~is_listed), sample_size)):
+        part = replace(rows[batch], names=None)
+        seeds = part.hashes() if rng is None else rng.integers(2**64, size=len(batch), dtype=np.uint64)
+        yield _sampled(proposer, part, batch, own_filters, seeds, threads)
 
 
-def _listed(density: Density, rows: BitRows, numbers: np.ndarray, cells: Selection, threads: int) -> Completions:
+def _affordable_filters(density: Density, thrift: int) -> float:
+    return CYCLES_FOR_A_ROW / (_PARTICLE_COST * PARTICLES * thrift * density.cost)
+
+
+def _usual_filters(density: Density, thrift: int) -> int:
+    """For each stratum. A standard error needs two."""
+    fewest = max(2 if thrift == 1 else 1, _FEWEST_FILTERS // density.strata)
+    return int(np.clip(_affordable_filters(density, thrift), fewest, _MOST_FILTERS))
+
+
+def _batches(density: Density, numbers: np.ndarray, sizes: np.ndarray) -> list[np.ndarray]:
+    """Runs of rows whose completions, so many for each, take about the same memory."""
+    words = sizes * (1 + words_for(density.n_bits) // 4) + len(density.variables) / 32
+    edges = 1 + np.flatnonzero(np.diff(np.cumsum(words) // _WORDS_AT_ONCE))
+    return [batch for batch in np.split(numbers, edges) if len(batch)]
+
+
+def _missing_cells(density: Density, rows: BitRows) -> Selection:
+    return Selection.where(density.variables, density.variables.absent(rows))
+
+
+def _listed(density: Density, rows: BitRows, numbers: np.ndarray, threads: int) -> Completions:
+    """Each round takes every row's next missing cell, and repeats the row's completions for each of its levels."""
+    cells = _missing_cells(density, rows)
     bits = rows.bits
-    owners = np.arange(len(rows))
+    owners = np.arange(len(rows))  # the row that each completion is of
     for rank in range(cells.ranks.max() + 1):
-        ranked = cells[cells.ranks == rank]
+        next_cells = cells[cells.ranks == rank]
         variables = np.zeros(len(rows), int)
-        sizes = np.ones(len(rows), int)
-        variables[ranked.rows] = ranked.variables
-        sizes[ranked.rows] = ranked.sizes
-        levels = places_in_runs(sizes[owners])
-        bits = np.repeat(bits, sizes[owners], 0)
-        owners = np.repeat(owners, sizes[owners])
+        variables[next_cells.rows] = next_cells.variables
+        sizes = np.ones(len(rows), int)  # a row with no cell left stays as it is
+        sizes[next_cells.rows] = next_cells.sizes
+        copies = sizes[owners]
+        levels = places_in_runs(copies)
+        bits = np.repeat(bits, copies, axis=0)
+        owners = np.repeat(owners, copies)
         raised = np.flatnonzero(levels)
         Selection(cells.layout, raised, variables[owners[raised]]).assign(bits, levels[raised])
     counts = np.bincount(owners)
@@ -105,18 +123,13 @@ def _listed(density: Density, rows: BitRows, numbers: np.ndarray, cells: Selecti
 
 
 def _sampled(
-    density: Density,
-    rows: BitRows,
-    numbers: np.ndarray,
-    cells: Selection,
-    filters: int,
-    seeds: np.ndarray,
-    threads: int,
+    density: Density, rows: BitRows, numbers: np.ndarray, filters: int, seeds: np.ndarray, threads: int
 ) -> Completions:
+    cells = _missing_cells(density, rows)
     bits, log_weights = density.propose(rows, filters, seeds, threads)
     log_probs = log_sum(log_weights, axis=(1, 2, 3))
     weights = np.exp(log_weights - log_probs[:, None, None, None])
-    shares = weights.sum(axis=3)
+    shares = weights.sum(axis=3)  # by row, stratum and filter
     errors = np.sqrt(filters * shares.var(axis=2, ddof=1).sum(axis=1)) if filters > 1 else np.full(len(rows), np.nan)
     counts = np.full(len(rows), weights[0].size)
     worth = 1 / (shares**2).sum(axis=(1, 2))

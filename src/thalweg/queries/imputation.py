@@ -10,11 +10,11 @@ from thalweg.queries.selection import Selection, best_of_runs, firsts_of, normal
 from thalweg.rows.packed import BitRows
 
 _CLOSE_CALLS = (1.0, 0.4, 0.15, 0.05, 0.0)  # nats; a cell is tried again if its second value is this near
-_RIVALS = 4
-# A cell on which a rich sample agrees is not tried again.
-_SURE = 0.97
-_WORTH_TO_TRUST = 2.5
-_WORTH_OF_A_CONDITIONAL = 4.0
+_RIVALS = 4  # particles that are scored beside the climb's result
+_LEAST_RISE = 1e-4  # nats; less may be rounding
+_SURE = 0.97  # a cell on which a rich sample agrees so far is not tried again
+_WORTH_TO_TRUST = 2.5  # in independent filters; from there on a sample is rich
+_WORTH_OF_A_CONDITIONAL = 4.0  # as much as a sample of two filters, whose worth is squared
 
 
 class Filled(NamedTuple):
@@ -58,7 +58,7 @@ def _searched(density: Density, batch: Completions, chances: np.ndarray, threads
     _climb(neighbourhood, bits, log_probs, cells, ~is_sure | (batch.worth < _WORTH_TO_TRUST)[cells.rows], gains)
     rivals = batch.bits[batch.spread(_RIVALS)]
     scores = neighbourhood.log_prob(density.rows(rivals), np.repeat(np.arange(len(bits)), _RIVALS)).reshape(-1, _RIVALS)
-    beaten = scores.max(axis=1) > log_probs + 1e-4
+    beaten = scores.max(axis=1) > log_probs + _LEAST_RISE
     bits[beaten] = rivals.reshape(len(bits), _RIVALS, -1)[beaten, scores.argmax(axis=1)[beaten]]
     log_probs[beaten] = scores.max(axis=1)[beaten]
     _climb(neighbourhood, bits, log_probs, cells, beaten[cells.rows], gains)
@@ -70,27 +70,28 @@ def _climb(
     bits: np.ndarray,
     log_probs: np.ndarray,
     cells: Selection,
-    open_: np.ndarray,
+    is_open: np.ndarray,
     gains: np.ndarray,
 ) -> None:
     """Try every open cell's other values, and make as many of the changes that help as help together."""
     rows = neighbourhood.density.rows(bits)
     tries = neighbourhood.density.changes_to_try
     for margin in _CLOSE_CALLS:
-        if not open_.any():
+        if not is_open.any():
             return
-        tried = cells[open_]
+        tried = cells[is_open]
         found = tried.gains(rows, log_probs, neighbourhood.log_prob, neighbourhood.guesses, tries)
-        gains[np.repeat(open_, cells.sizes)] = found
+        gains[np.repeat(is_open, cells.sizes)] = found
         levels = best_of_runs(found, tried.sizes)
         rises = found[tried.first_slots + levels]
-        if not len(helping := np.flatnonzero(rises > 1e-4)):
+        if not len(helping := np.flatnonzero(rises > _LEAST_RISE)):
             return
         helping = helping[np.lexsort((-rises[helping], tried.rows[helping]))]
         moved = _best_of_moves(neighbourhood, bits, log_probs, tried[helping], levels[helping])
         tops = np.maximum.reduceat(gains, cells.first_slots)
         is_close = np.add.reduceat(gains > np.repeat(tops, cells.sizes) - margin, cells.first_slots) > 1
-        open_ = moved[cells.rows] & (is_close | (tops > 0) & (best_of_runs(gains, cells.sizes) != cells.levels(bits)))
+        wants_to_move = (tops > 0) & (best_of_runs(gains, cells.sizes) != cells.levels(bits))
+        is_open = moved[cells.rows] & (is_close | wants_to_move)
 
 
 def _best_of_moves(

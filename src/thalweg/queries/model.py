@@ -29,10 +29,10 @@ if TYPE_CHECKING:
 log = logging.getLogger("thalweg")
 
 INTERVAL = (0.05, 0.95)  # of a filled number
-QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
+QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)  # the median, and the central 50% and 90%
 CELLS_SHOWN = 3  # of an anomaly
 CLEARLY_ODD = math.log(5)  # the log odds against any cell that is named after the first
-_FEWEST_ROWS_COUNTED = 100
+_FEWEST_ROWS_COUNTED = 100  # or an unseen value would hardly surprise a model of a tiny table
 
 
 class Scores(NamedTuple):

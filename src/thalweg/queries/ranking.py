@@ -1,13 +1,13 @@
 """The table of anomalies."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from thalweg.densities import Density
 from thalweg.queries.anomalies import FILLINGS_TO_EXAMINE, Expectations, expectations, log_odds_of_a_fault, surprises
 from thalweg.queries.model import CELLS_SHOWN, CLEARLY_ODD, TableModel
-from thalweg.rows.packed import blocks
+from thalweg.rows.packed import BitRows, blocks
 from thalweg.schema.encoding import Encoded, encode
 from thalweg.tables.series import as_text, polars
 from thalweg.tables.table import Table
@@ -15,10 +15,19 @@ from thalweg.tables.table import Table
 if TYPE_CHECKING:
     import polars as pl
 
-_CYCLES_TO_EXAMINE = 1e11
-_FEWEST_EXAMINED = 1000
-_MOST_EXAMINED = 50_000
-_CYCLES_FOR_A_GUESS = 300
+_CYCLES_TO_EXAMINE = 1e11  # about ten seconds
+_FEWEST_EXAMINED = 1000  # however costly the model; a user may read that many
+_MOST_EXAMINED = 50_000  # a mistake further down the list is seldom found
+_CYCLES_FOR_A_GUESS = 300  # for each bit
+_NO_CELL = -1  # in place of a column
+
+
+class _OddCells(NamedTuple):
+    """Each is (rows, CELLS_SHOWN), with the oddest first."""
+
+    columns: np.ndarray  # of the schema; an item that it lacks is numbered past them, by its place in the table
+    levels: np.ndarray  # that were expected
+    chances: np.ndarray  # of the cells' own values
 
 
 def ranked_anomalies(
@@ -28,75 +37,112 @@ def ranked_anomalies(
     encoded = encode(model.schema, table)
     unseen = np.bincount(encoded.unseen[:, 0], minlength=len(encoded.rows))
     surprise = surprises(density, encoded.rows, threads) + unseen * model.surprise_of_unseen
-    fold_density = next(density.out_of_fold(encoded.rows[:1]))[1]
-    cost = fold_density.cost * fold_density.changes_to_try + _CYCLES_FOR_A_GUESS * fold_density.n_bits
-    cost *= 1 + FILLINGS_TO_EXAMINE * len(encoded.rows.incomplete()) / len(encoded.rows)
-    count = max(top or 0, int(np.clip(_CYCLES_TO_EXAMINE / cost, _FEWEST_EXAMINED, _MOST_EXAMINED)))
+    count = max(top or 0, _affordable_rows(density, encoded.rows))
     examined, others = np.split(np.argsort(-surprise, kind="stable"), [count])
 
-    def examine(rows: np.ndarray, score: bool, explain: bool) -> list[np.ndarray]:
-        parts = []
-        for some in (rows[block] for block in blocks(len(rows), density.n_bits)):
-            found = expectations(density, encoded.rows[some], threads) if explain else None
-            odds = [log_odds_of_a_fault(density, encoded.rows[some], found, threads)] if score else []
-            parts.append([*odds, *(_odd_cells(model, encoded, some, found) if found else ())])
-        return [np.concatenate(part) for part in zip(*parts, strict=True)]
-
-    odds, *cells = examine(examined, score=True, explain=top is None)
-    strange = unseen[examined] * np.exp(model.surprise_of_unseen) / len(density.variables)
-    scores = np.log(np.exp(odds) + strange) + surprise[examined] / len(density.variables)
+    # If all are to be shown, the work of scoring a row also explains it.
+    odds, parts = [], []
+    for rows in _in_blocks(examined, density):
+        found = expectations(density, encoded.rows[rows], threads) if top is None else None
+        odds.append(log_odds_of_a_fault(density, encoded.rows[rows], found, threads))
+        if found is not None:
+            parts.append(_odd_cells(model, encoded, rows, found))
+    odds_of_the_unseen = unseen[examined] * np.exp(model.surprise_of_unseen) / len(density.variables)
+    surprise_by_cell = surprise[examined] / len(density.variables)
+    scores = np.log(np.exp(np.concatenate(odds)) + odds_of_the_unseen) + surprise_by_cell
     order = np.argsort(-scores, kind="stable")[:top]
-    cells = [part[order] for part in cells] or examine(examined[order], score=False, explain=True)
-    ranked = {"row": (rows := examined[order]), "score": scores[order], "surprise": surprise[rows]}
-    frame = polars().DataFrame(ranked | _in_words(model, table, encoded, rows, *cells))
-    rest = polars().DataFrame({"row": others, "surprise": surprise[others]})
-    return model.with_ids(table, frame if top else polars().concat([frame, rest], how="diagonal"), encoded.lines)
+    shown = examined[order]
+
+    if top is None:
+        cells = _OddCells(*(part[order] for part in _joined(parts)))
+    else:
+        cells = _explained(model, density, encoded, shown, threads)
+    ranked = {"row": shown, "score": scores[order], "surprise": surprise[shown]}
+    frame = polars().DataFrame(ranked | _in_words(model, table, encoded, shown, cells))
+    if top is None:
+        rest = polars().DataFrame({"row": others, "surprise": surprise[others]})
+        frame = polars().concat([frame, rest], how="diagonal")
+    return model.with_ids(table, frame, encoded.lines)
 
 
-def _odd_cells(model: TableModel, encoded: Encoded, rows: np.ndarray, found: Expectations) -> tuple[np.ndarray, ...]:
-    """For each row: the oddest columns, or -1; the level expected in each; and the chance of its own value.
+def _affordable_rows(density: Density, rows: BitRows) -> int:
+    _, fold_density = next(density.out_of_fold(rows[:1]))
+    cost = fold_density.cost * fold_density.changes_to_try + _CYCLES_FOR_A_GUESS * fold_density.n_bits
+    cost *= 1 + FILLINGS_TO_EXAMINE * len(rows.incomplete()) / len(rows)
+    return int(np.clip(_CYCLES_TO_EXAMINE / cost, _FEWEST_EXAMINED, _MOST_EXAMINED))
 
-    An item that the schema lacks is numbered past the schema's columns, by its place in the table.
-    """
-    modelled = model.schema.modelled
+
+def _in_blocks(rows: np.ndarray, density: Density) -> list[np.ndarray]:
+    return [rows[block] for block in blocks(len(rows), density.n_bits)]
+
+
+def _joined(parts: list[_OddCells]) -> _OddCells:
+    return _OddCells(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _explained(model: TableModel, density: Density, encoded: Encoded, rows: np.ndarray, threads: int) -> _OddCells:
+    parts = []
+    for some in _in_blocks(rows, density):
+        parts.append(_odd_cells(model, encoded, some, expectations(density, encoded.rows[some], threads)))
+    return _joined(parts)
+
+
+def _odd_cells(model: TableModel, encoded: Encoded, rows: np.ndarray, found: Expectations) -> _OddCells:
     oddest = np.argsort(-found.odds, axis=1, kind="stable")[:, :CELLS_SHOWN]
-    chosen = [np.array(modelled)[oddest], *(np.take_along_axis(part, oddest, 1) for part in found)]
-    columns, levels, chances, odds = (np.pad(part, [(0, 0), (0, CELLS_SHOWN - oddest.shape[1])]) for part in chosen)
-    columns[odds <= np.where(np.arange(CELLS_SHOWN), CLEARLY_ODD, 0)] = -1
-    positions, variables = ({key: place for place, key in enumerate(keys)} for keys in (rows.tolist(), modelled))
-    for row, column in encoded.unseen[np.isin(encoded.unseen[:, 0], rows)].tolist():  # these come first
-        at = positions[row]
-        column = column if column >= 0 else len(model.schema.columns) - 1 - column
-        level = found.levels[at, variables[column]] if column in variables else 0
-        for part, value in [(columns, column), (levels, level), (chances, np.exp(-model.surprise_of_unseen))]:
-            part[at] = [value, *part[at, :-1]]
-    return columns, levels, chances
+    padding = [(0, 0), (0, CELLS_SHOWN - oddest.shape[1])]  # for a table of very few columns
+
+    def of_the_oddest(by_variable: np.ndarray) -> np.ndarray:
+        return np.pad(np.take_along_axis(by_variable, oddest, axis=1), padding)
+
+    columns = np.pad(np.array(model.schema.modelled)[oddest], padding)
+    least_odds = np.full(CELLS_SHOWN, CLEARLY_ODD)
+    least_odds[0] = 0  # the oddest cell is shown if any other value is likelier
+    columns[of_the_oddest(found.odds) <= least_odds] = _NO_CELL
+    cells = _OddCells(columns, of_the_oddest(found.levels), of_the_oddest(found.probabilities))
+    _put_unseen_first(model, encoded, rows, found, cells)
+    return cells
+
+
+def _put_unseen_first(
+    model: TableModel, encoded: Encoded, rows: np.ndarray, found: Expectations, cells: _OddCells
+) -> None:
+    positions = {row: position for position, row in enumerate(rows.tolist())}
+    variables = {column: variable for variable, column in enumerate(model.schema.modelled)}
+    chance = np.exp(-model.surprise_of_unseen)
+    for row, column in encoded.unseen[np.isin(encoded.unseen[:, 0], rows)].tolist():
+        position = positions[row]
+        if column < 0:
+            column = len(model.schema.columns) - 1 - column
+        level = found.levels[position, variables[column]] if column in variables else 0
+        for part, value in zip(cells, (column, level, chance), strict=True):
+            part[position] = [value, *part[position, :-1]]
 
 
 def _in_words(
-    model: TableModel, table: Table, encoded: Encoded, rows: np.ndarray, *cells: np.ndarray
+    model: TableModel, table: Table, encoded: Encoded, rows: np.ndarray, cells: _OddCells
 ) -> dict[str, "pl.Series"]:
     schema = model.schema
-    shown = np.unique(cells[0][(cells[0] >= 0) & (cells[0] < len(model.schema.columns))])
-    places = {column: place for column in shown.tolist() if (place := encoded.places[column]) is not None}
+    width = len(schema.columns)
+    named = [column for column in np.unique(cells.columns).tolist() if 0 <= column < width]
+    places = {column: place for column in named if (place := encoded.places[column]) is not None}
     texts = dict(zip(places, map(as_text, table.frame(places.values(), rows)), strict=True))
 
     def words(position: int, column: int, level: int, chance: float) -> tuple[Any, ...]:
-        if column < 0:
-            return (None,) * 4
-        if column >= len(schema.columns):
-            return table.labels[column - len(schema.columns)], "1", "0", chance
+        """The column's name, the cell's value, the value expected, and the chance of its own."""
+        if column == _NO_CELL:
+            return None, None, None, None
+        if column >= width:  # an item that no training row had
+            return table.labels[column - width], "1", "0", chance
         value = texts[column][position] if column in texts else "0"
-        return (
-            schema.labels[column],
-            value and value.strip(),
-            schema[column].describe(level),
-            model.modest(chance, schema[column].size),
-        )
+        expected = schema[column].describe(level)
+        return schema.labels[column], value and value.strip(), expected, model.modest(chance, schema[column].size)
 
     frame = {}
     for rank in range(CELLS_SHOWN):
-        found = map(words, range(len(rows)), *(part[:, rank].tolist() for part in cells))
-        for name, values in zip(("column", "value", "expected", "probability"), zip(*found, strict=True), strict=True):
-            frame[f"{name}_{rank + 1}"] = polars().Series(values, dtype=float if name == "probability" else str)
+        by_row = map(words, range(len(rows)), *(part[:, rank].tolist() for part in cells))
+        names, values, expected, chances = zip(*by_row, strict=True)
+        frame[f"column_{rank + 1}"] = polars().Series(names, dtype=str)
+        frame[f"value_{rank + 1}"] = polars().Series(values, dtype=str)
+        frame[f"expected_{rank + 1}"] = polars().Series(expected, dtype=str)
+        frame[f"probability_{rank + 1}"] = polars().Series(chances, dtype=float)
     return frame

@@ -6,7 +6,7 @@ import numpy as np
 
 from thalweg.core.errors import InputError
 
-_ROWS_TO_FIND_CENTRES = 1000
+_ROWS_TO_FIND_CENTRES = 1000  # good to a thirtieth of a standard deviation
 
 
 def as_features(X: Any, dtype: np.dtype | None) -> Any:
@@ -28,11 +28,19 @@ def as_features(X: Any, dtype: np.dtype | None) -> Any:
     with np.errstate(all="ignore"):
         suspect = not np.isfinite((X.data if sparse else X).sum())  # one pass, and no temporary array
     if suspect:
-        cells = X.tocoo() if sparse else None
-        for position in np.argwhere(~np.isfinite(cells.data if cells is not None else X))[:1]:
-            row, column = position if cells is None else (cells.row[position[0]], cells.col[position[0]])
-            raise InputError(f"X has {X[row, column]} at row {row}, column {column} (counting from 0)")
+        _refuse_any_that_is_not_finite(X, sparse)
     return X
+
+
+def _refuse_any_that_is_not_finite(X: Any, sparse: bool) -> None:
+    if sparse:
+        cells = X.tocoo()
+        places = np.column_stack([cells.row, cells.col])[~np.isfinite(cells.data)]
+    else:
+        places = np.argwhere(~np.isfinite(X))
+    if len(places):
+        row, column = places[0]
+        raise InputError(f"X has {X[row, column]} at row {row}, column {column} (counting from 0)")
 
 
 def as_column(name: str, values: Any, n_rows: int) -> np.ndarray:
@@ -60,7 +68,9 @@ def class_numbers(y: np.ndarray, classes: np.ndarray) -> np.ndarray:
         numbers = (y == classes[1]).astype(np.intp)
     else:
         numbers = np.searchsorted(classes, y).clip(max=len(classes) - 1)
-    for row in np.flatnonzero(classes[numbers] != y)[:1]:
+    strange = np.flatnonzero(classes[numbers] != y)
+    if len(strange):
+        row = strange[0]
         raise InputError(f"y has {y.tolist()[row]!r} at row {row}, which is not among the classes {classes.tolist()}")
     return numbers
 

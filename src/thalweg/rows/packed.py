@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,13 @@ from thalweg.core.errors import InputError
 from thalweg.kernels.bits import hash_rows, pack_rows, reorder_columns, transposed, unpack_rows, words_for
 from thalweg.rows import spill
 
+# Far above real tables, and low enough to refuse a wrong shape before any memory is taken.
 MOST_COLUMNS = 1_000_000
 MOST_ROWS = 1_000_000_000
 MOST_CELLS = 500_000_000_000
 _CELLS_AT_ONCE = 1 << 22  # bounds the temporary copies, so sparse or mapped input is never whole and dense
-_MOST_ROWS_TO_SORT = 2_000_000
-_WORDS_TO_SORT_BY = 5
+_MOST_ROWS_TO_SORT = 2_000_000  # past it, the sorted order would scatter the reads of a mapped file
+_WORDS_TO_SORT_BY = 5  # few rows are alike for longer
 _REVERSED_BYTES = np.packbits(np.unpackbits(np.arange(256, dtype=np.uint8), bitorder="little"))
 
 
@@ -70,10 +72,9 @@ class Variables:
 
     def levels(self, rows: "BitRows") -> np.ndarray:
         """(rows, variables), with -1 where one is missing."""
-        numbered = rows.dense() * (1 + np.arange(self.bits) - self.starts[self.owners]).astype(np.int16)
-        levels = (
-            numbered if self.linked is None or not len(rows) else np.add.reduceat(numbered, self.starts, 1, np.int16)
-        )
+        levels = rows.dense() * (1 + np.arange(self.bits) - self.starts[self.owners]).astype(np.int16)
+        if self.linked is not None:
+            levels = np.add.reduceat(levels, self.starts, 1, np.int16)
         return levels if rows.missing is None else np.where(self.absent(rows), np.int16(-1), levels)
 
     def absent(self, rows: "BitRows") -> np.ndarray:
@@ -105,14 +106,16 @@ class BitRows:
     @classmethod
     def joined(cls, parts: Iterable["BitRows"]) -> "BitRows":
         """`parts` may be a stream that is too long to hold."""
-        firsts: list[BitRows] = []
-        holes: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+        remaining = iter(parts)
+        first = next(remaining)
+        holes: dict[int, tuple[np.ndarray, np.ndarray]] = {}  # by a part's first row: its incomplete rows, and theirs
 
         def bits() -> Iterator[np.ndarray]:
             done = 0
-            for part in parts:
-                firsts[:] = firsts or [part]
-                holes.update({} if part.missing is None else {done: (rows := part.incomplete(), part.missing[rows])})
+            for part in chain([first], remaining):
+                if part.missing is not None:
+                    rows = part.incomplete()
+                    holes[done] = rows, part.missing[rows]
                 done += len(part)
                 yield part.bits
 
@@ -120,7 +123,7 @@ class BitRows:
         missing = spill.zeros(whole.shape, np.uint64) if holes else None
         for start, (rows, words) in holes.items():
             missing[start + rows] = words  # type: ignore[index]
-        return replace(firsts[0], bits=whole, missing=missing)
+        return replace(first, bits=whole, missing=missing)
 
     def with_bits(self, bits: np.ndarray) -> "BitRows":
         """Other, complete rows of the same columns."""
@@ -191,22 +194,6 @@ class BitRows:
         linked = self.linked
         return BitRows(bits, self.n_bits, names, None if linked is None else linked[order], missing)
 
-    def matched(self, columns: int, names: tuple[str, ...] | None, source: str = "X") -> "BitRows":
-        """These rows with a model's columns: by name if both have names, otherwise by position."""
-        if names and self.names and names != self.names:
-            known = set(names)
-            by_case = {name.casefold(): name for name in names}  # another letter case will do, if it is clear
-            own = [name if name in known else by_case.get(name.casefold(), name) for name in self.names]
-            positions = {name: i for i, name in enumerate(own if len(set(own)) == len(own) else self.names)}
-            if missing := [name for name in names if name not in positions]:
-                raise InputError(f"{source} lacks the model's column {missing[0]!r}")
-            if extra := sorted(set(positions) - known):
-                raise InputError(f"{source} has a column {extra[0]!r}, which the model does not know")
-            return self.recoded(np.array([positions[name] for name in names]))
-        if self.n_bits != columns:
-            raise InputError(f"{source} has {self.n_bits} columns, but the model has {columns}")
-        return self
-
 
 def as_bit_rows(X: Any, source: str = "X") -> BitRows:
     """Pack an array, a sparse matrix or a data frame, after checking that every cell is 0 or 1."""
@@ -230,8 +217,11 @@ def as_bit_rows(X: Any, source: str = "X") -> BitRows:
         if not sparse:
             rows.bits[block] = pack_rows(_checked(X[block], block.start, names, source))
             continue
-        (cells := X[block].tocoo()).sum_duplicates()
-        for row in cells.row[(cells.data != 0) & (cells.data != 1)][:1] + block.start:
+        cells = X[block].tocoo()
+        cells.sum_duplicates()
+        faulty = cells.row[(cells.data != 0) & (cells.data != 1)]
+        if len(faulty):
+            row = block.start + faulty[0]
             _checked(X[[row]].toarray(), row, names, source)
         set_ones(rows.bits[block], cells.row[cells.data == 1], cells.col[cells.data == 1])
     return rows

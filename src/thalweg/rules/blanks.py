@@ -12,7 +12,7 @@ from thalweg.schema.columns import ABSENT, UNSEEN
 from thalweg.schema.values import Values
 
 _MOST_RULES_FOR_A_COLUMN = 2  # of each sort; others would say much the same
-_LEVELS_SHOWN = 4
+_LEVELS_SHOWN = 4  # so that a rule fits on a line
 
 
 def _levels(values: Values, column: int, measures: Measures) -> np.ndarray:

@@ -12,9 +12,9 @@ from thalweg.rules.measures import Limits, Measures
 from thalweg.schema.amounts import Amount
 from thalweg.schema.values import Values
 
-_MOST_KEYS_TO_PAIR = 30
-_ROWS_FOR_A_GLANCE = 400
-_MOST_ENTRIES = 5000
+_MOST_KEYS_TO_PAIR = 30  # pairs grow as the square
+_ROWS_FOR_A_GLANCE = 400  # most false rules break within so many
+_MOST_ENTRIES = 5000  # as many as a category may have
 _FEWEST_ROWS_FOR_A_NUMBER = 3  # or it would be one row's own
 _LEAST_SHARE_FIXED = 0.9  # of the rows; for the other keys the table says nothing
 _MOST_SHARE_VARYING = 0.01  # of the rows, whose key has two values

@@ -9,7 +9,7 @@ from thalweg.rules.base import FEWEST_EXPECTED_BREACHES, Rule
 from thalweg.rules.measures import Limits, Measures
 from thalweg.schema.values import Values
 
-_ROWS_FOR_A_GLANCE = 100
+_ROWS_FOR_A_GLANCE = 100  # most false orders break within so many
 _LEAST_SHARE_OF_BREACHES = 0.01  # were the columns independent; with fewer, one is merely the smaller sort of number
 # A limit that binds is nearly reached: within this share of the spread.
 _LEAST_SHARE_OF_NEAR_TIES = 0.01

@@ -16,7 +16,7 @@ from thalweg.rules.sums import Sum, find_sums
 from thalweg.schema.values import Values
 
 _CLASSES: dict[str, type[Rule]] = {kind.__name__: kind for kind in (Sum, Lookup, AtMost, BlankWhen)}
-_CELLS_TO_SEARCH = 2_000_000
+_CELLS_TO_SEARCH = 2_000_000  # keeps the search short beside the training
 
 
 @dataclass(frozen=True, eq=False)

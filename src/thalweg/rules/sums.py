@@ -10,8 +10,8 @@ from thalweg.rules.measures import Limits, Measures
 from thalweg.schema.amounts import Amount
 from thalweg.schema.values import Values
 
-_ROWS_TO_SEARCH = 600
-_MOST_TERMS = 30
+_ROWS_TO_SEARCH = 600  # far more than the terms, so that no sum fits by chance
+_MOST_TERMS = 30  # a longer sum is seldom a real one, and each term costs a solve
 _LEAST_GAIN = 0.02  # the share of the remaining variance that a further term must explain
 _ROUNDING_SHARE = 0.01  # of a column's spread; a sum that is off by more than this is not one up to rounding
 _EXACT = 1e-9  # relative

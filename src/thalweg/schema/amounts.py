@@ -21,7 +21,7 @@ from thalweg.tables.times import as_times, is_span, patterns_of, written_times
 TIME_UNITS = ("M", "D", "h", "m", "s", "ms", "us")
 _TAIL_REACH = 2.5  # normal scores past the last knot, as far as draws go
 _TAIL_KNOTS = 6  # from which a tail's slope is taken
-_CURVE_POINTS = 601
+_CURVE_POINTS = 601  # about a hundredth of a standard deviation apart
 
 
 class Readings(NamedTuple):

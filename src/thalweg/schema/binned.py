@@ -7,8 +7,8 @@ import numpy as np
 from thalweg.rows.packed import blocks
 from thalweg.schema.amounts import Amount, Readings
 
-_POINTS_IN_A_BIN = 32
-_REDRAWS = 30
+_POINTS_IN_A_BIN = 32  # for its mean and quantiles, to about 3% of its width
+_REDRAWS = 30  # a range that covers a tenth of a bin is then missed once in 25 times
 
 
 def _points(column: Amount) -> np.ndarray:

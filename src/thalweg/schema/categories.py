@@ -15,7 +15,7 @@ from thalweg.tables.numbers import is_doubtful, is_number, readings
 from thalweg.tables.spelling import NO, YES, folded, spelling
 from thalweg.tables.times import SPAN, patterns_of, read_time
 
-_VALUES_SHOWN = 6
+_VALUES_SHOWN = 6  # so that a column fits on a line
 _BOTH_ANSWERS = {"0": "1", "no": "yes", "false": "true"}
 
 
@@ -134,9 +134,15 @@ def _both_answers(only: Any) -> list[Any] | None:
             if not isinstance(only, str):
                 other: Any = type(only)(not only)
             else:
-                other = word.upper() if only.isupper() else word.title() if only.istitle() else word
+                other = _in_the_case_of(only, word)
             return [only, other] if folded(only) == no else [other, only]
     return None
+
+
+def _in_the_case_of(example: str, word: str) -> str:
+    if example.isupper():
+        return word.upper()
+    return word.title() if example.istitle() else word
 
 
 def is_an_answer(value: Any) -> bool:

@@ -11,7 +11,7 @@ from thalweg.tables.numbers import is_mark, is_number
 from thalweg.tables.spelling import MISSING, NO, YES, folded, spelling
 from thalweg.tables.table import Table
 
-_MOSTLY = 0.8
+_MOSTLY = 0.8  # real columns have a few odd cells
 
 
 class Marks(NamedTuple):

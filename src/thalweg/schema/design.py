@@ -53,13 +53,13 @@ class Design:
         missing: Sequence[str] | None = None,
         target_is_amount: bool | None = None,
     ) -> "Design":
-        wishes = {table.labels[position_in(table.labels, name)]: kind for name, kind in (kinds or {}).items()}
+        asked = {table.labels[position_in(table.labels, name)]: kind for name, kind in (kinds or {}).items()}
         number = None if target is None else position_in(table.labels, target)
-        if number is not None and table.labels[number] not in wishes:
+        if number is not None and table.labels[number] not in asked:
             if target_is_amount is None:
                 target_is_amount = _holds_amounts(table, number, missing)
-            wishes[table.labels[number]] = "numeric" if target_is_amount else "categorical"
-        schema = infer_schema(table, wishes, missing, counting_ids=False)
+            asked[table.labels[number]] = "numeric" if target_is_amount else "categorical"
+        schema = infer_schema(table, asked, missing, counting_ids=False)
         outcome = None
         if number is not None:
             outcome = schema[number]
@@ -70,7 +70,7 @@ class Design:
             schema = replace(schema, columns=(*schema.columns[:number], Ignored(), *schema.columns[number + 1 :]))
         if not schema.modelled:
             raise InputError(f"{table.source} has no column to predict from")
-        amounts = [n for n in schema.used if _is_used_as_a_number(schema[n], wishes.get(schema.labels[n]))]
+        amounts = [n for n in schema.used if _is_used_as_a_number(schema[n], asked.get(schema.labels[n]))]
         return cls(schema, _spreads(schema, table, amounts) if amounts else {}, number, outcome)
 
     @property
@@ -189,10 +189,10 @@ def _holds_amounts(table: Table, place: int, missing: Sequence[str] | None) -> b
     return int(np.count_nonzero(words == UNSEEN)) <= len(known) / 4 and is_amount(known)
 
 
-def _is_used_as_a_number(column: Modelled, wish: str | None) -> bool:
+def _is_used_as_a_number(column: Modelled, asked: str | None) -> bool:
     if not isinstance(column, Categorical):
         return True
-    is_open = wish in (None, "ordinal") and not column.type.is_category
+    is_open = asked in (None, "ordinal") and not column.type.is_category
     is_an_indicator = column.levels == (0, 1)
     has_an_order = column.kind == "ordinal" or column.size <= 2
     return (

@@ -26,7 +26,7 @@ log = logging.getLogger("thalweg")
 
 _NO_CELLS = np.empty((0, 2), np.int64)
 _UNASKED = -3  # in place of a level
-_CYCLES_FOR_A_CELL = 5
+_CYCLES_FOR_A_CELL = 5  # roughly; it decides whether threads pay
 
 
 class Encoded(NamedTuple):
@@ -211,13 +211,12 @@ class Encoder:
         """Their cells' rows are counted from the top of the table. Values never seen are reported."""
         table = self._table
         inspector = self.inspector
-        for block in table.blocks(range(table.width)) if self._is_as_it_lies else self._reader.blocks():
+        blocks = table.blocks(range(table.width)) if self._is_as_it_lies else self._reader.blocks()
+        for block in blocks:
             part = self._block(block)
             done = inspector.rows
-            places = [
-                -1 - column if column < 0 else self._places[column] or 0 for column in part.unseen[:1, 1].tolist()
-            ]
-            inspector.add(block, part.unseen[:, 0], places)
+            first_place = self._place_of(int(part.unseen[0, 1])) if len(part.unseen) else 0
+            inspector.add(block, part.unseen[:, 0], [first_place])
             if inspector.example and self._schema.is_plain and table.form == "array":
                 raise InputError(f"{table.source}, {inspector.example} is not 0 or 1")
             part.unseen[:, 0] += done
@@ -225,33 +224,45 @@ class Encoder:
             yield part
         inspector.report()
 
+    def _place_of(self, column: int) -> int:
+        """In the table, of a column as `Encoded.unseen` numbers it."""
+        if column < 0:
+            return -1 - column
+        return self._places[column] or 0
+
     def _block(self, block: Block) -> Encoded:
         schema = self._schema
-        places = self._places
         if self._is_as_it_lies and block.bits is not None:
-            return Encoded(replace(block.bits, names=None), _NO_CELLS.copy(), _NO_CELLS.copy(), places)
+            return Encoded(replace(block.bits, names=None), _NO_CELLS.copy(), _NO_CELLS.copy(), self._places)
         levels = self._reader.levels(block)
         used = np.array(schema.used)
         is_constant = ~np.isin(schema.used, schema.modelled)
         constants = levels[:, is_constant]
-        rows, lowest = packed(np.ascontiguousarray(levels[:, ~is_constant]) if constants.size else levels, schema)
-        unseen = [
-            _cells_where(levels == UNSEEN, used) if min(lowest, constants.min(initial=0)) == UNSEEN else _NO_CELLS
-        ]
-        for place in set(range(self._table.width)) - set(places) if self._table.form == "baskets" else ():
-            unseen.append(_cells_where(block[place].coded()[1][:, None] > 0, np.array([-1 - place])))
-        return Encoded(rows, np.concatenate(unseen), _cells_where(constants == ABSENT, used[is_constant]), places)
+        varying = np.ascontiguousarray(levels[:, ~is_constant]) if constants.size else levels
+        rows, lowest = packed(varying, schema)
+        unseen = [_NO_CELLS]
+        if min(lowest, constants.min(initial=0)) == UNSEEN:  # spares a search of every cell
+            unseen.append(_cells_where(levels == UNSEEN, used))
+        if self._table.form == "baskets":
+            unseen += self._unknown_items(block)
+        empty_constants = _cells_where(constants == ABSENT, used[is_constant])
+        return Encoded(rows, np.concatenate(unseen), empty_constants, self._places)
+
+    def _unknown_items(self, block: Block) -> list[np.ndarray]:
+        places = set(range(self._table.width)) - set(self._places)
+        return [_cells_where(block[place].coded()[1][:, None] > 0, np.array([-1 - place])) for place in places]
 
 
 def packed(levels: np.ndarray, schema: Schema) -> tuple[BitRows, int]:
     """The rows that have these levels of the schema's variables, and the lowest level."""
     layout = schema.variables
-    bits, holes = (np.zeros((len(levels), words_for(layout.bits)), np.uint64) for _ in range(2))
-    starts = layout.starts
-    widths = layout.widths
-    lowest = min(
-        _on_all_cores(lambda some: pack_levels(levels[some], starts, widths, bits[some], holes[some]), *levels.shape)
-    )
+    bits = np.zeros((len(levels), words_for(layout.bits)), np.uint64)
+    holes = np.zeros(bits.shape, np.uint64)
+
+    def pack(rows: slice) -> int:
+        return pack_levels(levels[rows], layout.starts, layout.widths, bits[rows], holes[rows])
+
+    lowest = min(_on_all_cores(pack, *levels.shape))
     return BitRows(bits, layout.bits, None, layout.linked, holes if lowest < 0 else None), lowest
 
 

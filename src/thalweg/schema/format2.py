@@ -9,7 +9,7 @@ import numpy as np
 from thalweg.schema.amounts import Amount
 from thalweg.tables.declared import Declared
 
-_LONGEST_MARK_IN_EVERY_CASE = 6
+_LONGEST_MARK_IN_EVERY_CASE = 6  # each letter doubles the spellings
 
 
 @dataclass(frozen=True, kw_only=True)

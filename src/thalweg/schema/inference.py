@@ -25,8 +25,8 @@ from thalweg.tables.table import FEW_NUMBERS, Table
 
 _OTHER_NAMES = {"ignore": "ignored", "category": "categorical", "number": "numeric", "time": "date"}
 _NAME_OF_A_CODE = re.compile(r"(?i)(^|[\W_])(zip|(zip|post|postal|area)[\W_]?code)$")
-_USUAL_MOST_CATEGORIES = 500
-_FEWEST_ROWS_TO_A_CATEGORY = 3
+_USUAL_MOST_CATEGORIES = 500  # more than the countries of the world
+_FEWEST_ROWS_TO_A_CATEGORY = 3  # with fewer, its values are more like names
 _FEWEST_ROWS_TO_ONE_OF_THOUSANDS = 10  # with fewer, so many values are likelier to be keys than categories
 _SAID_NO = ("0", "no", "false")  # beside blanks, these are answers and not ticks
 _LEADING_COLUMNS = 3  # where a table has its keys

@@ -6,13 +6,16 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from thalweg.core.errors import InputError
+from thalweg.rows.packed import BitRows
 from thalweg.tables.spelling import folded_name
 
 _NAME_OF_AN_ID = re.compile(
     r"(?i:(^|[\W_])(id|uuid|guid|key)$|^id[\W_]|^(index|row|rownames|no\.?|nr\.?|#|unnamed: 0)$)|[a-z]I[dD]$"
 )
-_MOST_NAMES_TO_SUGGEST_FROM = 10_000
+_MOST_NAMES_TO_SUGGEST_FROM = 10_000  # comparing spellings is slow
 
 
 def is_named_like_an_id(name: str) -> bool:
@@ -39,3 +42,17 @@ def places_by_name(wanted: Sequence[str], names: Sequence[str]) -> list[int | No
     times = Counter(key for key, _ in spare)
     loose = {key: place for key, place in spare if times[key] == 1}
     return [exact[name] if name in exact else loose.pop(folded_name(name), None) for name in wanted]
+
+
+def with_columns_of(model: BitRows, rows: BitRows, source: str) -> BitRows:
+    """The rows with the columns of `model`: by name if both have names, and otherwise by position."""
+    if model.names and rows.names and model.names != rows.names:
+        places = places_by_name(model.names, rows.names)
+        if None in places:
+            raise InputError(f"{source} lacks the model's column {model.names[places.index(None)]!r}")
+        if extra := sorted(set(range(rows.n_bits)) - set(places)):
+            raise InputError(f"{source} has a column {rows.names[extra[0]]!r}, which the model does not know")
+        return rows.recoded(np.array(places))
+    if rows.n_bits != model.n_bits:
+        raise InputError(f"{source} has {rows.n_bits} columns, but the model has {model.n_bits}")
+    return rows

@@ -18,10 +18,10 @@ from thalweg.tables.table import FEW_NUMBERS
 from thalweg.tables.times import COMPACT, SPAN, as_times, find_pattern, is_span
 
 _LEAST_SHARE = 0.8  # of a column's values that are numbers or dates; the others are then words or faults
-_MOST_WORDS = 20
-_LARGEST_RATING = 100
+_MOST_WORDS = 20  # among numbers; more are faults and not codes
+_LARGEST_RATING = 100  # scales seldom go further
 _FEWEST_OWN_AMOUNTS = 3  # fractions that only one row has each
-_MOST_NUMBERS_KEPT = 20_000
+_MOST_NUMBERS_KEPT = 20_000  # gives quantiles to within half a per cent
 _COMPACT_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
 _CLOCKS = {"M": "", "D": "", "h": " %H:%M:%S", "m": " %H:%M:%S", "s": " %H:%M:%S"}
 _FEWEST_TO_DOUBT = 10  # numbers with three decimals each; fewer may be chance

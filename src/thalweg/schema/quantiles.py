@@ -11,24 +11,22 @@ import numpy as np
 
 KNOTS = 49  # at even steps of the normal score, which puts more of them in the tails
 _ROWS_BEYOND_THE_KNOTS = 3  # so that no knot is an extreme value
-_FEWEST_BINS = 4
-_MOST_BINS = 16
+_FEWEST_BINS = 4  # quartiles
+_MOST_BINS = 16  # each costs the model a bit
 _FENCE_SHARE = 0.02  # a number further beyond these quantiles than they are apart is a far outlier
-_MOST_SPIKES = 6
+_MOST_SPIKES = 6  # each takes a level of its own
 # So that it is many people's number.
 _FEWEST_IN_A_SPIKE = 10
 _LEAST_SPIKE_SHARE = 0.005
-# Times its neighbours' counts; times the usual gap between values.
-_SPIKE_HEIGHT = 5
-_SPIKE_DISTANCE = 20
+_SPIKE_HEIGHT = 5  # times its neighbours' counts
+_SPIKE_DISTANCE = 20  # times the usual gap between values
 _NUMBERS_FOR_THE_STEP = 128
 _SHARE_ON_THE_STEP = 0.96  # a few infants' ages of 0.5 do not make every age a fraction
 _MOST_DECIMALS = 8
 _SIGNIFICANT_DIGITS = 7
 _STEPS_IN_A_SMALL_NUMBER = 10  # so that the smallest of some p-values is not taken for zero
-# In a column's spread; the second is 15 years of microseconds.
-_MOST_STEPS = 1e13
-_MOST_UNITS = 5e14
+_MOST_STEPS = 1e13  # in a column's spread, so that a float counts them exactly
+_MOST_UNITS = 5e14  # likewise; it is 15 years of microseconds
 
 
 class Summary(NamedTuple):

@@ -19,18 +19,18 @@ from thalweg.schema.columns import Modelled
 from thalweg.schema.quantiles import normal_shares
 
 _PERIODS_OF_TIME = {"M": (12,), "D": (7,), "h": (168, 24), "m": (60,), "s": (60,)}
-_PERIODS = (100, 10)
+_PERIODS = (100, 10)  # people round to hundreds and tens
 _FEWEST_PERIODS = 3  # that the middle 80% of the numbers span, or their last digits would only mirror their shape
 _CLEAR_HEAPING = 5.0  # standard deviations of the chi-squared statistic
 _FEWEST_TO_SHARE = 5  # rows, for a number to be stored as it is
-_MOST_SHARED = 400
+_MOST_SHARED = 400  # bounds the size of a model
 _MOST_WRITTEN_DECIMALS = 3  # people round to fewer; with more, the step is ours and not theirs
-_ROWS_TO_A_KNOT = 40
-_FEWEST_KNOTS = 7
-_MOST_KNOTS = 65
+_ROWS_TO_A_KNOT = 40  # so that a knot is no one person's number
+_FEWEST_KNOTS = 7  # enough to show skew
+_MOST_KNOTS = 65  # the network's mixture does the finer work
 _TAIL_DOUBLINGS = 60  # past the last knot, each doubling of the distance adds `_TAIL_STEP` to the normal score
-_TAIL_STEP = 0.7
-_LARGEST_INPUT = 5.0
+_TAIL_STEP = 0.7  # a tail far heavier than the normal's, so that an outlier keeps a finite score
+_LARGEST_INPUT = 5.0  # standard deviations; an outlier must not swamp its row
 _LARGEST_COUNT = 1e15  # that a float holds with room to spare
 # Draws reach past the extreme number by twice the length of its tail.
 _TAIL_SHARE = 0.03
@@ -249,8 +249,10 @@ def _range_of_draws(column: Numeric, counts: np.ndarray, origin: float, shared: 
     reaches = [float(f"{_TAILS_PAST_THE_END * tail:.1g}") for tail in tails]  # rough, so that it tells no one's number
     lowest, highest = column.rounded((counts[[0, -1]] + origin + [-reaches[0], reaches[1]]) * column.step)
     largest = (counts[-1] + origin) * column.step
-    for ceiling in _USUAL_CEILINGS if column.floor is not None and not isinstance(column, Date) else ():
-        highest = min(highest, ceiling) if _NEAR_A_CEILING * ceiling <= largest <= ceiling else highest
+    may_be_a_share = column.floor is not None and not isinstance(column, Date)
+    for ceiling in _USUAL_CEILINGS:
+        if may_be_a_share and _NEAR_A_CEILING * ceiling <= largest <= ceiling:
+            highest = min(highest, ceiling)
     least = counts[0] if counts[0] in shared else min(counts[0], round(lowest / column.step) - origin)
     greatest = counts[-1] if counts[-1] in shared else max(counts[-1], round(highest / column.step) - origin)
     return float(least), float(greatest)

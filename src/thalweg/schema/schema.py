@@ -24,12 +24,11 @@ KINDS = ("id", "binary", "categorical", "ordinal", "numeric", "date", "ignored")
 _CLASSES: dict[str, type[Column]] = {
     kind.__name__: kind for kind in (Identifier, Binary, Categorical, Ordinal, Numeric, Date, Ignored, format2.Binned)
 }
-_FORMAT = 3
-# The second is of each kind.
-_MOST_COLUMNS_SHOWN = 60
-_SHOWN_OF_A_WIDE_TABLE = 5
-_LONGEST_NAME_SHOWN = 40
-_MOST_COLUMNS_IN_A_NOTEBOOK = 200
+_FORMAT = 3  # of a stored schema
+_MOST_COLUMNS_SHOWN = 60  # about a screen
+_SHOWN_OF_A_WIDE_TABLE = 5  # columns of each kind
+_LONGEST_NAME_SHOWN = 40  # a survey's names are whole questions
+_MOST_COLUMNS_IN_A_NOTEBOOK = 200  # a page can scroll, and a screen cannot
 
 
 @dataclass(frozen=True)
@@ -78,11 +77,9 @@ class Schema:
     def marks_in(self, table: Table) -> Marks:
         """A file's own marks come on top of the model's."""
         extra = table.reading.missing
-        return (
-            Marks.of(self.missing)
-            if extra is None
-            else Marks.of(MISSING if self.missing is None else self.missing, extra)
-        )
+        if extra is None:
+            return Marks.of(self.missing)
+        return Marks.of(MISSING if self.missing is None else self.missing, extra)
 
     def position(self, name: Any) -> int:
         return position_in(self.labels, name)
@@ -142,7 +139,9 @@ class Schema:
         return "\n".join([f"{self.rows:,} rows. Columns: {kinds}.", *lines])
 
     def stored(self) -> dict[str, Any]:
-        columns = None if self.is_plain else [None if column is BIT else column.stored() for column in self.columns]
+        columns = None
+        if not self.is_plain:
+            columns = [None if column is BIT else column.stored() for column in self.columns]
         return {"format": _FORMAT, "columns": columns, "form": self.form, "missing": self.missing, "rows": self.rows}
 
     @classmethod

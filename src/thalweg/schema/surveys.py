@@ -12,7 +12,7 @@ from thalweg.schema.amounts import without_marks
 from thalweg.tables.cells import Cells
 from thalweg.tables.table import Block, Grid, Matrix, Table
 
-MOST_CATEGORIES = 5000
+MOST_CATEGORIES = 5000  # each costs an output; a column with more is text or an id
 _CELLS_TO_SAMPLE = 2000  # of a column with more values than that
 _MOST_NUMBERS_KEPT = 20_000  # of a column
 
@@ -112,7 +112,9 @@ class Survey:
             self.tallies[place].add(block[place])
 
     def tally_instead(self, places: Collection[int]) -> None:
-        for place, numbers in self.numbers.take_out(places).items() if places else ():
+        if not places:
+            return
+        for place, numbers in self.numbers.take_out(places).items():
             self.tallies[place].add(Cells(numbers), self.numbers.stride)
 
     def _add_counts(self, places: np.ndarray, values: list[Any], counts: np.ndarray) -> None:

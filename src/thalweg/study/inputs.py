@@ -22,8 +22,8 @@ from thalweg.tables.opening import as_table
 
 log = logging.getLogger("thalweg")
 
-_USUAL_HIDDEN = 50
-_FEWEST_ROWS = 10
+_USUAL_HIDDEN = 50  # the thesis's middle size
+_FEWEST_ROWS = 10  # so that each part has a row
 
 
 def labelled_data(data: Any) -> dict[str, Any]:
@@ -53,11 +53,9 @@ def _is_pair(item: Any) -> bool:
 
 
 def _sizes(part: Part) -> list[Any]:
-    return (
-        list(part.hidden)
-        if isinstance(part.hidden, list | tuple)
-        else [_USUAL_HIDDEN if part.hidden is None else part.hidden]
-    )
+    if isinstance(part.hidden, list | tuple):
+        return list(part.hidden)
+    return [_USUAL_HIDDEN if part.hidden is None else part.hidden]
 
 
 def split_rows(n_rows: int) -> list[np.ndarray]:
@@ -110,7 +108,8 @@ def _supervised(item: Any, part: Part) -> Iterator[tuple[str, Source]]:
         item = tuple((X[rows], y[rows]) for rows in split_rows(len(y)))
     labels = np.unique(np.concatenate([np.ravel(y) for _, y in item]))
     is_number = is_amount(labels) if is_number is None else is_number
-    loss = part.loss or ("square" if is_number else "logistic" if len(labels) <= 2 else "multinomial")
+    for_classes = "logistic" if len(labels) <= 2 else "multinomial"
+    loss = part.loss or ("square" if is_number else for_classes)
     l2 = 1 / len(item[0][1]) if part.l2 is None else float(part.l2)
     options = {
         "loss": loss,

@@ -22,14 +22,14 @@ from thalweg.study.settings import Rules
 from thalweg.study.tasks import Source, Task
 from thalweg.tuning.tune import tune
 
-_WARM_UP_ROWS = 64
-_WARM_UP_PASSES = 3
-_WARM_UP_SECONDS = 0.05
-_TEST_BLOCKS = 20
+_WARM_UP_ROWS = 64  # a tile, so that every kernel is reached
+_WARM_UP_PASSES = 3  # an iteration of any method but Newton's
+_WARM_UP_SECONDS = 0.05  # for one whose iteration is a long sweep
+_TEST_BLOCKS = 20  # their spread gives the error to within a sixth
 _PILOT_PASSES = 20  # the thesis's
 _PILOT_SHARE_OF_TIME = 0.02  # of a run's limit; a pilot does half a percent of the thesis's longest run
-_ENDLESS = 10**9
-_MOST_CURVE_POINTS = 500
+_ENDLESS = 10**9  # a patience that never runs out
+_MOST_CURVE_POINTS = 500  # keeps a run's file small
 
 
 @dataclass(frozen=True)

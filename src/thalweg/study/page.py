@@ -13,7 +13,7 @@ from thalweg.study.verdicts import answer, problem_name, verdict_tables
 
 Chart = dict[str, Any]
 Styles = dict[str, dict[str, str]]
-_POINTS_PER_CURVE = 60
+_POINTS_PER_CURVE = 60  # on a log scale; a page may have thousands of curves
 
 
 def _curves(results: Results, styles: Styles) -> Iterator[Chart]:

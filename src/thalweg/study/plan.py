@@ -58,9 +58,7 @@ def plan(parts: list[Part]) -> list[Cell]:
                 objective = source.build(0).objective
                 fingerprint = source.fingerprint()
                 seeds = tuple(map(source.variation, range(part.seeds)))
-                if problems.setdefault((label, model), fingerprint) != fingerprint:  # such as another penalty
-                    known = (name for (data, name), other in problems.items() if (data, other) == (label, fingerprint))
-                    problems[label, (model := next(known, f"{model} (part {number})".strip()))] = fingerprint
+                model = _distinct_name(problems, label, model, fingerprint, number)
                 for name, method, fixed in methods:
                     chosen = resolve(method).for_objective(objective)
                     space = {axis: values for axis, values in open_space(method, chosen).items() if axis not in fixed}
@@ -74,13 +72,24 @@ def plan(parts: list[Part]) -> list[Cell]:
     return list(cells.values())
 
 
+def _distinct_name(problems: dict[tuple[str, str], str], data: str, model: str, fingerprint: str, part: int) -> str:
+    """Two parts may give one model other penalties, say. `problems` has the fingerprint of each name so far."""
+    if problems.setdefault((data, model), fingerprint) == fingerprint:
+        return model
+    known = [name for (label, name), other in problems.items() if (label, other) == (data, fingerprint)]
+    name = known[0] if known else f"{model} (part {part})".strip()
+    problems[data, name] = fingerprint
+    return name
+
+
 def _methods(methods: Any, budget: float) -> Iterator[tuple[str, str | Method, dict[str, Any]]]:
     """Each label, method, and the settings that a table such as {name = "sgd", step = 0.1} fixes."""
     if isinstance(methods, str):
         methods = [name.strip() for name in methods.split(",")]
     if not isinstance(methods, Mapping | list | tuple):
         methods = [methods]
-    for label, method in methods.items() if isinstance(methods, Mapping) else ((None, item) for item in methods):
+    labelled = methods.items() if isinstance(methods, Mapping) else [(None, method) for method in methods]
+    for label, method in labelled:
         fixed = dict(method) if isinstance(method, Mapping) else {}
         if isinstance(method, Mapping):
             label = fixed.pop("label", label)

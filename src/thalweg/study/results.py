@@ -83,26 +83,19 @@ class Results:
         rivals = defaultdict(list)
         for record in self.records:
             if record.get("curve") and record["curve"]["loss"]:
-                record["curve"] = {name: np.array(values, float) for name, values in record["curve"].items()}
-                if (
-                    len(
-                        {record["curve"][name].shape for name in ("passes", "seconds", "loss")}
-                        | {(len(record["curve"]["loss"]),)}
-                    )
-                    > 1
-                ):
-                    raise ValueError("a curve's lists differ in length")
+                record["curve"] = _checked_curve(record["curve"])
                 rivals[record["data"], record["model"], record["seed"], record["tracked"]].append(record)
             else:
                 record.pop("curve", None)
         for (*_, tracked), records in rivals.items():
             best = np.fmin.reduce(np.concatenate([record["curve"]["loss"] for record in records]))
-            target = best + TOLERANCE[tracked] * (
-                np.fmax.reduce([record["curve"]["loss"][0] for record in records]) - best
-            )
+            start = np.fmax.reduce([record["curve"]["loss"][0] for record in records])
+            target = best + TOLERANCE[tracked] * (start - best)
             for record in records:
-                for first in np.flatnonzero(record["curve"]["loss"] <= target)[:1]:
-                    record |= {f"{unit}_to_target": record["curve"][unit][first] for unit in ("passes", "seconds")}
+                arrivals = np.flatnonzero(record["curve"]["loss"] <= target)
+                if len(arrivals):
+                    record["passes_to_target"] = record["curve"]["passes"][arrivals[0]]
+                    record["seconds_to_target"] = record["curve"]["seconds"][arrivals[0]]
 
     @cached_property
     def runs(self) -> pl.DataFrame:
@@ -143,6 +136,13 @@ class Results:
             .join(searches, on=CELL, how="left", maintain_order="left")
             .with_columns(pl.col("^search_.*$").fill_null(0))
         )
+
+
+def _checked_curve(stored: dict[str, Any]) -> dict[str, np.ndarray]:
+    curve = {name: np.array(stored[name], float) for name in ("passes", "seconds", "loss")}
+    if any(values.shape != (len(curve["loss"]),) for values in curve.values()):
+        raise ValueError("a curve's lists differ in length")
+    return curve
 
 
 def _frame(records: list[dict[str, Any]], columns: dict[str, Any]) -> pl.DataFrame:

@@ -11,7 +11,7 @@ import numpy as np
 from thalweg.core.errors import InputError
 from thalweg.disk.atomic import atomic_writer
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 1  # every earlier release's must still open
 
 
 def _plain(value: Any) -> Any:

@@ -14,7 +14,7 @@ BySeed = dict[int, float]
 
 _SAME_LOSS = 1e-4  # relative; methods that converge differ by less, and always in the same direction
 _SAME_TIME = 0.1  # relative; repeated timings differ by as much
-_MOST_PROBLEMS_IN_WORDS = 3
+_MOST_PROBLEMS_IN_WORDS = 3  # more are easier to read in a table
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,7 @@ class Verdict:
     as_fast: list[str]
     fastest_with_search: str | None
     unfinished: list[str]  # methods with a run that diverged, failed or has not been made
+    has_headway: bool  # whether any run got anywhere
     has_seeds: bool  # whether there are enough to measure the noise
 
     @property
@@ -39,19 +40,28 @@ class Verdict:
     def fastest(self) -> str | None:
         return next(iter(self.seconds), None)
 
+    def _with_losses(self, methods: list[str]) -> str:
+        return _listed([f"{method} ({figure(self.losses[method], 4)})" for method in methods])
+
     def sentences(self) -> str:
         if self.best is None:
             return f"On {self.problem}, no method has finished all its runs."
-        parts = [f"On {self.problem}, {self.best} is best, with {self.measure} of {figure(self.losses[self.best], 4)}."]
+        if not self.has_headway:
+            return f"On {self.problem}, no method improved on the start."
+        standing = "is best" if len(self.losses) > 1 else "is the only method that finished"
+        parts = [
+            f"On {self.problem}, {self.best} {standing}, with {self.measure} of {figure(self.losses[self.best], 4)}."
+        ]
         worse = [method for method in list(self.losses)[1:] if method not in self.as_good]
         if self.as_good:
-            parts.append(f"Within noise of it: {_listed(self.as_good)}.")
+            parts.append(f"Within noise of it: {self._with_losses(self.as_good)}.")
         if worse and self.has_seeds:
-            parts.append(f"Clearly worse: {_listed(worse)}.")
+            parts.append(f"Worse beyond noise: {self._with_losses(worse)}.")
         if worse and not self.has_seeds:
-            parts.append("With one seed, the other differences may be noise too.")
-        if self.fastest is not None:
-            parts.append(f"Fastest to the target is {self.fastest}, in {figure(self.seconds[self.fastest], 2)} s.")
+            parts.append(f"With one seed it may be luck that these are worse: {self._with_losses(worse)}.")
+        if self.fastest is not None and len(self.losses) > 1:
+            seconds = figure(self.seconds[self.fastest], 2)
+            parts.append(f"Fastest to come near the best loss is {self.fastest}, in {seconds} s.")
         if self.as_fast:
             parts.append(f"About as fast: {_listed(self.as_fast)}.")
         if self.fastest_with_search != self.fastest:
@@ -92,6 +102,13 @@ def _measure(records: list[dict[str, Any]]) -> str:
     return next(known, "objective")
 
 
+def _made_headway(record: dict[str, Any]) -> bool:
+    if "curve" not in record:
+        return True
+    losses = record["curve"]["loss"]
+    return bool(losses[0] - np.fmin.reduce(losses) > _SAME_LOSS * abs(losses[0]))
+
+
 def _verdict(problem: str, records: list[dict[str, Any]], search_seconds: dict[str, float]) -> Verdict:
     unfinished = list(dict.fromkeys(record["method"] for record in records if record["status"] in UNFINISHED))
     finished = [record for record in records if record["method"] not in unfinished]
@@ -113,6 +130,7 @@ def _verdict(problem: str, records: list[dict[str, Any]], search_seconds: dict[s
         as_fast=_within_noise(arrived, _SAME_TIME),
         fastest_with_search=min(times, key=lambda method: times[method] + search_seconds[method], default=None),
         unfinished=unfinished,
+        has_headway=any(_made_headway(record) for record in finished),
         has_seeds=any(len(own) > 1 for own in finite.values()),
     )
 
@@ -133,13 +151,20 @@ def _overall(each: list[Verdict]) -> str:
     shares = defaultdict(list)
     tops = Counter[str]()
     for verdict in each:
-        for place, method in enumerate(verdict.losses if len(verdict.losses) > 1 else ()):
-            shares[method].append(1 - place / (len(verdict.losses) - 1))
-        tops.update([verdict.best, *verdict.as_good] if verdict.best else [])
+        if len(verdict.losses) < 2 or not verdict.has_headway:
+            continue
+        for place, method in enumerate(verdict.losses):
+            is_top = place == 0 or method in verdict.as_good
+            shares[method].append(1.0 if is_top else 1 - place / (len(verdict.losses) - 1))
+            tops[method] += is_top
     if not shares:
-        return "No problem has two finished methods to compare."
-    best = max(shares, key=lambda method: float(np.mean(shares[method])))
-    words = f"Over {len(each)} problems, {best} ranks highest; it is best or within noise of the best on {tops[best]}."
+        return "No problem has two methods to compare."
+    means = {method: float(np.mean(own)) for method, own in shares.items()}
+    best, *level = [method for method, mean in means.items() if mean == max(means.values())]
+    if level:
+        words = f"Over {len(each)} problems, these rank highest and cannot be told apart: {_listed([best, *level])}."
+    else:
+        words = f"Over {len(each)} problems, {best} ranks highest; it is best or within noise of it on {tops[best]}."
     fastest = Counter(verdict.fastest for verdict in each if verdict.fastest).most_common(1)
     if fastest:
         words += f" Most often fastest is {fastest[0][0]}, on {fastest[0][1]}."

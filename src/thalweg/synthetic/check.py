@@ -23,8 +23,8 @@ from thalweg.synthetic.outcome import SyntheticCheck
 from thalweg.tables.opening import as_table
 from thalweg.tables.table import Table
 
-_SHARE_HELD_OUT = 0.2
-_FEWEST_ROWS = 10
+_SHARE_HELD_OUT = 0.2  # leaves the model most of its rows
+_FEWEST_ROWS = 10  # so that two are held out
 # Of each sort; the AUC is then good to 0.01.
 _MOST_ROWS_TO_DETECT = 10_000
 _MOST_CELLS_TO_DETECT = 2_000_000

@@ -8,7 +8,7 @@ from thalweg.schema.amounts import Amount
 from thalweg.schema.columns import ABSENT, UNSEEN, Modelled
 from thalweg.schema.values import Values
 
-_BARS = 20
+_BARS = 20  # as many as a chart can label
 
 
 class Distribution(NamedTuple):

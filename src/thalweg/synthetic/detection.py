@@ -7,7 +7,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import StratifiedKFold
 
-_FOLDS = 4
+_FOLDS = 4  # each trains trees, so they are few
 _MOST_COLUMNS = 1000  # of a wider table, the trees see columns at even steps
 # A short table gets smaller leaves than the usual, or no tree could split.
 _FEWEST_LEAVES = 10

@@ -7,12 +7,12 @@ import numpy as np
 from thalweg.rows.packed import BitRows, Variables, blocks
 from thalweg.schema.schema import Schema
 
-_MOST_VALUES_TO_PAIR = 1000
-MOST_ROWS_TO_PAIR = 50_000
-_FEWEST_ROWS_TO_PLACE = 100
-_MOST_ROWS_TO_PLACE = 2000
-_MOST_COMPARISONS = 3e11
-_ROWS_FOR_A_GLANCE = 2000
+_MOST_VALUES_TO_PAIR = 1000  # pairs grow as the square
+MOST_ROWS_TO_PAIR = 50_000  # gives a correlation to within 0.005
+_FEWEST_ROWS_TO_PLACE = 100  # so that the nearest 5% are several
+_MOST_ROWS_TO_PLACE = 2000  # each is compared with every training row
+_MOST_COMPARISONS = 3e11  # of bits: a few seconds
+_ROWS_FOR_A_GLANCE = 2000  # only to choose the values to pair
 
 
 class Moments(NamedTuple):

@@ -7,8 +7,8 @@ import numpy as np
 from thalweg.report.page import Section, chart, label, numbers, render, style
 from thalweg.report.tables import Cell, Table, figure
 
-_MOST_POINTS = 3000
-_MOST_COLUMNS = 60
+_MOST_POINTS = 3000  # more make a browser slow
+_MOST_COLUMNS = 60  # each has a chart, and the worst come first
 _MEASURES = (
     "Error in frequencies (root mean square)",
     "Error in pairwise correlations (root mean square)",

@@ -85,7 +85,9 @@ def _value(token: str, attribute: _Attribute) -> Any:
         return None
     text = _unquoted(token)
     if attribute.kind == "numeric":
-        return None if is_mark(text) else int(text) if text.lstrip("-").isdigit() else float(text)
+        if is_mark(text):
+            return None
+        return int(text) if text.lstrip("-").isdigit() else float(text)
     if attribute.kind == "date":
         moment = datetime.strptime(text, attribute.values[0])
         return moment if "%H" in attribute.values[0] else moment.date()

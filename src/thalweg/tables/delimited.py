@@ -15,7 +15,8 @@ from thalweg.kernels import text as kernels
 from thalweg.kernels.bits import pack_digits, words_for
 from thalweg.rows.packed import BitRows
 from thalweg.tables.cells import Cells
-from thalweg.tables.layout import MOST_FOOTER_ROWS, Layout, count_footer, warn_of_copies
+from thalweg.tables.footers import MOST_FOOTER_ROWS, count_footer
+from thalweg.tables.layout import Layout, warn_of_copies
 from thalweg.tables.numbers import MARKS_AMONG_NUMBERS, are_versions
 from thalweg.tables.reading import Reading
 from thalweg.tables.scanning import NOTHING, Scan, regular, texts_of
@@ -26,9 +27,11 @@ log = logging.getLogger("thalweg")
 
 _MOST_THREADS = 4  # more would only wait for the one that finds the cells
 _FEWEST_ROWS = 200  # in a block, so that a wide table's work for each column is not done too often
-_LARGEST_PIECE = 64_000_000
+_LARGEST_PIECE = 64_000_000  # bytes, however wide the table
 _MOST_CODED_VALUES = 60  # among the first rows
-_CELLS_OF_A_FOOTER = 3000
+_CELLS_OF_A_FOOTER = 3000  # bounds the work on the last rows of a wide table
+_SHARE_DISTINCT = 0.8  # of the first rows; a column with more different values has no list of them
+_LINES_OF_A_SHORT_FILE = 100  # its first rows are then all of them
 _MOST_COUNTS = 20_000_000  # of values by column, in one grid
 _MARK_KEYS = np.array([int.from_bytes(mark.encode(), "little") for mark in MARKS_AMONG_NUMBERS], np.uint64)
 _STARTS_LIKE_A_NUMBER = re.compile(r"-?\d|$")
@@ -48,10 +51,11 @@ class DelimitedReader:
         self._is_coded = np.zeros(width, bool)
         columns = list(zip(*(row.cells for row in layout.sample), strict=True))[layout.kept.start : layout.kept.stop]
         for place, cells in enumerate(columns):
-            distinct = len(values := set(cells))
-            has_many = distinct > min(FEW_NUMBERS + 1, 0.8 * len(cells)) and not are_versions(values)
+            values = set(cells)
+            distinct = len(values)
+            has_many = distinct > min(FEW_NUMBERS + 1, _SHARE_DISTINCT * len(cells)) and not are_versions(values)
             self._is_numeric[place] = has_many and any(map(_STARTS_LIKE_A_NUMBER.match, cells[:3]))
-            self._is_coded[place] = distinct <= min(_MOST_CODED_VALUES, 0.8 * len(cells))
+            self._is_coded[place] = distinct <= min(_MOST_CODED_VALUES, _SHARE_DISTINCT * len(cells))
 
     def blocks(self, verbatim: frozenset[int]) -> Iterator[Block]:
         """One thread finds the cells, while others read those of the pieces before."""
@@ -118,7 +122,8 @@ class DelimitedReader:
         is_data[self._copies_of_header(scan)] = False
         if is_last and (footer := self._count_footer(scan)):
             is_data[np.flatnonzero(~scan.is_blank)[-footer] :] = False
-        if self._blank_lines_are_cells() if len(layout.kept) == 1 else layout.has_only_ticks:
+        keeps_empty_rows = self._blank_lines_are_cells() if len(layout.kept) == 1 else layout.has_only_ticks
+        if keeps_empty_rows:
             is_data &= ~scan.is_blank | (np.diff(scan.firsts) >= layout.kept.stop)
         else:
             self._warn_of_empty_rows(scan, is_data)
@@ -162,7 +167,7 @@ class DelimitedReader:
     def _blank_lines_are_cells(self) -> bool:
         """In a table of one column they are, unless every row has one above it or the first rows have none."""
         gaps = [row.follows_gap for row in self._layout.sample]
-        is_short = self._file.head().count(b"\n") < 100
+        is_short = self._file.head().count(b"\n") < _LINES_OF_A_SHORT_FILE
         return not all(gaps) and (any(gaps) or not is_short)
 
     def _warn_of_empty_rows(self, scan: Scan, is_data: np.ndarray) -> None:

@@ -22,7 +22,7 @@ from thalweg.tables.sniffing import find_separator, looks_like_baskets
 from thalweg.tables.streams import TextFile
 from thalweg.tables.table import Block, Table
 
-_CELLS_AT_ONCE = 1 << 24
+_CELLS_AT_ONCE = 1 << 24  # bounds the memory of a block
 _PARQUET_ENDINGS = (".parquet", ".pq")
 _ARRAY_NAMES = {
     "train": ("train", "X_train", "train_data", "X"),

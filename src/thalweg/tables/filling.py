@@ -52,7 +52,8 @@ def with_cells(X: Any, table: Table, changes: Changes) -> Any:
         for place, change in changes.items():
             copy.isetitem(place, _pandas_column(X.iloc[:, place], change, table.types[place]))
         return copy
-    copy = X.copy() if hasattr(X, "tocsr") else np.array(X, None if isinstance(X, np.ndarray) else object)
+    dtype = None if isinstance(X, np.ndarray) else object  # a list may mix types
+    copy = X.copy() if hasattr(X, "tocsr") else np.array(X, dtype)
     if copy.dtype.kind in "US":  # a longer label must not be cut short
         copy = copy.astype(object)
     for place, (rows, cells) in changes.items():

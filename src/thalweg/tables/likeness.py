@@ -14,7 +14,7 @@ from thalweg.tables.spelling import NO, YES, folded
 # Enough to judge by.
 MOST_COLUMNS = 60
 _MOST_CELLS = 2400
-_MOSTLY = 0.8
+_MOSTLY = 0.8  # real columns have a few odd cells
 # By Good and Turing, that chance is the share of cells seen once.
 _FEWEST_TO_BE_CLOSED = 8
 _NEW_VALUE_CHANCE = 0.1

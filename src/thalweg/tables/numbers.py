@@ -74,8 +74,10 @@ def marks_in_use(cells: Iterable[Any]) -> dict[str, str]:
     """The decimal marks that some cell can only be read with, each with such a cell."""
     shown: dict[str, str] = {}
     for cell in cells:
-        if isinstance(cell, str) and ("." in cell or "," in cell) and len(found := readings(cell)) == 1:
-            shown.setdefault(next(iter(found)), cell)
+        if isinstance(cell, str) and ("." in cell or "," in cell):
+            marks = list(readings(cell))
+            if len(marks) == 1:
+                shown.setdefault(marks[0], cell)
     return shown
 
 

@@ -46,7 +46,7 @@ def read_json(file: TextFile, skip: int) -> Table:
     for number, record in records:
         if not isinstance(record, dict):
             raise InputError(f"{file.source}, {'item' if is_one_list else 'line'} {number} is not a JSON object")
-        for name in record.keys() - columns.keys() and record:
+        for name in record:
             if name not in columns:
                 columns[name] = [None] * len(lines)
         for name, column in columns.items():

@@ -25,10 +25,13 @@ log = logging.getLogger("thalweg")
 _NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?"
 _LIBSVM_LINE = re.compile(rf"{_NUMBER}(\s+qid:\d+)?(\s+\d+:{_NUMBER})*", re.IGNORECASE)
 _ITEM_HEADING = re.compile(r"(item|product)\W*(s\)?|\d+)|sep=.?", re.IGNORECASE)
-# A stand-in, so that the row is not blank.
 _EMPTY_BASKET = re.compile(rb'(?m)^""(?=\r?$)')
-_NOTHING = "\x01"
-_MOST_TITLE_LINES = 5
+_NOTHING = "\x01"  # stands in an empty basket, so that its row is not blank
+_MOST_TITLE_LINES = 5  # a gap further down parts rows, not a title
+
+
+def _items(rows: list[Row]) -> set[str]:
+    return {item for row in rows for item in row.filled}
 
 
 def _count_headings(rows: list[Row]) -> int:
@@ -37,9 +40,7 @@ def _count_headings(rows: list[Row]) -> int:
     count = gaps[0] if len(gaps) == 1 and gaps[0] <= _MOST_TITLE_LINES < len(rows) // 2 else 0
     if count < len(rows) and all(map(_ITEM_HEADING.fullmatch, rows[count].filled)):
         count += 1
-    while count and {item for row in rows[:count] for item in row.filled} & {
-        i for row in rows[count:] for i in row.filled
-    }:
+    while count and _items(rows[:count]) & _items(rows[count:]):
         count -= 1
     return count
 

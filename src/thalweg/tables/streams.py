@@ -25,8 +25,8 @@ from thalweg.core.errors import InputError
 log = logging.getLogger("thalweg")
 
 STANDARD_INPUT = "-"
-LONGEST_LINE = 32_000_000
-MOST_UNPACKED_BYTES = 8_000_000_000
+LONGEST_LINE = 32_000_000  # a million columns of 32 characters
+MOST_UNPACKED_BYTES = 8_000_000_000  # stops a small archive from filling the disk
 PIECE = 1 << 22  # bytes; with the places of its cells it stays in the processor's cache
 # Excel saves Unicode or the system's code page. Single-byte pages are too alike to be told apart by a few letters.
 _USUAL_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252", "cp932", "gb18030")

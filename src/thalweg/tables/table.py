@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     import polars as pl
 
 FEW_NUMBERS = 16  # up to so many distinct numbers are more likely codes or ratings than amounts
-_MOST_BYTES_TO_KEEP = 200_000_000  # of blocks; past that a file is read again for each pass
 
 
 @dataclass
@@ -114,6 +113,7 @@ class Table:
     examples: tuple[Any, np.ndarray] | None = field(default=None, repr=False)  # (X, y), if the format marks labels
     weights: np.ndarray | None = field(default=None, repr=False)  # of the rows, if the format gives them
     bits: BitRows | None = field(default=None, repr=False)  # all of it, if it came packed
+    bytes_to_keep: int = field(default=200_000_000, repr=False)  # past that, a file is read again for each pass
     _kept: list[Block] | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
@@ -143,7 +143,7 @@ class Table:
         for block in self.read(verbatim):
             size += block.nbytes
             rows += block.rows
-            if size > _MOST_BYTES_TO_KEEP:
+            if size > self.bytes_to_keep:
                 kept.clear()
             elif block.rows:
                 kept.append(block)
@@ -156,7 +156,9 @@ class Table:
     def cells(self, places: Iterable[int]) -> list[Cells]:
         """Whole columns, with text as it is written."""
         parts: dict[int, list[Cells]] = {place: [] for place in places}
-        for block in self.blocks(parts) if parts else ():
+        if not parts:
+            return []
+        for block in self.blocks(parts):
             for place, column in parts.items():
                 column.append(block[place])
         return [joined(column) for column in parts.values()]

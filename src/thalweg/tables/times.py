@@ -72,9 +72,8 @@ def patterns_of(text: str) -> tuple[str, ...]:
     if ":" not in text:
         return tuple(pattern for pattern in _DAYS + _MONTHS if _strictly(text, pattern) is not None)
     if _ISO.match(text) and _strictly(text, "%Y-%m-%d") is not None:
-        clock = _CLOCKS[2] if "." in text else _CLOCKS[1] if re.search(r"\d\d:\d\d:\d\d", text) else _CLOCKS[0]
         zone = "%z" if re.search(r"(Z|UTC|[-+][\d:]+)$", text[len("2024-01-31 1") :]) else ""
-        return (f"%Y-%m-%d{text[10]}{clock}{zone}",)
+        return (f"%Y-%m-%d{text[10]}{_clock_of(text)}{zone}",)
     if named := _NAMED_ZONE.search(text):
         return tuple(pattern + named[0] for pattern in patterns_of(text[: named.start()]) if not is_span(pattern))
     day = re.split(r",? +\d+:", text)[0]
@@ -83,8 +82,16 @@ def patterns_of(text: str) -> tuple[str, ...]:
     return tuple(pattern for pattern in candidates if _strictly(text, pattern) is not None)
 
 
+def _clock_of(text: str) -> str:
+    if "." in text:
+        return "%H:%M:%S.%f"
+    return "%H:%M:%S" if re.search(r"\d\d:\d\d:\d\d", text) else "%H:%M"
+
+
 def _order_of(pattern: str) -> str | None:
-    return "dmy" if pattern.startswith(_DAY_FIRST) else "mdy" if pattern.startswith(_MONTH_FIRST) else None
+    if pattern.startswith(_DAY_FIRST):
+        return "dmy"
+    return "mdy" if pattern.startswith(_MONTH_FIRST) else None
 
 
 def read_time(text: str, pattern: str, order: str | None = None) -> datetime | timedelta | None:

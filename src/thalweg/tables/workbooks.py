@@ -12,7 +12,8 @@ from typing import IO, Any
 
 from thalweg.core.errors import InputError
 from thalweg.tables.arrays import table_of_objects
-from thalweg.tables.layout import count_footer, find_layout, warn_of_copies
+from thalweg.tables.footers import count_footer
+from thalweg.tables.layout import find_layout, warn_of_copies
 from thalweg.tables.reading import Reading
 from thalweg.tables.scanning import Row
 from thalweg.tables.streams import PIECE, check_unpacked
@@ -21,8 +22,8 @@ from thalweg.tables.table import Table
 log = logging.getLogger("thalweg")
 
 ENDINGS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-_MOST_SHEET_CELLS = 100_000_000
-_ROWS_TO_JUDGE_BY = 300
+_MOST_SHEET_CELLS = 100_000_000  # the reader holds them all, in gigabytes
+_ROWS_TO_JUDGE_BY = 300  # at either end; about as many as of a text file
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?r="([A-Z]+)(\d+)"[^>]*(?<!/)><(?!/)')
 
 
@@ -109,11 +110,15 @@ def read_workbook(path: Path, reading: Reading, expected: Any) -> Table:
         lines = [line for line in lines if line not in copies]
     if (len(layout.kept) == 1 or layout.has_only_ticks) and lines:  # an empty row is then a row
         lines = [line for line in range(layout.first_line, lines[-1] + 1) if line not in copies]
-    for line in lines if len(layout.kept) < layout.width else ():
-        if any(cell is not None for cell in rows[line][: layout.kept.start] + rows[line][layout.kept.stop :]):
-            raise InputError(f"{path}, line {line} has a cell outside the table's columns")
+    _check_margins(path, {line: rows[line] for line in lines}, layout.kept)
     columns = [_with_one_kind_of_date([rows[line][place] for line in lines]) for place in layout.kept]
     return replace(table_of_objects(columns, layout.names, str(path), lines=lines), decimal=layout.decimal or ".")
+
+
+def _check_margins(path: Path, rows: dict[int, list[Any]], kept: range) -> None:
+    for line, row in rows.items():
+        if any(cell is not None for cell in row[: kept.start] + row[kept.stop :]):
+            raise InputError(f"{path}, line {line} has a cell outside the table's columns")
 
 
 def _with_one_kind_of_date(column: list[Any]) -> list[Any]:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 TYPED_ENDINGS = (".parquet", ".xlsx", ".jsonl", ".ndjson")
+# Excel's limits.
 _SHEET_ROWS = 1_048_575
 _SHEET_COLUMNS = 16_384
 _SHEET_CHARACTERS = 32_767

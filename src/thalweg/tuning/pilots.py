@@ -12,7 +12,7 @@ from thalweg.tuning.strategies import STRATEGIES
 from thalweg.tuning.trials import Contest, Settings, Trial, finite_loss
 
 _FEWEST_PILOT_ROWS = 40  # two rows for the smallest batch of the grids
-_FEWEST_VALIDATION_ROWS = 500
+_FEWEST_VALIDATION_ROWS = 500  # fewer would rank pilots by noise
 _ENOUGH_PILOT_ROWS = 2000  # with so many, pilots that learn nothing are not short of rows
 _HEADWAY = 0.01  # relative to the loss at the start
 

@@ -24,11 +24,11 @@ _FEWEST_SURVIVORS = 2
 
 _EARLY_SHARE_OF_TIME = 8  # times a rung's share of the passes, since most runs stop long before their budget
 _MOST_BYTES_PAUSED = 1e9  # past it, survivors start again
-_VECTORS_IN_A_STATE = 10
-_MOST_GROWTHS = 4
+_VECTORS_IN_A_STATE = 10  # the weights, their copies and the method's own
+_MOST_GROWTHS = 4  # a step may end 10,000 times past the grid
 _GAIN_WORTH_GROWING = 3e-3  # relative
-_MOST_FINALISTS = 3
-_MORE_SEEDS = 2
+_MOST_FINALISTS = 3  # each costs whole runs
+_MORE_SEEDS = 2  # with the first, they nearly halve the noise
 _HARMLESS_LUCK = 4e-3  # the relative change of the winner's loss with another seed
 _LUCK_ALLOWED_FOR = 3  # times that change
 
@@ -49,9 +49,12 @@ class Race:
     entries: list[_Entry] = field(default_factory=list)
     replays: list[Trial] = field(default_factory=list)
 
-    def run(self, points: Sequence[Settings]) -> tuple[Trial, list[Trial]]:
-        """The winner, and every trial."""
-        self._race(points)
+    def run(self, points: Sequence[Settings], baseline: bool) -> tuple[Trial, list[Trial]]:
+        """The winner, and every trial. The baseline runs in full, so that no winner can be worse."""
+        if baseline or not self.contest.space:
+            self._race([{}])
+        if self.contest.space:
+            self._race(points)
         self._grow()
         winner = self._settled_by_other_seeds() if self.contest.objective.is_network else self._ranked()[0]
         return winner, [entry.trial for entry in self.entries] + self.replays
@@ -73,7 +76,8 @@ class Race:
         rows = self.contest.objective.n_rows or 1
         new = [_Entry(Trial(point, math.inf, Status.MAX_PASSES, rows, 0, 0.0, 0.0)) for point in points]
         self.entries += new
-        race(new, self._evaluate, self._rungs(len(new)), best)
+        rungs = self._rungs(len(new))
+        race(new, self._evaluate, rungs if any(points) else rungs[-1:], best)
 
     def _evaluate(self, entries: Sequence[_Entry], budget: float) -> list[Standing]:
         for dropped in set(self.entries) - set(entries):

@@ -15,10 +15,10 @@ from thalweg.tuning.trials import Settings
 # Runs a pilot for each point that has not had one. Returns keys that sort the best first; each starts with the loss.
 Evaluate = Callable[[Sequence[Settings]], list[tuple[float, ...]]]
 
-_POPULATION = 20
-_GENERATIONS = 25
-_MUTATION = 0.1
-USUAL_TRIALS = 25
+_POPULATION = 20  # these three are the thesis's
+_GENERATIONS = 25  # at most
+_MUTATION = 0.1  # the chance for each gene
+USUAL_TRIALS = 25  # the size of SGD's grid
 
 
 def grid_points(space: Space, most: int | None, rng: np.random.Generator) -> list[Settings]:

@@ -1,5 +1,6 @@
 """`tune`: choosing a method's settings."""
 
+import logging
 import math
 import time
 from collections.abc import Callable, Sequence
@@ -13,7 +14,7 @@ from thalweg.core.errors import InputError, check_count, check_range
 from thalweg.core.protocols import Compiled, Objective
 from thalweg.driver.minimize import validation_objective
 from thalweg.methods.base import Choice, Method
-from thalweg.methods.catalogue import resolve
+from thalweg.methods.catalogue import name_of, resolve
 from thalweg.methods.spaces import Space
 from thalweg.objectives.function import as_objective
 from thalweg.stopping import Rule
@@ -21,6 +22,8 @@ from thalweg.tuning.pilots import Pilots
 from thalweg.tuning.races import Race
 from thalweg.tuning.strategies import check_search, grid_points
 from thalweg.tuning.trials import Contest, Settings, Trial
+
+log = logging.getLogger("thalweg")
 
 _PILOT_PATIENCE = 2  # the thesis's
 
@@ -149,9 +152,11 @@ def tune(
     rng = np.random.default_rng([seed, 3])
     if search == "halving":
         points = grid_points(space, trials, rng)
-        best, done = Race(contest, max_passes, pilot_seconds).run([{}, *points] if baseline and space else points)
+        best, done = Race(contest, max_passes, pilot_seconds).run(points, baseline)
     else:
         best, done = Pilots(contest, pilot_passes, pilot_seconds, rng).run(search, trials, pilot_rows, baseline)
+    if best.loss == math.inf:
+        log.warning("Every trial of %s diverged, so its settings are left as they were.", name_of(chosen))
     settings = best.settings if best.loss < math.inf else {}
     return Tuned(method=chosen.with_settings(settings, max_passes), settings=settings, loss=best.loss, trials=done)
 

@@ -12,9 +12,9 @@ from thalweg.kernels.boltzmann.chains import CHAINS, Chains, anneal
 from thalweg.kernels.runtime.threads import COST_BETWEEN_INTERRUPTS, run_team, single_threaded_blas
 
 _TEAMS_OF_CHAINS = 2  # for an estimate; past that, longer chains help more than further ones
-_MOST_TEAMS_TO_SAMPLE = 16
-_STEPS_TO_SAMPLE = 1000
-STEPS_BETWEEN_SAMPLES = 30
+_MOST_TEAMS_TO_SAMPLE = 16  # a thousand chains; each costs as much as thirty samples
+_STEPS_TO_SAMPLE = 1000  # resampling makes up for what so few leave uneven
+STEPS_BETWEEN_SAMPLES = 30  # a chain's rows then differ, though they may share a mode
 
 
 class Estimate(NamedTuple):

@@ -12,7 +12,7 @@ from thalweg.densities.boltzmann.summing import can_sum, exact_sample, summed_lo
 from thalweg.kernels.bits import pack_rows
 from thalweg.rows.packed import BitRows, Variables, blocks
 
-_MEAN_FIELD_STEPS = 10
+_MEAN_FIELD_STEPS = 10  # it need not converge, since the weights correct it
 _WIDENING = 0.1  # the share of even chances in a proposal; mean field is too sure of itself
 
 

@@ -15,7 +15,7 @@ from thalweg.rows.packed import Variables, blocks
 MOST_STATES = 2**23  # their weights take 67 MB, and a second for a thousand columns
 _MOST_TERMS = 3e10  # states times the other layer's units: a few seconds
 _LOW_STATES = 1024  # their table stays in the cache
-_FITTING_ROUNDS = 20
+_FITTING_ROUNDS = 20  # together they cost about as much as the sum itself
 _LEAST_MEAN = 1e-7  # of a state that no row uses
 _LARGEST_CHANGE = 3.0  # in one round, so that the factors of 23 variables cannot overflow
 _SAFE_LOG = 300.0  # two such factors fit in a float64

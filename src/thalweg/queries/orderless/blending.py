@@ -16,10 +16,10 @@ from thalweg.schema.columns import UNSEEN
 from thalweg.schema.values import Values
 
 _MOST_NUMBERS = 200  # columns; the cost grows as the cube of a row's missing ones
-_EM_STEPS = 12
-_EM_STEPS_FOR_A_FOLD = 3
-_SHARE_HIDDEN = 0.15
-_ROWS_TO_JUDGE_BY = 4000
+_EM_STEPS = 12  # a regression that is only blended in need not converge
+_EM_STEPS_FOR_A_FOLD = 3  # it starts from the solution for all rows
+_SHARE_HIDDEN = 0.15  # of the cells, about as in a real table with holes
+_ROWS_TO_JUDGE_BY = 4000  # gives each column some 600 cells
 _FURTHEST_SCORE = 50.0  # a slip of units must not drag a whole row's fills with it
 
 

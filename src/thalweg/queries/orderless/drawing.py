@@ -13,8 +13,8 @@ from thalweg.schema.columns import ABSENT, UNSEEN
 from thalweg.schema.values import Values
 
 _MOST_REDRAWS = 8  # of a row that breaks a rule; its known cells may leave no way to obey
-_CANDIDATES_FOR_A_ROW = 10
-_FEWEST_CANDIDATES = 2000
+_CANDIDATES_FOR_A_ROW = 10  # so that resampling seldom picks one twice
+_FEWEST_CANDIDATES = 2000  # even for one row, so that unlikely conditions are met
 
 
 class Condition(NamedTuple):

@@ -15,7 +15,7 @@ from thalweg.schema.values import Values
 
 _SURE = 0.95  # a category this likely cannot clash with another's best value, unless that is very unlikely
 _CLASH = 0.15  # of the chance of the best value given another filled cell; a value with less is changed
-_MOST_ROUNDS = 3
+_MOST_ROUNDS = 3  # each costs a forecast, and settles fewer cells
 
 
 class Outlook(NamedTuple):

@@ -38,11 +38,11 @@ if TYPE_CHECKING:
     import polars as pl
 
 Answer = TypeVar("Answer")
-_MOST_ROWS_AT_ONCE = 4096
-_FEWEST_ROWS_FOR_A_THREAD = 500
-_NUMBERS_AT_ONCE = 4_000_000
-_ROWS_SAMPLED_AT_ONCE = 1 << 17
-_MOST_EXAMINED = 50_000
+_MOST_ROWS_AT_ONCE = 4096  # larger blocks are no faster
+_FEWEST_ROWS_FOR_A_THREAD = 500  # fewer do not pay for waking it
+_NUMBERS_AT_ONCE = 4_000_000  # bounds the memory of a block's outputs
+_ROWS_SAMPLED_AT_ONCE = 1 << 17  # bounds the memory of a long sample
+_MOST_EXAMINED = 50_000  # each costs a forecast for every cell
 
 
 def log_probs_of(density: Orderless, values: Values, threads: int, out_of_fold: bool = False) -> np.ndarray:
@@ -147,7 +147,8 @@ class OrderlessModel(TableModel):
 
     def _condition(self, position: int, wanted: Wanted) -> Condition:
         if isinstance(self.schema[self.schema.used[position]], Amount):
-            return Condition(np.array([0] * bool(wanted.ranges) + [word + 1 for word in wanted.levels]), wanted.ranges)
+            number_state = [0] if wanted.ranges else []
+            return Condition(np.array(number_state + [word + 1 for word in wanted.levels]), wanted.ranges)
         if position in self.density.coder.scales:
             return Condition(np.array([0]), [(level, level) for level in wanted.levels])
         return Condition(np.array(wanted.levels))

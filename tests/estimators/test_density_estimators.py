@@ -1,6 +1,7 @@
 import itertools
 import pickle
 import threading
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,7 @@ from thalweg.densities.autoregressive import Network
 from thalweg.fitting import checkpoints, missing, nade, networks
 from thalweg.fitting.efforts import EFFORTS
 from thalweg.fitting.mixture import MixtureLikelihood
+from thalweg.fitting.session import Session
 from thalweg.kernels.nade.layout import Shape
 from thalweg.rows.packed import as_bit_rows
 
@@ -288,9 +290,13 @@ def test_an_em_step_matches_the_formula():
     )
 
 
-def test_a_refit_that_does_harm_is_undone(monkeypatch):
-    monkeypatch.setattr("thalweg.fitting.networks._REFIT_STEP", 1e4)
-    assert quick().fit(TRAIN).score(TEST) == quick(refit=False).fit(TRAIN).score(TEST)
+def test_a_refit_that_does_harm_is_undone():
+    rows = as_bit_rows(TRAIN)
+    trainer = networks.Trainer(rows[:500], rows[500:], Session(1), 0, "float32", None, None)
+    trained = trainer.fit(networks.Hyperparameters(8, 0, 0.0, 0.0, 0.0, 0.02, "file", 20.0), 1)
+    reckless = replace(trained, settings=replace(trained.settings, step=200.0))
+    assert trainer.refit(reckless, 1) is trained.network
+    assert trainer.refit(trained, 1) is not trained.network
 
 
 def test_partial_fit_with_another_method_goes_on_from_the_weights():

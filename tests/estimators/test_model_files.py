@@ -85,7 +85,7 @@ def test_a_write_keeps_links_and_permissions(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "path", sorted((Path(__file__).parent / "fixtures").glob("*.safetensors")), ids=lambda path: path.stem
+    "path", sorted((Path(__file__).parents[1] / "fixtures").glob("*.safetensors")), ids=lambda path: path.stem
 )
 def test_models_of_every_format_version_still_open(path):
     model, expected = tw.load(path), json.loads((path.parent / "expected.json").read_text())[path.stem]
@@ -97,7 +97,7 @@ def test_models_of_every_format_version_still_open(path):
 
 @pytest.mark.parametrize("version", ["format2", "format3"])
 def test_a_stored_model_still_gives_each_row_the_same_fold_network(version):
-    folder = Path(__file__).parent / "fixtures"
+    folder = Path(__file__).parents[1] / "fixtures"
     ranked = tw.load(folder / f"{version}-NADE.safetensors").anomalies(folder / "table.csv").sort("row")
     expected = json.loads((folder / "expected.json").read_text())[f"{version}-surprises"]
     np.testing.assert_allclose(ranked["surprise"], expected, atol=1e-4)

@@ -16,7 +16,7 @@ from scipy import sparse
 import thalweg as tw
 from thalweg.schema.encoding import encode
 from thalweg.schema.inference import infer_schema
-from thalweg.tables import delimited, streams
+from thalweg.tables import streams
 from thalweg.tables.opening import as_table
 
 ROWS, NAMES = [[0, 1, 1], [1, 0, 0], [1, 1, 0]], ("a", "b", "c")
@@ -76,11 +76,10 @@ def test_an_untidy_table_is_the_tidy_one(read, text):
 
 
 def test_chunks_do_not_show(read, monkeypatch):
-    rows = [[*row[:2], '"two\nlines"' if n % 7 == 0 else row[2], row[3]] for n, row in enumerate(survey(200))]
-    rows[150][2] = "late"
+    rows = [[*row[:2], '"two\nlines"' if n % 7 == 0 else row[2], row[3]] for n, row in enumerate(survey(1500))]
+    rows[1450][2] = "late"
     whole = levels(read(saved(rows)))
     monkeypatch.setattr(streams, "PIECE", 100)
-    monkeypatch.setattr(delimited, "_FEWEST_ROWS", 1)
     assert levels(read(saved(rows))) == whole
     assert len(list(read(saved(rows)).blocks())) > 5
     mixed = "a,b\n" + "0,1\n1,0\n" * 200 + "1,\n7,1\n"

@@ -145,7 +145,7 @@ def test_arguments_that_would_read_out_of_bounds_are_refused(w, rows):
 @pytest.mark.parametrize("register_bytes", ["16", "64"])
 def test_the_vector_widths_of_arm_and_avx512(python, register_bytes):
     script = """
-import sys; sys.path.insert(0, "tests")
+import sys; sys.path[:0] = ["tests", "tests/kernels"]
 from test_nade_kernel import *
 from thalweg.kernels.runtime.vector import REGISTER_BYTES
 X, objective, w = random_model(70, 67, 70, direct=5, dtype="float32", scale=0.1)

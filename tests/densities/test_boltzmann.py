@@ -159,3 +159,9 @@ def test_a_large_model_fills_many_holes(large):
 def test_bad_settings_are_refused(model, complaint):
     with pytest.raises(tw.InputError, match=complaint):
         model.fit(clustered_bits(50, 4))
+
+
+def test_a_large_stack_on_a_small_table_keeps_what_its_first_machine_learned():
+    rows, test = clustered_bits(150, 12), clustered_bits(500, 12, seed=1)
+    machine, stack = (kind(80, max_passes=100, random_state=0).fit(rows).score(test) for kind in (tw.RBM, tw.DBN))
+    assert stack > machine - 0.5 > tw.IndependentBernoulli().fit(rows).score(test)

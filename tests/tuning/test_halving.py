@@ -3,6 +3,7 @@ import itertools
 import numpy as np
 import pytest
 from helpers import clustered_bits, logistic
+from scipy.optimize import rosen, rosen_der
 
 import thalweg as tw
 from thalweg.methods import SGD
@@ -84,3 +85,9 @@ def test_early_stopping_waits_for_a_decay_that_is_near(schedule, waits):
     objective = logistic()
     result = tw.minimize(objective, SGD(step=1.0, schedule=schedule), validation=objective.value, patience=3)
     assert (result.passes > 24) == waits
+
+
+def test_tuning_never_ends_worse_than_the_method_as_it_was():
+    valley = tw.objectives.from_function(lambda w: (rosen(w), rosen_der(w)), np.array([-1.2, 1.0]))
+    tuned, plain = (tw.minimize(valley, own, max_passes=400).fun for own in (tw.tune(valley, "gd"), "gd"))
+    assert tuned <= plain

@@ -118,7 +118,14 @@ def test_a_subset_is_the_objective_over_those_rows(loss):
 
 
 @pytest.mark.parametrize(
-    "options", [{"search": "luck"}, {"space": {"stpe": [1]}}, {"space": {"step": 0.1}}, {"trials": 0}]
+    "options",
+    [
+        {"search": "luck"},
+        {"space": {"stpe": [1]}},
+        {"space": {"step": 0.1}},
+        {"trials": 0},
+        {"space": {"hold": [None]}},
+    ],
 )
 def test_bad_settings_are_refused(options):
     with pytest.raises(tw.InputError):

@@ -53,6 +53,13 @@ def test_reaches_the_optimum_under_an_l1_penalty(name):
     assert tw.minimize(objective, name, max_passes=600 if name not in NOISY else 200).fun - best < tolerance(name)
 
 
+def test_an_l1_penalty_gives_exact_zeros(name):
+    """One row's gradient can move a weight off zero unless the penalty outweighs it, so noisy methods get a large one."""
+    l1, expected = (5.0, [True] * 5) if name in NOISY else (0.05, [False, True, True, False, False])
+    zeros = np.abs(tw.minimize(logistic(l1=l1, l2=0.0), name, np.full(6, 0.1), max_passes=300).x[:5])
+    assert (zeros <= (1e-12 if name == "asgd" else 0)).tolist() == expected  # an average only nears zero
+
+
 def test_converges_on_unscaled_and_constant_features(name):
     X, y = labelled()
     scaled = np.c_[X * [1000, 1, 0.01, 30, 1], np.full(len(X), 5.0)]

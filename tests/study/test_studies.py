@@ -226,7 +226,7 @@ def test_a_bad_study_is_refused_before_any_work(command, text, message):
 
 
 @pytest.mark.parametrize(
-    "path", sorted((Path(__file__).parents[1] / "studies").glob("*.toml")), ids=lambda path: path.stem
+    "path", sorted((Path(__file__).parents[2] / "studies").glob("*.toml")), ids=lambda path: path.stem
 )
 def test_the_projects_study_files_are_sound(path):
     parts = read_study_file(path, {"data": "digits", "seeds": 1})[1]
@@ -234,7 +234,7 @@ def test_the_projects_study_files_are_sound(path):
 
 
 def test_studies_of_every_format_version_still_open(tmp_path):
-    for folder in (Path(__file__).parent / "fixtures").glob("study*"):
+    for folder in (Path(__file__).parents[1] / "fixtures").glob("study*"):
         study, expected = tw.Study(folder), json.loads((folder.parent / "expected.json").read_text())[folder.name]
         assert study.table()["loss"].to_list() == pytest.approx(expected)
         study.report(tmp_path / "report.html")
@@ -295,11 +295,15 @@ def test_parts_with_other_penalties_are_other_problems(tmp_path):
 def test_the_verdict_tells_clear_differences_from_noise(tmp_path):
     methods = {"one": "lbfgs", "same": tw.methods.LBFGS(memory=11), "crawl": SGD(step=1e-6), "wild": SGD(step=1e30)}
     study = tw.compare(logistic(), methods, seeds=3, search=None, n_jobs=1, max_passes=30)
-    best, close, worse = re.search(
-        r"(\w+) is best.*noise of it: (\w+)\. Clearly worse: (\w+)\.", study.verdict
-    ).groups()
+    best, close, worse = re.search(r"(\w+) is best.*noise of it: (\w+) .*beyond noise: (\w+) ", study.verdict).groups()
     assert ({best, close}, worse) == ({"one", "same"}, "crawl")
     assert "did not finish: wild" in study.verdict
     study.report(tmp_path / "r.html")
     page = (tmp_path / "r.html").read_text()
     assert page.index(study.verdict) < page.index("<table>")
+
+
+def test_the_verdict_crowns_no_method_that_got_nowhere():
+    methods = {"slow": SGD(step=1e-9), "slower": SGD(step=1e-10)}
+    study = tw.compare(logistic(), methods, seeds=2, search=None, n_jobs=1, max_passes=3)
+    assert "no method improved" in study.verdict

@@ -1,5 +1,6 @@
 """Marginals, conditionals, imputations and anomalies, against enumeration."""
 
+import copy
 import itertools
 from dataclasses import replace
 
@@ -10,11 +11,11 @@ from scipy.special import logsumexp
 from scipy.stats import chisquare
 
 import thalweg as tw
-from thalweg.densities import Autoregressive, Boltzmann, Mixture, autoregressive
+from thalweg.densities import Autoregressive, Boltzmann, Mixture
 from thalweg.densities.autoregressive import Network
 from thalweg.densities.boltzmann.machine import Machine
 from thalweg.kernels.nade.layout import Shape
-from thalweg.queries import completions, sampling
+from thalweg.queries import sampling
 from thalweg.queries.anomalies import expectations, surprises
 from thalweg.queries.completions import marginals, posterior_draws
 from thalweg.queries.imputation import most_probable
@@ -79,11 +80,17 @@ def truth(request):
     return Enumerated(request.param)
 
 
+def with_limits(density, **limits):
+    """The same density, with the limits of a costlier or a cheaper one."""
+    other = copy.copy(density)
+    object.__setattr__(other, "__class__", type("Limited", (type(density),), limits))
+    return other
+
+
 @pytest.fixture
-def by_sampling(monkeypatch):
+def by_sampling(truth, monkeypatch):
     """As for a large model, where only a few completions can be listed."""
-    monkeypatch.setattr(completions, "_MOST_TO_LIST", 1)
-    monkeypatch.setattr(completions, "_FEWEST_TO_LIST", 1)
+    monkeypatch.setattr(truth, "density", with_limits(truth.density, completions_to_list=1.5))
 
 
 def test_valid_rows_sum_to_one_and_samples_follow_them(truth):
@@ -127,15 +134,13 @@ def test_an_estimate_does_not_depend_on_the_other_rows(truth, by_sampling):
 
 
 @pytest.mark.parametrize("way", ["listing", "rejection", "particles"])
-def test_conditional_samples(truth, way, request, monkeypatch):
+def test_conditional_samples(truth, way, request):
     if way != "listing":
         request.getfixturevalue("by_sampling")
-    if way == "particles":
-        monkeypatch.setattr(sampling, "_CYCLES_FOR_REJECTION", 0)
-        monkeypatch.setattr(sampling, "_TRIES_ALWAYS_WORTH_IT", 0)
+    draw = sampling.sample_by_particles if way == "particles" else sampling.sample_given
     row = np.full(len(truth.layout), -1)
     row[[1, -1]] = 1
-    drawn = sampling.sample_given(truth.density, truth.layout.rows(row[None]), 8000, np.random.default_rng(0), 2)
+    drawn = draw(truth.density, truth.layout.rows(row[None]), 8000, np.random.default_rng(0), 2)
     truth.assert_drawn_from(drawn, truth.given(row)[1])
 
 
@@ -230,7 +235,7 @@ def test_a_wide_row_has_its_oddest_cells_scored_and_the_others_guessed(monkeypat
 
     assert density.changes_to_try < 30
     guessed, *guessed_fill = answers()
-    monkeypatch.setattr(autoregressive, "_FEWEST_CHANGES_TO_TRY", 150)
+    density = with_limits(density, changes_to_try=150)
     exact, *exact_fill = answers()
     np.testing.assert_array_equal(guessed.odds.argmax(axis=1), exact.odds.argmax(axis=1))
     np.testing.assert_allclose(guessed.odds.max(axis=1), exact.odds.max(axis=1), atol=1e-4)

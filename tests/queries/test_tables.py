@@ -157,13 +157,12 @@ def test_rows_that_were_trained_on_have_no_head_start():
     assert abs(model.anomalies(train, top=300)["surprise"].mean() - model.anomalies(new)["surprise"].mean()) < 1.5
 
 
-@pytest.mark.parametrize(("kind", "module"), [(tw.NADE, "orderless.model"), (tw.FVSBN, "ranking")])
-def test_a_long_tables_least_surprising_rows_follow_unexamined(kind, module, monkeypatch):
-    monkeypatch.setattr(f"thalweg.queries.{module}._MOST_EXAMINED", 10)
-    model = kind(effort="quick").fit(patients(300))
-    ranked = model.anomalies(patients(50, seed=1))
-    assert (sorted(ranked["row"]), ranked["score"].notna().tolist()) == (list(range(50)), [True] * 10 + [False] * 40)
-    assert ranked["surprise"][:10].min() >= ranked["surprise"][10:].max()
+@pytest.mark.parametrize("kind", [tw.NADE, tw.FVSBN])
+def test_a_long_tables_least_surprising_rows_follow_unexamined(kind):
+    ranked = kind(effort="quick").fit(patients(300)).anomalies(patients(50_040, seed=1))
+    assert sorted(ranked["row"]) == list(range(50_040))
+    assert ranked["score"].notna().tolist() == [True] * 50_000 + [False] * 40
+    assert ranked["surprise"][:50_000].min() >= ranked["surprise"][50_000:].max()
 
 
 def test_a_very_common_row_is_not_an_anomaly():
@@ -317,3 +316,8 @@ def test_empty_baskets_survive_being_written_and_read(command):
     expected = pl.read_csv("bits.csv").to_numpy()
     assert not expected.any(axis=1).all()
     np.testing.assert_array_equal(tw.read_table("baskets.csv", format="baskets").bits.dense(), expected)
+
+
+@pytest.mark.parametrize("kind", [tw.IndependentBernoulli, tw.NADE])
+def test_a_sample_of_no_rows_has_the_tables_columns(kind):
+    assert kind().fit(patients(60)).sample(0).shape == (0, patients(60).shape[1])
