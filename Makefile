@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint bench api oldest
+.PHONY: demo test lint bench docs pictures oldest
 
 demo: $(VENV)/installed-plot
 	$(BIN)/python examples/demo.py
@@ -19,8 +19,11 @@ lint: $(VENV)/installed-lint
 bench: $(VENV)/installed-bench
 	$(BIN)/python benchmarks/run.py $(ONLY)
 
-api: $(VENV)/installed-torch
-	$(BIN)/python docs/api.py > docs/api.md
+docs: $(VENV)/installed-docs
+	$(BIN)/zensical build --strict
+
+pictures: $(VENV)/installed-test
+	$(BIN)/python benchmarks/pictures.py
 
 oldest: $(VENV)/installed-lint
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(VENV)-oldest

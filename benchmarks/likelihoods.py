@@ -23,8 +23,7 @@ def fit(name, effort, seed):
 
 def run(sets=SETS):
     effort = "thorough" if "thorough" in sets else "default"
-    header("Data", "Effort", "Seeds", "Test", "Without the validation rows", "Seconds")
+    header("Data", "Effort", "Test", "Without the validation rows", "Seconds")
     for name in [name for name in sets if name != "thorough"] or SETS:
-        seeds = 1 if name == "binarized_mnist" else 3
-        seconds, *losses = np.mean([fit(name, effort, seed) for seed in range(seeds)], axis=0)
-        row(name, effort, seeds, *(f"{loss:.3f}" for loss in losses), seconds)
+        seconds, *losses = np.mean([fit(name, effort, seed) for seed in range(3)], axis=0)
+        row(name, effort, *(f"{loss:.3f}" for loss in losses), seconds)

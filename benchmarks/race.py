@@ -15,7 +15,7 @@ from common import REAL_SETS, geometric_mean, header, number, row, timed
 from paper import PUBLISHED
 
 import thalweg as tw
-from thalweg.fitting import networks
+from thalweg.fitting.session import Session
 
 _PATIENCE = 5
 _ENOUGH = 12  # times our time to the target
@@ -107,7 +107,7 @@ def race_peer(epochs, valid, test, target, target_limit, fit_limit):
 
 def our_time_to(target, train, valid, test):
     """The wall clock of a quick fit, set-up and validation included, until its best weights reach the target."""
-    run, paused, reached = networks.Session.minimize, 0.0, np.inf
+    run, paused, reached = Session.minimize, 0.0, np.inf
     coded = test ^ (2 * train.sum(axis=0) > len(train))
 
     def watched(session, label, objective, *arguments, watch, **options):
@@ -121,12 +121,12 @@ def our_time_to(target, train, valid, test):
 
         return run(session, label, objective, *arguments, watch=also_test, **options)
 
-    networks.Session.minimize = watched
+    Session.minimize = watched
     try:
         start = time.perf_counter()
         tw.NADE(effort="quick", refit=False, random_state=0).fit(train, X_val=valid)
     finally:
-        networks.Session.minimize = run
+        Session.minimize = run
     return reached
 
 

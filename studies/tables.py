@@ -18,7 +18,7 @@ from thalweg.report.tables import figure
 with Path(__file__).with_name("printed.csv").open() as file:
     PRINTED = {(row.pop("table"), row.pop("method")): row for row in csv.DictReader(file)}
 METHODS = [method for table, method in PRINTED if table == "6.5"]
-SETS = [*PRINTED["6.4", "mixture"], "rcv1_small"]
+SETS = list(PRINTED["6.4", "mixture"])
 CELL = ["data", "model", "method"]
 
 
@@ -28,7 +28,7 @@ def cells_of(folder):
     timed_out = {tuple(row) for row in study.runs().filter(pl.col("status") == "max_seconds")[CELL].iter_rows()}
     cells = {tuple(row[name] for name in CELL): row for row in study.table().iter_rows(named=True)}
     for key, cell in cells.items():
-        cell |= {"mark": "†" * (key in timed_out), "search_updates": 0, "updates": updates(cell)}
+        cell |= {"mark": "†" if key in timed_out else "", "search_updates": 0, "updates": updates(cell)}
     for trial in study.trials().iter_rows(named=True):
         cells[tuple(trial[name] for name in CELL)]["search_updates"] += updates(trial)
     return cells
@@ -38,7 +38,10 @@ def updates(run):
     """In the thesis's units: rows for SGD, batches for minibatches, and otherwise iterations."""
     if run["method"].startswith("sgd"):
         return (run["passes"] or 0) * tw.datasets.SOURCES[run["data"]].rows[0]
-    return (run["iterations"] or 0) / json.loads(run["settings"] or "{}").get("batch_size", 1)
+    if run["method"].startswith("minibatch"):
+        rows = tw.datasets.SOURCES[run["data"]].rows[0]
+        return (run["iterations"] or 0) / json.loads(run["settings"] or "{}").get("batch_size", 128 / rows)
+    return run["iterations"] or 0
 
 
 def show(title, rows, sets, cell):
@@ -53,10 +56,12 @@ def beside(ours, table, method, data, form=str):
 
 
 def score(cell):
-    """Nats gained over the published mixture. rcv1_small has none, so it gets its log-likelihood itself."""
+    """Nats gained over the published mixture."""
+    if cell is None:
+        return ""
     if not cell["seeds"]:
         return "diverged" if cell["diverged"] else "not run"
-    gain = float(PRINTED["6.4", "mixture"].get(cell["data"], 0)) - cell["loss"]
+    gain = float(PRINTED["6.4", "mixture"][cell["data"]]) - cell["loss"]
     lost = f", {cell['diverged']} diverged" if cell["diverged"] else ""
     return f"{gain:.2f}" + ("" if cell["interval"] is None else f" ±{cell['interval']:.2f}") + cell["mark"] + lost
 
@@ -68,7 +73,7 @@ def short(count):
 
 def thesis_tables(cells, later):
     def likelihoods(table, hidden):
-        return lambda method, data: beside(score(cells[data, f"NADE {hidden}", method]), table, method, data)
+        return lambda method, data: beside(score(cells.get((data, f"NADE {hidden}", method))), table, method, data)
 
     def large(method, data):
         return PRINTED["6.3", method].get(data, "") if method == "2011" else likelihoods("6.3", 500)(method, data)
@@ -91,16 +96,12 @@ def thesis_tables(cells, later):
         )
 
     def with_later(method, data):
-        return (
-            likelihoods("6.6", 50)(method, data)
-            if method in METHODS
-            else score(later[key])
-            if (key := (data, "NADE 50", method)) in later
-            else ""
-        )
+        if method in METHODS:
+            return likelihoods("6.6", 50)(method, data)
+        return score(later.get((data, "NADE 50", method)))
 
     show("Table 6.3: 500 hidden units", ["2011", "sgd", "lbfgs"], SETS, large)
-    show("Table 6.5: 5 hidden units", METHODS, SETS, likelihoods("6.5", 5))
+    show("Table 6.5: 5 hidden units", METHODS, SETS[:-1], likelihoods("6.5", 5))
     show(
         "Table 6.6: 50 hidden units, and the later methods",
         [*METHODS, *dict.fromkeys(key[2] for key in later)],
@@ -139,7 +140,7 @@ def question_tables(cells):
     show("Hidden units, with `sgd`", sizes, sets, lambda model, data: score(cells[data, model, "sgd"]))
     for title, start, cost in [
         ("Stopping L-BFGS: score; passes", "lbfgs", "passes"),
-        ("Searches: score; pilots", "minibatch", "search_trials"),
+        ("Searches: score; passes of search", "minibatch", "search_passes"),
     ]:
         chosen = [method for method in methods if method.startswith(start)]
         show(title, chosen, sets, lambda *key, cost=cost: f"{score(cell(*key))}; {cell(*key)[cost]:.0f}")

@@ -54,10 +54,10 @@ def test_reaches_the_optimum_under_an_l1_penalty(name):
 
 
 def test_an_l1_penalty_gives_exact_zeros(name):
-    """One row's gradient can move a weight off zero unless the penalty outweighs it, so noisy methods get a large one."""
+    """Noisy methods get a penalty that outweighs any row's gradient, which could otherwise move a weight off zero."""
     l1, expected = (5.0, [True] * 5) if name in NOISY else (0.05, [False, True, True, False, False])
     zeros = np.abs(tw.minimize(logistic(l1=l1, l2=0.0), name, np.full(6, 0.1), max_passes=300).x[:5])
-    assert (zeros <= (1e-12 if name == "asgd" else 0)).tolist() == expected  # an average only nears zero
+    assert (zeros <= (1e-12 if name == "asgd" else 0)).tolist() == expected  # an average has rounding errors
 
 
 def test_converges_on_unscaled_and_constant_features(name):

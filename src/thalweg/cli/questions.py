@@ -13,14 +13,21 @@ from thalweg.cli.streams import check_table_output, is_csv, open_question, pairs
 from thalweg.core.errors import InputError
 
 if TYPE_CHECKING:
+    import numpy as np
     import polars as pl
 
 log = logging.getLogger("thalweg")
+
+_ROWS_WORTH_POLARS = 100_000  # fewer are written sooner than it is imported
 
 
 def _from_one(frame: "pl.DataFrame") -> "pl.DataFrame":
     """People count the rows of a file from 1."""
     return frame.with_columns(frame["row"] + 1)
+
+
+def _rounded(values: "np.ndarray") -> "np.ndarray":
+    return values.round(6) if values.dtype.kind == "f" else values
 
 
 @o.with_reading_options
@@ -43,7 +50,7 @@ def score(
     scores = fitted.scores(table, thread_count(jobs), scheduler)
     columns = scores.columns()
     ids = fitted.ids(table) or scores.lines is not None
-    if len(columns) == 1 and not ids and is_csv(output) and len(scores.log_probs) < 100_000:  # spares an import
+    if len(columns) == 1 and not ids and is_csv(output) and len(scores.log_probs) < _ROWS_WORTH_POLARS:
         with results(output) as file:
             file.write(("log_prob\n" + "".join(map("{:.6f}\n".format, scores.log_probs.tolist()))).encode())
     else:
@@ -51,19 +58,13 @@ def score(
 
         def frames() -> Iterator[pl.DataFrame]:
             for block in blocks(len(scores.log_probs), 4):
-                yield pl.DataFrame(
-                    {
-                        name: values[block].round(6) if values.dtype.kind == "f" else values[block]
-                        for name, values in columns.items()
-                    }
-                )
+                yield pl.DataFrame({name: _rounded(values[block]) for name, values in columns.items()})
 
-        write(
-            [fitted.with_ids(table, pl.concat(frames()).with_row_index("row"), scores.lines).drop("row")]
-            if ids
-            else frames(),
-            output,
-        )
+        if ids:
+            numbered = pl.concat(frames()).with_row_index("row")
+            write([fitted.with_ids(table, numbered, scores.lines).drop("row")], output)
+        else:
+            write(frames(), output)
     log.info("Mean log-probability of %s rows: %.4f", f"{len(scores.log_probs):,}", scores.log_probs.mean())
 
 
@@ -108,13 +109,12 @@ def sample(
     assert isinstance(fitted, BitModel)
     with results(output) as file:
         for number, rows in enumerate(fitted.sampled_bits(count, fixed, rng, threads)):
-            if number == 0 and not baskets:
+            if baskets:
+                file.write(csv_lines(list(compress(labels, row)) or [""] for row in rows.dense().tolist()))
+                continue
+            if number == 0:
                 file.write(csv_lines([labels]))
-            file.write(
-                csv_lines(list(compress(labels, row)) or [""] for row in rows.dense().tolist())
-                if baskets
-                else csv_bits(rows.dense())
-            )
+            file.write(csv_bits(rows.dense()))
 
 
 @o.with_reading_options
@@ -180,10 +180,9 @@ def anomalies(
 
     fitted, table = open_question(model, data, output, split, **reading)
     ranked = _from_one(fitted.anomalies(table, top, thread_count(jobs)))
-    write(
-        [ranked.with_columns(pl.col("score", "surprise").round(3), pl.col(r"^probability_\d$").round_sig_figs(3))],
-        output,
-    )
+    scores = pl.col("score", "surprise").round(3)
+    probabilities = pl.col(r"^probability_\d$").round_sig_figs(3)
+    write([ranked.with_columns(scores, probabilities)], output)
 
 
 @o.with_reading_options

@@ -35,13 +35,17 @@ class Lazy(NamedTuple):
 
 
 @routine
-def _fold(lazy: Lazy, start: int, stop: int, a: float, b: float, p: float, q: float, shrinkage: float) -> None:
+def _fold(
+    lazy: Lazy, start: int, stop: int, a: float, b: float, p: float, q: float, shrinkage: float, weight: float
+) -> None:
+    """`weight` is that of the last iterate in the average, which it entered before it was shrunk."""
     u, z = span(lazy.w, start, stop - start), span(lazy.average, start, stop - start)
     for i in range(len(u)):
-        if len(lazy.average):
-            z[i] = p * z[i] + q * u[i]
         x = a * u[i] + b * span(lazy.drift, start, stop - start)[i] if lazy.kind != PLAIN else a * u[i]
-        u[i] = shrunk(x, shrinkage)
+        iterate = shrunk(x, shrinkage)
+        if len(lazy.average):
+            z[i] = p * z[i] + q * u[i] + weight * (iterate - x)
+        u[i] = iterate
 
 
 @kernel
@@ -103,7 +107,7 @@ def lazy_sweep(model: Model, lazy: Lazy, plan: Plan, team: int, barrier: np.ndar
         if last or fading or a < _SMALLEST_SCALE or (shrinkage > 0 and since_fold >= lazy.l1_period):
             if not meet(barrier, team):
                 break
-            _fold(lazy, start, stop, a, b, p, q, shrinkage)
+            _fold(lazy, start, stop, a, b, p, q, shrinkage, weight)
             if not meet(barrier, team):
                 break
             a, b, p, q, shrinkage, since_fold = 1.0, 0.0, 1.0, 0.0, 0.0, 0

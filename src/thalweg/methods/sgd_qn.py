@@ -10,7 +10,7 @@ from thalweg.core.problem import Problem
 from thalweg.core.protocols import Compiled, Objective
 from thalweg.kernels.runtime.jit import pointer_to, uncompiled
 from thalweg.kernels.runtime.threads import run_team
-from thalweg.kernels.secants import Secants, secant_sweep
+from thalweg.kernels.secants import RENEWS, Secants, secant_sweep
 from thalweg.kernels.sweep import Plan, update_for
 from thalweg.methods.base import require_rows
 from thalweg.methods.runners import INTERPRETED_UPDATES, Runner, interpreted_accumulate, updates_within, with_gradients
@@ -55,8 +55,14 @@ class SGDQN(Sweep):
         require_rows(self, objective, "lbfgs")
 
     @property
-    def gradients_per_row(self) -> float:
-        return 1 + 1 / self.skip
+    def gradients_per_row(self) -> int:
+        return 2
+
+    def work(self, plan: Plan) -> tuple[int, int]:
+        """A batch that renews the gains is gone through twice."""
+        renewals = np.flatnonzero(plan.constants[:, RENEWS])
+        sizes = np.minimum(plan.batch_size, len(plan.rows) - renewals * plan.batch_size)
+        return len(plan.rows) + int(sizes.sum()), len(plan.steps) + len(renewals)
 
     def searches_its_step(self, objective: Objective) -> bool:
         return super().searches_its_step(objective) and self.floor is None

@@ -142,8 +142,13 @@ class Sweep(Method):
         return rules.plain
 
     @property
-    def gradients_per_row(self) -> float:
+    def gradients_per_row(self) -> int:
+        """At most."""
         return 1
+
+    def work(self, plan: Plan) -> tuple[int, int]:
+        """The gradients of rows that a plan takes, and of batches."""
+        return len(plan.rows) * self.gradients_per_row, len(plan.steps) * self.gradients_per_row
 
     @property
     def averages(self) -> bool:
@@ -242,7 +247,7 @@ class Sweep(Method):
             if affordable < len(rows):
                 rows = rows[: max(1, int(affordable) // state.batch_size) * state.batch_size]
             plan = self.plan(state, rows)
-            problem.meter.charge(len(rows) * self.gradients_per_row, round(len(plan.steps) * self.gradients_per_row))
+            problem.meter.charge(*self.work(plan))
             state.epoch_loss += run(plan)
             state.position += len(rows)
             state.rows_done += len(rows)

@@ -73,7 +73,7 @@ class SVRG(_VarianceReduced):
     """
 
     @property
-    def gradients_per_row(self) -> float:
+    def gradients_per_row(self) -> int:
         return 2
 
     @property

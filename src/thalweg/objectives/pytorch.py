@@ -17,10 +17,10 @@ from thalweg.objectives.pytorch_data import TorchRows, each_tensor
 
 _NUMBERS_AT_ONCE = 1 << 19  # of input; bounds the activations
 _FEWEST_ROWS_AT_ONCE = 64  # fewer would leave the time to PyTorch's overhead
-_MOST_ROWS_AT_ONCE = 16_384
-_NUMBERS_THAT_MUST_STAY_TOGETHER = 1 << 23
-_ROWS_FOR_A_PROBE = 4
-_ROWS_TO_PROBE_A_MEAN = 63
+_MOST_ROWS_AT_ONCE = 16_384  # more are no faster
+_NUMBERS_THAT_MUST_STAY_TOGETHER = 1 << 23  # larger pieces, for a loss that is no sum of its parts
+_ROWS_FOR_A_PROBE = 4  # enough to reach every operation
+_ROWS_TO_PROBE_A_MEAN = 63  # three equal parts, each large enough to have its own mix of classes
 
 
 def usual_size(start: np.ndarray) -> float:

@@ -48,7 +48,9 @@ class TorchRows:
         if isinstance(inputs, torch.utils.data.DataLoader):
             if targets is not None:
                 raise InputError("a DataLoader brings its own targets")
-            self._loader, self._indices, self.batch_size = inputs, self._indices_of(inputs), inputs.batch_size
+            self._loader = inputs
+            self._indices = self._indices_of(inputs)
+            self.batch_size = inputs.batch_size
             self.count = count_rows({len(self._indices)})
         else:
             self._data = each_tensor(self._placed, (inputs, targets))
@@ -85,4 +87,6 @@ class TorchRows:
         parts = each_tensor(self._placed, tuple(parts) if isinstance(parts, list) else parts)
         if not isinstance(parts, tuple):
             return Batch(parts, None)
-        return Batch(parts[0] if len(parts) <= 2 else parts[:-1], parts[-1] if len(parts) > 1 else None)
+        if len(parts) == 1:
+            return Batch(parts[0], None)
+        return Batch(parts[0] if len(parts) == 2 else parts[:-1], parts[-1])

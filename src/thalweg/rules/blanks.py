@@ -1,5 +1,6 @@
 """A cell is blank by design, or never blank, whenever another has certain values."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -78,8 +79,9 @@ def find_blanks(values: Values, measures: Measures) -> Iterator[BlankWhen]:
                 # A rule about values comes before one about another blank, which is of no use in imputing.
                 rank = own == (ABSENT,), -evidence[is_clear[:, place], place].sum()
                 found.append((rank, BlankWhen((key, int(targets[place])), own, sort)))
-    kept: dict[tuple[int, bool], int] = {}
+    seen = Counter[tuple[int, bool]]()
     for _, rule in sorted(found, key=lambda entry: entry[0]):
-        kept[rule.columns[1], rule.is_blank] = count = kept.get((rule.columns[1], rule.is_blank), 0) + 1
-        if count <= _MOST_RULES_FOR_A_COLUMN:
+        subject = rule.columns[1], rule.is_blank
+        seen[subject] += 1
+        if seen[subject] <= _MOST_RULES_FOR_A_COLUMN:
             yield rule

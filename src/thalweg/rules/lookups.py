@@ -18,6 +18,7 @@ _MOST_ENTRIES = 5000  # as many as a category may have
 _FEWEST_ROWS_FOR_A_NUMBER = 3  # or it would be one row's own
 _LEAST_SHARE_FIXED = 0.9  # of the rows; for the other keys the table says nothing
 _MOST_SHARE_VARYING = 0.01  # of the rows, whose key has two values
+_SAME = 1e-7  # relative; float32 may hold a number a little off
 _NEW_KEY_CHANCE = 0.02  # below this, keys that no row has are taken not to exist
 
 
@@ -38,13 +39,13 @@ class Lookup(Rule):
         cells = values.plain([self.columns[place] for place in others])
         keys = _as_keys(cells)
         _, firsts, ways = np.unique(keys, return_index=True, return_inverse=True)
-        differs = np.abs(cells[firsts, None] - self._table[:, others]) > 1e-7 * np.abs(self._table[:, others])
+        differs = np.abs(cells[firsts, None] - self._table[:, others]) > _SAME * np.abs(self._table[:, others])
         return ~differs.any(axis=2), ways
 
     def is_broken(self, values: Values, measures: Measures) -> np.ndarray:
         fixed = self._fixed(values)
         own = values.plain(self.columns[-1])
-        return np.abs(own - fixed) > 1e-7 * np.abs(fixed)
+        return np.abs(own - fixed) > _SAME * np.abs(fixed)
 
     def _fixed(self, values: Values) -> np.ndarray:
         """What the last column must be, or NaN."""
@@ -62,14 +63,16 @@ class Lookup(Rule):
             else:
                 limits.allow(np.isnan(fixed)[:, None] | (fixed[:, None] == np.arange(limits.allowed.shape[1])))
         elif self.is_complete:
-            fits, ways = self._matches(values, place := self.columns.index(column))
+            place = self.columns.index(column)
+            fits, ways = self._matches(values, place)
             levels = self._table[:, place].astype(int)
             allowed = np.zeros((len(fits), measures.column(column).size), bool)
             way, entry = np.nonzero(fits)
             allowed[way, levels[entry]] = True
             if is_number:
-                ends = allowed.argmax(axis=1), allowed.shape[1] - 1 - allowed[:, ::-1].argmax(axis=1)
-                limits.narrow(*(end[ways] for end in ends))
+                lowest = allowed.argmax(axis=1)
+                highest = allowed.shape[1] - 1 - allowed[:, ::-1].argmax(axis=1)
+                limits.narrow(lowest[ways], highest[ways])
             else:
                 limits.allow(allowed[ways])
 
@@ -118,7 +121,8 @@ def _likely_targets(cells: np.ndarray, keys: tuple[int, ...], can_be_fixed: np.n
 
 def _verified(cells: np.ndarray, columns: tuple[int, ...], measures: Measures) -> Lookup | None:
     cells = cells[~np.isnan(cells[:, :-1]).any(axis=1)]
-    _, firsts, groups, sizes = np.unique(_as_keys(cells[:, :-1]), True, True, True)
+    key_of_row = _as_keys(cells[:, :-1])
+    _, firsts, groups, sizes = np.unique(key_of_row, return_index=True, return_inverse=True, return_counts=True)
     is_known = ~np.isnan(cells[:, -1])
     targets = cells[is_known, -1]
     groups = groups[is_known]
@@ -133,10 +137,9 @@ def _verified(cells: np.ndarray, columns: tuple[int, ...], measures: Measures) -
     chance_of_differing = 1 - ((np.unique(targets, return_counts=True)[1] / len(targets)) ** 2).sum()
     by_chance = (counts[is_fixed] - 1).sum() * chance_of_differing / 2
     may_vary = _MOST_SHARE_VARYING * len(targets) if is_number else 0  # an airport may have been measured anew
-    is_rule = (
-        counts[is_fixed & (counts > 1)].sum() >= _LEAST_SHARE_FIXED * len(targets)
-        and counts[least < greatest].sum() <= may_vary
-    )
+    rows_fixed = counts[is_fixed & (counts > 1)].sum()
+    rows_varying = counts[least < greatest].sum()
+    is_rule = rows_fixed >= _LEAST_SHARE_FIXED * len(targets) and rows_varying <= may_vary
     if not is_rule or by_chance < FEWEST_EXPECTED_BREACHES or len(sizes) > _MOST_ENTRIES:
         return None
     fixed = [value if own else None for value, own in zip(least.tolist(), is_fixed, strict=True)]

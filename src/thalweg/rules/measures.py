@@ -29,7 +29,9 @@ class Limits:
 
     def narrow(self, low: np.ndarray | float, high: np.ndarray | float) -> None:
         """NaN sets no limit. Where limits contradict each other, the earlier ones hold."""
-        self.low, self.high = np.fmin(np.fmax(self.low, low), self.high), np.fmax(np.fmin(self.high, high), self.low)
+        raised = np.fmin(np.fmax(self.low, low), self.high)
+        self.high = np.fmax(np.fmin(self.high, high), self.low)
+        self.low = raised
 
     def allow(self, allowed: np.ndarray) -> None:
         both = self.allowed & allowed

@@ -25,7 +25,10 @@ class AtMost(Rule):
     def limit(self, limits: Limits, column: int, values: Values, measures: Measures) -> None:
         smaller, larger = (measures.amounts(values, own) for own in self.columns)
         no_limit = np.full(values.rows, np.nan)
-        measures.narrow(limits, column, *((no_limit, larger) if column == self.columns[0] else (smaller, no_limit)))
+        if column == self.columns[0]:
+            measures.narrow(limits, column, no_limit, larger)
+        else:
+            measures.narrow(limits, column, smaller, no_limit)
 
     def describe(self, measures: Measures) -> str:
         return " is at most ".join(map(measures.label, self.columns))

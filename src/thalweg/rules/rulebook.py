@@ -29,10 +29,10 @@ class Rulebook:
         """A row that repeats counts once. A long table is searched in part, and checked in full."""
         distinct = np.unique(hashes, return_index=True)[1]  # in the order of their hashes, which is a random one
         some = values.taken(distinct[: max(1000, _CELLS_TO_SEARCH // measures.coder.columns)])
+        found: list[Rule] = []
         with single_threaded_blas():
-            found = [
-                rule for find in (find_sums, find_lookups, find_orders, find_blanks) for rule in find(some, measures)
-            ]
+            for find in (find_sums, find_lookups, find_orders, find_blanks):
+                found += find(some, measures)
         return cls(measures, tuple(found)).obeyed_by(values)
 
     def obeyed_by(self, values: Values) -> "Rulebook":

@@ -15,6 +15,9 @@ _MOST_TERMS = 30  # a longer sum is seldom a real one, and each term costs a sol
 _LEAST_GAIN = 0.02  # the share of the remaining variance that a further term must explain
 _ROUNDING_SHARE = 0.01  # of a column's spread; a sum that is off by more than this is not one up to rounding
 _EXACT = 1e-9  # relative
+_CHANCE_GAIN = 10  # over the rows; the best of many unrelated columns seldom explains more
+_NEGLIGIBLE = 0.1  # of the rounding; a term that varies less changes no digit
+_MOST_DIGITS = 6  # of a factor, as in a rate of exchange
 
 
 @dataclass(frozen=True)
@@ -38,9 +41,8 @@ class Sum(Rule):
         own = self.columns.index(column)
         terms = np.delete(self._terms(values, measures), own, axis=1)
         extents = np.delete(np.sort([measures.extent(c) for c in self.columns] * factors[:, None]), own, axis=0)
-        ends = [
-            -(np.where(np.isnan(terms), end, terms).sum(axis=1) + self.constant) / factors[own] for end in extents.T
-        ]
+        sums = [np.where(np.isnan(terms), end, terms).sum(axis=1) for end in extents.T]
+        ends = -(np.array(sums) + self.constant) / factors[own]
         own_columns = [measures.column(c) for c in self.columns]
         decimals = max((c.decimals for c in own_columns if isinstance(c, Amount)), default=0)
         own_decimals = getattr(measures.column(column), "decimals", 0)
@@ -50,9 +52,11 @@ class Sum(Rule):
 
     def describe(self, measures: Measures) -> str:
         terms = sorted(zip(self.factors, self.columns, strict=False), key=lambda term: term[0] < 0)
-        texts = [
-            f"{'-' if f < 0 else '+'} {'' if abs(f) == 1 else f'{abs(f):g} x '}{measures.label(c)}" for f, c in terms
-        ]
+        texts = []
+        for factor, column in terms:
+            sign = "-" if factor < 0 else "+"
+            times = "" if abs(factor) == 1 else f"{abs(factor):g} x "
+            texts.append(f"{sign} {times}{measures.label(column)}")
         if self.constant:
             texts.append(f"{'-' if self.constant < 0 else '+'} {abs(self.constant):g}")
         return f"{measures.label(self.columns[-1])} = {' '.join(texts).removeprefix('+ ')}"
@@ -88,14 +92,13 @@ def _greedy_terms(amounts: np.ndarray, target: int, is_free: np.ndarray, toleran
         basis = np.linalg.qr(centred[:, terms])[0]
         left = centred - basis @ (basis.T @ centred)
         residual = left[:, target]
-        if np.abs(residual).max() <= tolerance and (terms or not tolerance):
-            is_exact = np.abs(residual).max() <= _EXACT * np.abs(amounts[:, target]).max()
-        else:
-            is_exact = False
+        largest_gap = np.abs(residual).max()
+        fits = largest_gap <= tolerance
+        is_exact = fits and (terms or not tolerance) and largest_gap <= _EXACT * np.abs(amounts[:, target]).max()
         gains = _squared_correlations(residual, left, is_known) * is_free * (counts >= FEWEST_EXPECTED_BREACHES)
         gains[terms] = 0
-        if is_exact or gains.max() < max(_LEAST_GAIN, 10 / len(amounts)):
-            return terms if np.abs(residual).max() <= tolerance else []
+        if is_exact or gains.max() < max(_LEAST_GAIN, _CHANCE_GAIN / len(amounts)):
+            return terms if fits else []
         terms.append(int(gains.argmax()))
         amounts = amounts[is_known[:, terms[-1]]]
     return []
@@ -112,25 +115,21 @@ def _verified(columns: list[int], amounts: np.ndarray, measures: Measures) -> Su
     centred = rows - rows.mean(axis=0)
     fitted = np.linalg.lstsq(centred[:, :-1], centred[:, -1])[0]
     steps = np.array([getattr(measures.column(column), "step", 1.0) for column in columns])
-    matters = np.abs(fitted) * centred[:, :-1].std(axis=0) > 0.1 * min(
-        steps[-1], _ROUNDING_SHARE * centred[:, -1].std()
-    )
+    largest_rounding = _ROUNDING_SHARE * centred[:, -1].std()
+    matters = np.abs(fitted) * centred[:, :-1].std(axis=0) > _NEGLIGIBLE * min(steps[-1], largest_rounding)
     if not matters.all():
         kept = np.flatnonzero(np.append(matters, True))
         return _verified([columns[k] for k in kept], amounts[:, kept], measures) if matters.any() else None
-    for digits in range(1, 7):
+    for digits in range(1, _MOST_DIGITS + 1):
         factors = np.array([float(f"{factor:.{digits}g}") for factor in fitted])
         gaps = rows[:, -1] - rows[:, :-1] @ factors
-        rounding = min(np.abs([*factors, 1]) @ steps / 2, _ROUNDING_SHARE * centred[:, -1].std())
+        rounding = min(np.abs([*factors, 1]) @ steps / 2, largest_rounding)
         tolerance = max(rounding, _EXACT * np.abs(rows).max())
         constant = 0.0 if np.abs(gaps).max() <= tolerance else float(f"{np.median(gaps):.10g}")
-        breaches = np.count_nonzero(np.abs(rows[:, -1] - np.roll(rows[:, :-1] @ factors, 1) - constant) > tolerance)
+        of_another_row = np.roll(rows[:, :-1] @ factors, 1)  # shows whether the rule could be broken at all
+        breaches = np.count_nonzero(np.abs(rows[:, -1] - of_another_row - constant) > tolerance)
         if np.abs(gaps - constant).max() <= tolerance and breaches >= FEWEST_EXPECTED_BREACHES:
             is_whole = not (factors % 1).any() and np.abs(gaps - constant).max() == 0 and len(set(steps)) == 1
-            return Sum(
-                tuple(columns),
-                tuple(factors.tolist()),
-                constant,
-                float(steps[0] / 2 if is_whole else max(tolerance, rounding)),
-            )
+            allowed = steps[0] / 2 if is_whole else max(tolerance, rounding)
+            return Sum(tuple(columns), tuple(factors.tolist()), constant, float(allowed))
     return None

@@ -203,9 +203,8 @@ class Numeric(Amount):
         shares, numbers = self._quantiles
         edges = np.array(self.edges)
         below = np.interp(edges, numbers, shares)
-        found = np.interp(
-            below[bins] + (0.5 if positions is None else positions) * np.diff(below)[bins], shares, numbers
-        )
+        wanted = below[bins] + (0.5 if positions is None else positions) * np.diff(below)[bins]
+        found = np.interp(wanted, shares, numbers)
         margin = 0.01 * self.step
         return self.rounded(found.clip(edges[bins] + margin, edges[bins + 1] - margin))
 
@@ -248,9 +247,10 @@ class Date(Numeric):
     def rounded(self, numbers: np.ndarray) -> np.ndarray:
         if is_span(self.pattern) and not self.is_time_of_day:
             return super().rounded(numbers)
-        limits = (
-            np.array([0, 86_400_000_000 - 1], "m8[us]") if self.is_time_of_day else np.array(["1000", "9999"], "M8[D]")
-        )
+        if self.is_time_of_day:
+            limits = np.array([0, 86_400_000_000 - 1], "m8[us]")
+        else:
+            limits = np.array(["1000", "9999"], "M8[D]")
         return super().rounded(numbers).clip(*in_units(limits, self.unit))
 
     def times_of(self, numbers: np.ndarray) -> np.ndarray:

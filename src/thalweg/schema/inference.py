@@ -33,6 +33,7 @@ _LEADING_COLUMNS = 3  # where a table has its keys
 # A few rows may have been taken out.
 _FEWEST_ROW_NUMBERS = 8
 _SLACK_IN_ROW_NUMBERS = 1.2
+_CELLS_AS_CONTEXT = 100  # the commonest, which show whether "NA" or "-" is a value among its like
 _SMALLEST_CODE = 10_000_000  # a whole number from here on may be a date or someone's number
 
 
@@ -118,12 +119,8 @@ def _columns(
     for place in contexts.keys() - found.keys():
         values[place].rows_of_one_person = rows_of_one_person
         found[place] = _modelled(values[place], wishes.get(place), contexts[place])
-        if (
-            patterns
-            and place not in wishes
-            and found[place].kind == "categorical"
-            and values[place].pattern in patterns
-        ):
+        may_name_people = place not in wishes and found[place].kind == "categorical"
+        if patterns and may_name_people and values[place].pattern in patterns:
             found[place] = _ignored(contexts[place], f"goes one to one with {patterns[values[place].pattern]}")
     return [found[place] for place in range(table.width)], round(rows_of_one_person)
 
@@ -173,7 +170,7 @@ def _values(tally: Tally, context: Context) -> Values:
 
 def _labels(marks: Marks, are_declared: bool, *cells: Any) -> list[Any]:
     """What each cell is stored as, or None if it is missing."""
-    others = cells[:100]
+    others = cells[:_CELLS_AS_CONTEXT]
     known = [cell for cell in cells if not marks.cover(cell, others)]
     if are_declared:
         texts = list(map(spelling, known))
@@ -239,7 +236,8 @@ def _categories(values: Values, wish: str | None, context: Context) -> Column:
     usual_most = MOST_CATEGORIES if declared.is_category else min(MOST_CATEGORIES, usual_most)
     most = min(usual_most, max(FEW_NUMBERS, values.total / _FEWEST_ROWS_TO_A_CATEGORY))
     is_too_varied = values.is_sampled or (len(counts) > most and (values.are_distinct or not declared.is_category))
-    if wish is None and (is_too_varied or (values.are_distinct and values.are_many and not declared.is_category)):
+    never_repeats = values.are_distinct and values.are_many and not declared.is_category
+    if wish is None and (is_too_varied or never_repeats):
         is_a_key = values.are_distinct and context.place < _LEADING_COLUMNS
         return _identifier(values, context, "no value repeats") if is_a_key else _ignored(context, "too many values")
     limit = 2 if wish == "binary" else MOST_CATEGORIES

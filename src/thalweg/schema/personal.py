@@ -68,7 +68,17 @@ _MANY_NAMES = 50  # of places and products, most have one word, and few tables h
 _SHARE_WITH_A_GIVEN_NAME = 0.25  # the list has only the commonest
 _MOST_WITH_A_DIGIT = 0.25  # of people's names, where it is a slip or tells namesakes apart
 _FEWEST_DIGITS_OF_A_CODE = 9
-_WORDS_IN_A_REMARK = 4
+_WORDS_IN_A_REMARK = 4  # fixed choices are mostly shorter
+_LONGEST_SHORT_ANSWER = 5  # characters; no address, number or remark fits in so few
+_MOST_DIGITS_OF_AN_AMOUNT = 5  # a phone or an account has more
+_MOST_WORDS_IN_A_NAME = 5  # more make a sentence
+_HALF = 0.5  # of a column's values; slips and placeholders keep a real column from matching throughout
+_MOST = 0.8  # asked of weaker signs
+_NEARLY_ALL = 0.9  # asked of the weakest, where the column's name gives no hint
+_LEAST_VARIETY = 0.3  # distinct first words for each value; products repeat their maker's name
+_SHARE_OF_ONE_LENGTH = 0.85  # one code in ten loses a leading zero
+_FEWEST_DIGITS_OF_A_CARD = 13  # cards vary in length, but no amount is so long
+_DIGITS_OF_TIMESTAMPS = (10, 13, 16, 19)  # since 1970, from seconds to nanoseconds
 
 
 @lru_cache(maxsize=1 << 8)
@@ -81,14 +91,15 @@ def personal_reason(name: str, counts: Mapping[Any, float], is_mostly_blank: boo
     """What a column holds, if that is people's details or free text."""
     values = list(counts)
     texts = [spelling(value)[:_LONGEST_DETAIL] for value in values[:: 1 + len(values) // _VALUES_TO_JUDGE_BY]]
-    if len(values) <= _FEW and not any(" " in text or len(text) > 5 for text in texts) and not may_be_personal(name):
+    are_short = all(" " not in text and len(text) <= _LONGEST_SHORT_ANSWER for text in texts)
+    if len(values) <= _FEW and are_short and not may_be_personal(name):
         return None  # which spares the columns of a wide table the rest
     words = words_of(name)
     for reason, pattern in _DETAILS.items():
-        if _share(texts, pattern.fullmatch) >= 0.5:
+        if _share(texts, pattern.fullmatch) >= _HALF:
             return reason
     are_answers = all(folded(text) in YES + NO for text in texts)
-    are_amounts = _share(texts, lambda text: is_number(text) and len(text.partition(".")[0]) < 6) >= 0.5
+    are_amounts = _share(texts, _is_an_amount) >= _HALF
     for reason, named in _NAMES_OF_DETAILS.items():
         is_enough = len(values) > _FEW or reason == "names of people"
         if re.search(named, words) and is_enough and not are_answers and not are_amounts:
@@ -105,28 +116,34 @@ def _share(texts: Sequence[str], fits: Callable[[str], Any]) -> float:
     return sum(bool(fits(text)) for text in texts) / len(texts)
 
 
+def _is_an_amount(text: str) -> bool:
+    return is_number(text) and len(text.partition(".")[0]) <= _MOST_DIGITS_OF_AN_AMOUNT
+
+
 def _has_a_given_name(text: str) -> bool:
     words = folded(text).replace(",", " ").replace(".", " ").split()
     if words and words[0] in _STARTS_OF_PLACES:
         return False
-    return len(words) <= 5 and not GIVEN_NAMES.isdisjoint(words[:1] + words[-1:] if "," not in text else words)
+    candidates = words if "," in text else words[:1] + words[-1:]
+    return len(words) <= _MOST_WORDS_IN_A_NAME and not GIVEN_NAMES.isdisjoint(candidates)
 
 
 def _are_names(texts: list[str], distinct: int, column_name: str) -> bool:
     given = _share(texts, _has_a_given_name)
     full = _share(texts, _FULL_NAME.fullmatch)
-    if given >= (_SHARE_WITH_A_GIVEN_NAME if distinct > _FEW else 0.5) and distinct > 1:
+    if given >= (_SHARE_WITH_A_GIVEN_NAME if distinct > _FEW else _HALF) and distinct > 1:
         return True
-    is_title_case = _share(texts, lambda text: all(word[0].isupper() for word in text.split())) >= 0.8
+    is_title_case = _share(texts, lambda text: all(word[0].isupper() for word in text.split())) >= _MOST
     if _NAME_OF_ANYTHING.search(column_name) and _are_symbols(texts):
         return False
     if _MAY_NAME_PEOPLE.search(column_name) and distinct > _FEW:
-        return _share(texts, lambda text: text[:1].isalpha()) >= 0.8
+        return _share(texts, lambda text: text[:1].isalpha()) >= _MOST
     if _MAY_NAME_PEOPLE.search(column_name):
-        are_labels = _share(texts, lambda text: folded(text).endswith(" " + column_name)) >= 0.5  # "First Owner"
-        return full >= 0.8 and is_title_case and not are_labels
+        are_labels = _share(texts, lambda text: folded(text).endswith(" " + column_name)) >= _HALF  # "First Owner"
+        return full >= _MOST and is_title_case and not are_labels
     first_words = {text.partition(" ")[0] for text in texts}
-    return distinct > _MANY_NAMES and full >= 0.9 and is_title_case and len(first_words) > 0.3 * len(texts)
+    are_varied = len(first_words) > _LEAST_VARIETY * len(texts)
+    return distinct > _MANY_NAMES and full >= _NEARLY_ALL and is_title_case and are_varied
 
 
 def _are_symbols(texts: list[str]) -> bool:
@@ -139,16 +156,15 @@ def _are_long_codes(texts: list[str]) -> bool:
     """Whole numbers of one length, as those of cards and passports are. Amounts vary in length, or are round."""
     lengths = [len(text) for text in texts if text.isdecimal() and not text.endswith("000")]
     usual = max(set(lengths), key=lengths.count, default=0)
-    is_a_timestamp = usual in (10, 13, 16, 19) and all(text.startswith("1") for text in texts)
-    is_one_length = lengths.count(usual) >= 0.85 * len(texts) or sum(length >= 13 for length in lengths) >= 0.85 * len(
-        texts
-    )
+    is_a_timestamp = usual in _DIGITS_OF_TIMESTAMPS and all(text.startswith("1") for text in texts)
+    cards = sum(length >= _FEWEST_DIGITS_OF_A_CARD for length in lengths)
+    is_one_length = max(lengths.count(usual), cards) >= _SHARE_OF_ONE_LENGTH * len(texts)
     return usual >= _FEWEST_DIGITS_OF_A_CODE and is_one_length and not is_a_timestamp
 
 
 def is_a_write_in(value: Any, count: float) -> bool:
     """Whether a value is one person's own words or details, in a column that also has fixed choices."""
-    if not isinstance(value, str) or len(value) <= 5:
+    if not isinstance(value, str) or len(value) <= _LONGEST_SHORT_ANSWER:
         return False
     is_a_remark = count < 2 and len(value.split()) >= _WORDS_IN_A_REMARK
     return is_a_remark or any(pattern.fullmatch(value[:_LONGEST_DETAIL]) for pattern in _DETAILS.values())

@@ -23,6 +23,7 @@ _PERIODS = (100, 10)  # people round to hundreds and tens
 _FEWEST_PERIODS = 3  # that the middle 80% of the numbers span, or their last digits would only mirror their shape
 _CLEAR_HEAPING = 5.0  # standard deviations of the chi-squared statistic
 _FEWEST_TO_SHARE = 5  # rows, for a number to be stored as it is
+_SCATTERED = 10  # steps between neighbours; a list of numbers so far apart would tell whose they are
 _MOST_SHARED = 400  # bounds the size of a model
 _MOST_WRITTEN_DECIMALS = 3  # people round to fewer; with more, the step is ours and not theirs
 _ROWS_TO_A_KNOT = 40  # so that a knot is no one person's number
@@ -69,13 +70,13 @@ class Scale:
             scores = _normal_scores(np.concatenate([[0.25], below[:-1], [below[-1] - 0.25]]) / below[-1])
             centre, spread = _moments(numbers + 0.5)
             return cls(1.0, 0.0, ends[:2], centre, spread, ends, scores, 0, column.size - 1, True, np.empty(0))
-        counts = (
-            np.sort(np.rint(numbers / column.step)) if len(numbers) else np.rint(np.array(column.knots) / column.step)
-        )
+        examples = np.sort(numbers) if len(numbers) else np.array(column.knots)
+        counts = np.rint(examples / column.step)
         periods = _PERIODS_OF_TIME.get(column.unit, ()) if isinstance(column, Date) else _PERIODS
         stretch = _stretch(counts, periods)
         period = len(stretch) - 1
-        origin = period * math.floor(float(np.mean(counts[len(counts) // 4 :][: 1 + len(counts) // 2])) / period)
+        middle_half = counts[len(counts) // 4 :][: 1 + len(counts) // 2]
+        origin = period * math.floor(float(middle_half.mean()) / period)
         counts = (counts - origin).clip(-_LARGEST_COUNT, _LARGEST_COUNT)
         shared = _shared(counts, rows_of_one_person)
         starts = _stretched(counts, stretch)
@@ -176,20 +177,10 @@ class Scale:
         are_rising = all(part.ndim == 1 and len(part) > 1 and (np.diff(part) >= 0).all() for part in (stretch, *line))
         if not (are_finite and are_rising and step > 0 and spread > 0 and least <= greatest):
             raise ValueError("a column's scale is not sound")
-        return cls(
-            step,
-            origin,
-            stretch,
-            centre,
-            spread,
-            points,
-            scores,
-            least,
-            greatest,
-            bool(is_closed),
-            shared.ravel(),
-            (low, high),
-        )
+        fences = low, high
+        shared = shared.ravel()
+        is_closed = bool(is_closed)
+        return cls(step, origin, stretch, centre, spread, points, scores, least, greatest, is_closed, shared, fences)
 
 
 def _table_places(normal: np.ndarray) -> np.ndarray:
@@ -237,7 +228,7 @@ def _shared(counts: np.ndarray, rows_of_one_person: int) -> np.ndarray:
     """The numbers that so many rows have that they are no one's own."""
     distinct, times = np.unique(counts, return_counts=True)
     fewest = max(_FEWEST_TO_SHARE, 2 * rows_of_one_person)
-    if len(distinct) > 1 and np.median(np.diff(distinct)) > 10:  # a list of such scattered numbers would tell
+    if len(distinct) > 1 and np.median(np.diff(distinct)) > _SCATTERED:
         fewest = max(fewest, 3 * int(np.median(times)))
     commonest = np.argsort(-times, kind="stable")[:_MOST_SHARED]
     return np.sort(distinct[commonest[times[commonest] >= fewest]])
@@ -296,9 +287,9 @@ def _broken_line(
     scores = _normal_scores(rows_below / (rows + 2))
     low, high = (_tail(points[::way], scores[::way]) for way in (-1, 1))
     rises = _TAIL_STEP * np.arange(1, _TAIL_DOUBLINGS + 1)
-    return np.concatenate([low[::-1], points, high]), np.concatenate(
-        [scores[0] - rises[::-1], scores, scores[-1] + rises]
-    )
+    points = np.concatenate([low[::-1], points, high])
+    scores = np.concatenate([scores[0] - rises[::-1], scores, scores[-1] + rises])
+    return points, scores
 
 
 def _smoothed_quantiles(ordered: np.ndarray, rows_of_one_person: int) -> tuple[np.ndarray, np.ndarray]:
@@ -309,9 +300,8 @@ def _smoothed_quantiles(ordered: np.ndarray, rows_of_one_person: int) -> tuple[n
     window = min(size, max(3, 2 * rows_of_one_person + 1))
     reach = NormalDist().inv_cdf(max(0.6, 1 - window / 2 / size))
     count = int(np.clip(size // _ROWS_TO_A_KNOT, _FEWEST_KNOTS, _MOST_KNOTS))
-    firsts = np.unique(
-        (normal_shares(np.linspace(-reach, reach, count)) * size - window / 2).round().clip(0, size - window)
-    )
+    centres = normal_shares(np.linspace(-reach, reach, count)) * size
+    firsts = np.unique((centres - window / 2).round().clip(0, size - window))
     knots = ordered[firsts.astype(int)[:, None] + np.arange(window)].mean(axis=1)
     knots, last = np.unique(knots[::-1], return_index=True)
     return knots, (firsts + window / 2)[::-1][last]

@@ -130,9 +130,8 @@ class Survey:
         """Move the grids' counts to the tallies."""
         values = list(self._values)
         places, slots = np.nonzero(self._counts)
-        for place, slot, count in zip(
-            places.tolist(), slots.tolist(), self._counts[places, slots].tolist(), strict=True
-        ):
+        found = self._counts[places, slots].tolist()
+        for place, slot, count in zip(places.tolist(), slots.tolist(), found, strict=True):
             counts = self.tallies[place].counts
             counts[values[slot]] = counts.get(values[slot], 0) + count
         self._values, self._counts = {}, np.zeros((self._width, 0), np.int64)

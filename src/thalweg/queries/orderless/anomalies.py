@@ -69,9 +69,9 @@ def examined(model: Orderless, rules: Rulebook, values: Values, shares: list[np.
             odds = -np.logaddexp(log_probs - mistakes, -most_odds) + wildness(own, column, rules.measures)
             found.odds[rows, column] = np.where(own.states[:, column] >= 0, odds, -np.inf)
             found.probabilities[rows, column] = _stated(forecast, own, column, log_probs, model)
-            found.expected.states[rows, column], found.expected.numbers[rows, column] = _expected(
-                forecast, own, column, rules
-            )
+            states, numbers = _expected(forecast, own, column, rules)
+            found.expected.states[rows, column] = states
+            found.expected.numbers[rows, column] = numbers
     return found
 
 
@@ -95,10 +95,9 @@ def _normal_mass(low: np.ndarray, high: np.ndarray) -> np.ndarray:
     """By Simpson's rule, which is close enough and loses no digits on a narrow interval."""
     low = low.clip(-4, None)
     high = high.clip(None, 4)
-    densities = [np.exp(-(point**2) / 2) for point in (low, (low + high) / 2, high)]
-    return (
-        (high - low).clip(0) * (densities[0] + 4 * densities[1] + densities[2]) / (6 * math.sqrt(2 * math.pi))
-    ).clip(0, 1)
+    left, middle, right = (np.exp(-(point**2) / 2) for point in (low, (low + high) / 2, high))
+    mean_density = (left + 4 * middle + right) / (6 * math.sqrt(2 * math.pi))
+    return ((high - low).clip(0) * mean_density).clip(0, 1)
 
 
 def _stated(forecast: Forecast, values: Values, column: int, log_probs: np.ndarray, model: Orderless) -> np.ndarray:

@@ -23,6 +23,11 @@ class Condition(NamedTuple):
     states: np.ndarray
     ranges: Sequence[tuple[float, float]] = ()
 
+    @property
+    def is_open(self) -> bool:
+        """Whether more than one value meets it."""
+        return len(self.states) > 1 or len(self.ranges) > 1 or any(low != high for low, high in self.ranges)
+
 
 def _draw(
     forecast: Forecast,
@@ -60,7 +65,9 @@ def completed(
     for _ in range(_MOST_REDRAWS):
         trial = _completed_once(model, rules, start.taken(rows), wanted[rows], rng, with_blanks, networks)
         result.put(rows, trial)
-        if not len(rows := rows[(rules.broken(trial) & ~broken_before[:, rows]).any(axis=0)]):
+        is_newly_broken = rules.broken(trial) & ~broken_before[:, rows]
+        rows = rows[is_newly_broken.any(axis=0)]
+        if not len(rows):
             break
     return result
 
@@ -81,9 +88,9 @@ def _completed_once(
             forecast = walk.forecast_of_one(column, rows, rng)
             limits = rules.limits(column, values).taken(rows)
             blank = forecast.blank if with_blanks and rules.measures.column(column).missing else 0.0
-            values.states[rows, column], values.numbers[rows, column] = _draw(
-                forecast, limits, column, rules, blank, rng
-            )
+            states, numbers = _draw(forecast, limits, column, rules, blank, rng)
+            values.states[rows, column] = states
+            values.numbers[rows, column] = numbers
             walk.replace(values, column)
     return values
 
@@ -96,13 +103,9 @@ def meeting(
     Each cell is drawn within its condition, given those before. Rows are then drawn again in proportion to how likely
     the later conditions were, which makes up for the earlier cells' not having known of them.
     """
-    is_open = any(
-        len(own.states) > 1 or len(own.ranges) > 1 or np.diff(own.ranges).any() for own in conditions.values()
-    )
-    needs_weights = is_open and len(conditions) > 1
-    known = Values.unknown(
-        max(_FEWEST_CANDIDATES, _CANDIDATES_FOR_A_ROW * count) if needs_weights else count, model.coder.columns
-    )
+    needs_weights = len(conditions) > 1 and any(condition.is_open for condition in conditions.values())
+    candidates = max(_FEWEST_CANDIDATES, _CANDIDATES_FOR_A_ROW * count) if needs_weights else count
+    known = Values.unknown(candidates, model.coder.columns)
     if not conditions:
         return known
     walk = Walk(model, known, blanks=True)
@@ -110,14 +113,14 @@ def meeting(
     for column in (column for column in model.order.tolist() if column in conditions):
         forecast = walk.forecast(column)
         condition = conditions[column]
-        options = [
-            _limits(rules, column, known, condition.states, own) for own in condition.ranges or [(np.nan, np.nan)]
-        ]
+        ranges = condition.ranges or [(np.nan, np.nan)]
+        options = [_limits(rules, column, known, condition.states, ends) for ends in ranges]
         chances = np.column_stack([_chance(forecast, option, column, rules) for option in options])
         chosen = draw_from(chances + 1e-300, rng)
         rows = np.arange(known.rows)
-        ends = [np.array([getattr(option, end) for option in options])[chosen, rows] for end in ("low", "high")]
-        limits = Limits(ends[0], ends[1], options[0].allowed, options[0].blank)
+        low = np.array([option.low for option in options])[chosen, rows]
+        high = np.array([option.high for option in options])[chosen, rows]
+        limits = Limits(low, high, options[0].allowed, options[0].blank)
         known.states[:, column], known.numbers[:, column] = _draw(forecast, limits, column, rules, 0.0, rng)
         weights *= chances.sum(axis=1) + 1e-100
         weights /= weights.max()

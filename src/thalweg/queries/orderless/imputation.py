@@ -32,9 +32,8 @@ class Outlook(NamedTuple):
         if isinstance(own, Ordinal) and own.size > 1:
             levels = [np.full(len(self.rows), float(level)) for level in range(own.size)]
             masses = np.column_stack([self.forecast.mass(level, level) for level in levels])
-            is_allowed = (self.limits.low[:, None] <= np.arange(own.size)) & (
-                np.arange(own.size) <= self.limits.high[:, None]
-            )
+            ranks = np.arange(own.size)
+            is_allowed = (self.limits.low[:, None] <= ranks) & (ranks <= self.limits.high[:, None])
             chances = (masses + 1e-300) * is_allowed
         else:
             chances = (self.forecast.states + 1e-300) * self.limits.allowed
@@ -74,9 +73,9 @@ def outlooks(model: Orderless, rules: Rulebook, blend: Blend, values: Values, wa
 
 
 def _limits(rules: Rulebook, column: int, values: Values, rows: np.ndarray) -> Limits:
-    return (
-        rules.limits(column, values.taken(rows)) if rules.bind(column) else rules.measures.no_limits(column, len(rows))
-    )
+    if rules.bind(column):
+        return rules.limits(column, values.taken(rows))
+    return rules.measures.no_limits(column, len(rows))
 
 
 def imputed(model: Orderless, rules: Rulebook, values: Values, found: dict[int, Outlook]) -> Values:
@@ -95,7 +94,8 @@ def imputed(model: Orderless, rules: Rulebook, values: Values, found: dict[int, 
             filled.states[outlook.rows, column] = states
             filled.numbers[outlook.rows, column] = np.where(states == 0, numbers, np.nan)
         if (limits.blank > 0).any():
-            left_blank.append((rows := outlook.rows[limits.blank > 0], column))
+            rows = outlook.rows[limits.blank > 0]
+            left_blank.append((rows, column))
             filled.states[rows, column] = UNSEEN
             filled.numbers[rows, column] = np.nan
     for rows, column in left_blank:
@@ -118,9 +118,8 @@ def _reconcile(model: Orderless, values: Values, found: dict[int, Outlook], chan
         surest = doubt[rows].argmax(axis=1)
         for column in np.unique(surest).tolist():
             own_rows = rows[surest == column]
-            values.states[own_rows, column] = chances[column][np.searchsorted(found[column].rows, own_rows)].argmax(
-                axis=1
-            )
+            own_chances = chances[column][np.searchsorted(found[column].rows, own_rows)]
+            values.states[own_rows, column] = own_chances.argmax(axis=1)
         doubt[rows, surest] = -1
         walk = Walk(model, values.taken(rows), [0])  # one network sees a clash as well as all
         walk.show(model.order)

@@ -79,11 +79,11 @@ class OrderlessModel(TableModel):
     @classmethod
     def of(cls, density: Orderless, rules: Rulebook, some: Values, threads: int) -> "OrderlessModel":
         """`some` are training rows."""
-        surprises = np.concatenate(
-            _in_parts(
-                density, lambda rows: cell_surprises(density, rules.measures, some.taken(rows)), some.rows, threads
-            )
-        )
+
+        def of_part(rows: slice) -> np.ndarray:
+            return cell_surprises(density, rules.measures, some.taken(rows))
+
+        surprises = np.concatenate(_in_parts(density, of_part, some.rows, threads))
         usual = np.nansum(surprises, axis=0) / (some.states >= 0).sum(axis=0).clip(1)
         counts = [
             np.bincount(own[own >= 0], minlength=size) + 0.5
@@ -105,19 +105,12 @@ class OrderlessModel(TableModel):
         schema = Schema.from_stored(about["schema"], about["names"], len(tensors["order"]))
         columns = [schema[number] for number in schema.used]
         states = np.array(list(map(count_states, columns)), np.int64)
-        density = Orderless.from_tensors(
-            tensors, states, [p for p, column in enumerate(columns) if is_on_a_line(column)]
-        )
+        on_a_line = [position for position, column in enumerate(columns) if is_on_a_line(column)]
+        density = Orderless.from_tensors(tensors, states, on_a_line)
         rules = Rulebook.from_stored(Measures(schema, density.coder), about["rules"])
         usual = require_floats(tensors["usual_surprises"], states.shape, "the usual surprises")
-        return cls(
-            density,
-            schema,
-            rules,
-            Blend.from_tensors(tensors, density.coder),
-            usual,
-            require_floats(tensors["state_shares"], (int(states.sum()),), "the shares"),
-        )
+        shares = require_floats(tensors["state_shares"], (int(states.sum()),), "the shares")
+        return cls(density, schema, rules, Blend.from_tensors(tensors, density.coder), usual, shares)
 
     def to_device(self, device: str) -> "OrderlessModel":
         """These networks are small, and stay on the processor."""
@@ -203,12 +196,10 @@ class OrderlessModel(TableModel):
             own = values.taken(some)
             return own, outlooks(self.density, rules, self.blend, own, own.states == ABSENT)
 
-        parts = (
-            self._each(lambda some: imputed(self.density, rules, *looked_at(some)), values.rows, threads)
-            if len(rows)
-            else [values]
-        )
-        filled = Values.joined(parts)
+        def filled_part(some: slice) -> Values:
+            return imputed(self.density, rules, *looked_at(some))
+
+        filled = Values.joined(self._each(filled_part, values.rows, threads)) if len(rows) else values
 
         def described(some: slice) -> dict[int, Filling]:
             own = filled.taken(some)
@@ -270,9 +261,11 @@ class OrderlessModel(TableModel):
         values = values.with_blanks_unknown()
         is_broken = self.rules.broken(values)
         rows = np.lexsort([-surprise, ~is_broken.any(axis=0)])[: max(top or 0, _MOST_EXAMINED)]
-        parts = self._each(
-            lambda own: examined(self.density, self.rules, values.taken(rows[own]), shares), len(rows), threads
-        )
+
+        def findings(some: slice) -> Findings:
+            return examined(self.density, self.rules, values.taken(rows[some]), shares)
+
+        parts = self._each(findings, len(rows), threads)
         seen = Examination(rows, is_unseen[rows], is_broken[:, rows], Findings.joined(parts))
         frame = ranked(self, self.rules, table, reader.places, seen, surprise, top)
         return self.with_ids(table, frame, reader.inspector.lines())
@@ -289,11 +282,8 @@ class OrderlessModel(TableModel):
                 return [outlook.chances(position, self.rules)]
             mean = self.density.coder.scales[position].numbers_of(outlook.mean(position, self.rules))
             quantiles = np.column_stack([outlook.quantile(share, position, self.rules) for share in QUANTILES])
-            return [
-                outlook.chances(position, self.rules),
-                mean.clip(outlook.limits.low, outlook.limits.high),
-                quantiles,
-            ]
+            mean = mean.clip(outlook.limits.low, outlook.limits.high)
+            return [outlook.chances(position, self.rules), mean, quantiles]
 
         chances, *numbers = map(np.concatenate, zip(*self._each(answer, values.rows, threads), strict=True))
         return Conditional(chances, numbers[0], numbers[1].T) if numbers else Conditional(chances)

@@ -52,9 +52,8 @@ def ranked(
         columns["broken_rule"] = pl.Series([*rules.descriptions(), None], dtype=pl.String).gather(first[order])
     others = np.setdiff1d(np.arange(len(surprise) if top is None else 0), seen.rows)
     others = others[np.argsort(-surprise[others], kind="stable")]
-    return pl.concat(
-        [pl.DataFrame(columns), pl.DataFrame({"row": others, "surprise": surprise[others]})], how="diagonal"
-    )
+    unexamined = pl.DataFrame({"row": others, "surprise": surprise[others]})
+    return pl.concat([pl.DataFrame(columns), unexamined], how="diagonal")
 
 
 def _odds_of_a_missing_cell(odds: np.ndarray) -> float:
@@ -73,14 +72,15 @@ def _in_words(
     shown = np.unique(oddest[is_odd]).tolist()
     own_cells = table.frame([places[schema.used[position]] or 0 for position in shown], seen.rows[order])
     words = np.full((4, len(order), CELLS_SHOWN), None, object)
+    labels, values, expected, probabilities = words
     for position, cells in zip(shown, own_cells, strict=True):
         column = schema[schema.used[position]]
         at, rank = np.nonzero(is_odd & (oddest == position))
         chances = np.where(seen.is_unseen[order[at], position], 0, seen.found.probabilities[order[at], position])
-        words[0, at, rank] = schema.labels[schema.used[position]]
-        words[1, at, rank] = as_text(cells.gather(at)).str.strip_chars().to_list()
-        words[2, at, rank] = _expected_texts(column, seen.found.expected.taken(order[at]), position)
-        words[3, at, rank] = model.modest(chances, column.size)
+        labels[at, rank] = schema.labels[schema.used[position]]
+        values[at, rank] = as_text(cells.gather(at)).str.strip_chars().to_list()
+        expected[at, rank] = _expected_texts(column, seen.found.expected.taken(order[at]), position)
+        probabilities[at, rank] = model.modest(chances, column.size)
     names = {"column": pl.String, "value": pl.String, "expected": pl.String, "probability": pl.Float64}
     return {
         f"{name}_{rank + 1}": pl.Series(own[:, rank].tolist(), dtype=dtype)
