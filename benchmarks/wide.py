@@ -66,7 +66,8 @@ def calls(rows, columns):
     yield "load", lambda: tw.load("model")
     objective = tw.objectives.Linear(bits[:, 1:], bits[:, 0], l2=1e-3)
     for name in CATALOGUE:
-        yield f"minimize {name}", lambda: tw.minimize(objective, name, max_passes=5, tol=0)
+        budget = {"max_iterations": 1} if name == "newton" else {"max_passes": 5}  # its one step costs more
+        yield f"minimize {name}", lambda: tw.minimize(objective, name, tol=0, **budget)
     start, limit = np.zeros(columns - 1), {"maxiter": 5}
     yield "minimize lbfgs, bounded", lambda: tw.minimize(objective, "lbfgs", bounds=(0, 1), max_passes=5)
     yield "scipy.minimize", lambda: thalweg.scipy.minimize(objective.value_and_grad, start, jac=True, options=limit)

@@ -165,3 +165,11 @@ def test_a_large_stack_on_a_small_table_keeps_what_its_first_machine_learned():
     rows, test = clustered_bits(150, 12), clustered_bits(500, 12, seed=1)
     machine, stack = (kind(80, max_passes=100, random_state=0).fit(rows).score(test) for kind in (tw.RBM, tw.DBN))
     assert stack > machine - 0.5 > tw.IndependentBernoulli().fit(rows).score(test)
+
+
+def test_a_large_machine_on_few_wide_rows_does_not_overfit():
+    rng = np.random.default_rng(0)
+    logits = rng.normal(size=(600, 3)) @ rng.normal(0, 0.3, (3, 200))
+    train, valid, test = np.split(rng.random(logits.shape) < 1 / (1 + np.exp(-logits)), [150, 250])
+    model = tw.RBM(3, groups="multinomial", states=16, random_state=0).fit(train, X_val=valid)
+    assert model.score(test) > tw.IndependentBernoulli().fit(train).score(test) + 1

@@ -11,7 +11,7 @@ import numpy as np
 
 from thalweg.core.penalty import Penalty, Term
 from thalweg.core.protocols import Rows
-from thalweg.core.result import Iterate, Result
+from thalweg.core.result import Iterate, Result, Status
 from thalweg.densities.boltzmann import BeliefNetwork, Boltzmann
 from thalweg.densities.boltzmann.annealing import annealed_log_partition
 from thalweg.densities.boltzmann.machine import Machine, drawn_from, log_states, new_chains, normalised
@@ -30,6 +30,8 @@ _BATCH_SIZE = 128
 _STEP = 0.06  # up to `_USUAL_WEIGHTS`; a larger machine's chains need a smaller one to keep up
 _USUAL_WEIGHTS = 30_000
 _L2 = 0.5  # on the sum of the rows' losses
+_L2_GROWTH = 8  # after a fit that overfits
+_MOST_GROWTHS = 2  # a third would leave hardly any weights
 _START_SPREAD = 1.0  # of a visible logit
 _SPARE_SPREAD = 1e-4  # of the weights of units that are to have no effect yet
 _HIDDEN_CENTRING = 0.5  # of even chances, since trained units are mostly off
@@ -52,6 +54,7 @@ class MachineSettings(NamedTuple):
     gibbs_steps: int | None
     max_passes: float | None
     start: Machine | None = None
+    l2: float = _L2
 
 
 class ContrastiveDivergence(KernelObjective):
@@ -71,7 +74,7 @@ class ContrastiveDivergence(KernelObjective):
         self.n_rows = copies * len(rows)
         self.threads = threads
         self.row_cost = (1 + self.gibbs_steps) * (300 + self.n_parameters / 20)
-        self.penalty = Penalty.of(Term(0, self.n_weights, l2=_L2 / len(rows)))
+        self.penalty = Penalty.of(Term(0, self.n_weights, l2=settings.l2 / len(rows)))
         self._start = settings.start
         self._rng = np.random.default_rng([seed, 8])
         self._visible_centres = rows.ones() / len(rows)
@@ -134,6 +137,10 @@ class _Fitted:
     base: np.ndarray
     rows: BitRows  # a sample of those that it was trained on
     result: Result
+
+    @property
+    def held_out_loss(self) -> float:
+        return np.inf if self.result.validation is None else self.result.validation
 
 
 def _density(machine: Machine, base: np.ndarray, rows: BitRows, steps: int, seed: int, threads: int) -> Boltzmann:
@@ -203,7 +210,16 @@ def _fit_machine(
 def fit_rbm(
     train: BitRows, valid: BitRows, settings: MachineSettings, session: Session, seed: int
 ) -> tuple[Boltzmann, Result]:
+    """A fit whose validation loss turns upwards is made again with a stronger penalty, for as long as that helps."""
     fitted = _fit_machine(train, valid, settings, session, seed)
+    for _ in range(_MOST_GROWTHS):
+        if fitted.result.status not in (Status.EARLY_STOPPED, Status.STALLED):
+            break
+        settings = settings._replace(l2=_L2_GROWTH * settings.l2)
+        stronger = _fit_machine(train, valid, settings, session, seed)
+        if not stronger.held_out_loss < fitted.held_out_loss:
+            break
+        fitted = stronger
     return _final_density(fitted, session, seed), fitted.result
 
 

@@ -10,9 +10,12 @@ from thalweg.densities.base import Density, Proposal, require
 from thalweg.densities.boltzmann.machine import Machine, drawn, drawn_from, normalised
 from thalweg.densities.boltzmann.rbm import Boltzmann, machine_from, machine_tensors, mean_field_proposal
 from thalweg.kernels.bits import pack_rows
+from thalweg.kernels.runtime.threads import run_in_rounds, single_threaded_blas, team_size
 from thalweg.rows.packed import BitRows, blocks
 
 _DRAWS = 16  # of the hidden layers for each row; the bound's error is then well under its slack
+_CELLS_AT_ONCE = 1 << 16  # every draw goes over them again, so they should stay in the cache
+_FEWEST_ROWS_AT_ONCE = 64  # fewer would leave the time to reading the weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,23 +53,34 @@ class BeliefNetwork(Density):
         shapes = [(_DRAWS, len(layer.hidden)) for layer in self.layers]
         return [(rng.random(shape).argsort(axis=0) + rng.random(shape)) / _DRAWS for shape in shapes]
 
+    def _bounds_of(self, X: np.ndarray) -> np.ndarray:
+        """(draws, rows): log p(x, h) - log q(h | x), but for the partition function."""
+        result = np.zeros((_DRAWS, len(X)))
+        first_logits = self.layers[0].hidden_logits(X)
+        for number, bounds in enumerate(result):
+            below = X
+            for layer, uniforms in zip(self.layers, self._uniforms, strict=True):
+                up = first_logits if below is X else layer.hidden_logits(below)
+                chances, log_constants = normalised(up, layer.hidden)
+                above = drawn(chances, layer.hidden, uniforms[number]).astype(np.float64)
+                down = layer.visible_logits(above)
+                bounds += np.einsum("rd,rd->r", below, down) - normalised(down, layer.visible)[1]
+                bounds -= np.einsum("rh,rh->r", above, up) - log_constants
+                below = above
+            bounds += self.top.machine.log_weights(below)
+        return result
+
     def _bounds(self, rows: BitRows, threads: int) -> np.ndarray:
-        """(draws, rows): log p(x, h) - log q(h | x)."""
         result = np.full((_DRAWS, len(rows)), -self.top.log_partition(threads))
-        for block in blocks(len(rows), max(sum(layer.W.shape) for layer in self.layers)):
-            X = rows[block].dense().astype(np.float64)
-            first_logits = self.layers[0].hidden_logits(X)
-            for number, bounds in enumerate(result[:, block]):
-                below = X
-                for layer, uniforms in zip(self.layers, self._uniforms, strict=True):
-                    up = first_logits if below is X else layer.hidden_logits(below)
-                    chances, log_constants = normalised(up, layer.hidden)
-                    above = drawn(chances, layer.hidden, uniforms[number]).astype(np.float64)
-                    down = layer.visible_logits(above)
-                    bounds += np.einsum("rd,rd->r", below, down) - normalised(down, layer.visible)[1]
-                    bounds -= np.einsum("rh,rh->r", above, up) - log_constants
-                    below = above
-                bounds += self.top.machine.log_weights(below)
+        piece = max(_FEWEST_ROWS_AT_ONCE, _CELLS_AT_ONCE // max(sum(layer.W.shape) for layer in self.layers))
+
+        def task(_: int, start: int, stop: int) -> None:
+            for first in range(start, stop, piece):
+                own = slice(first, min(stop, first + piece))
+                result[:, own] += self._bounds_of(rows[own].dense().astype(np.float64))
+
+        with single_threaded_blas():
+            run_in_rounds(task, len(rows), self.cost, team_size(threads, self.cost * len(rows)))
         return result
 
     def log_prob(self, rows: BitRows, threads: int) -> np.ndarray:
