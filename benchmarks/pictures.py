@@ -37,8 +37,8 @@ def peers():
     colours = [BLUE if ratio >= 1 else ORANGE for ratio in ratios]
     bars = axes.barh(labels, np.array(ratios) - 1, left=1, color=colours)
     axes.bar_label(bars, [f"{ratio:g}x" for ratio in ratios], padding=3)
-    axes.set(xscale="log", xlim=(0.35, 30), xlabel="thalweg's speed over the peer's; left of 1 is slower")
-    axes.set_xticks([0.5, 1, 2, 5, 10, 20], ["0.5", "1", "2", "5", "10", "20"])
+    axes.set(xscale="log", xlim=(0.09, 35), xlabel="thalweg's speed over the peer's; left of 1 is slower")
+    axes.set_xticks([0.2, 0.5, 1, 2, 5, 10, 20], ["0.2", "0.5", "1", "2", "5", "10", "20"])
     axes.invert_yaxis()
     axes.axvline(1, color="black", linewidth=1)
     save(figure, "peers")
