@@ -37,7 +37,7 @@ def test_spilled_and_streamed_rows_give_the_same_model(tmp_path, monkeypatch):
         return model.score_samples(tmp_path / "data.csv")
 
     in_memory = scores()
-    for module, limit in [(spill, "LARGEST_IN_MEMORY"), (table, "_MOST_BYTES_TO_KEEP"), (streams, "PIECE")]:
+    for module, limit in [(spill, "LARGEST_IN_MEMORY"), (table, "MOST_BYTES_TO_KEEP"), (streams, "PIECE")]:
         monkeypatch.setattr(module, limit, 2000)
     assert not as_bit_rows(X).bits.flags.owndata
     np.testing.assert_array_equal(scores(), in_memory)
