@@ -22,7 +22,7 @@ from thalweg.rows import spill
 from thalweg.rows.packed import as_bit_rows
 from thalweg.schema.design import Design
 from thalweg.schema.inference import infer_schema
-from thalweg.tables import streams, table
+from thalweg.tables import streams
 from thalweg.tables.opening import as_table
 
 X = clustered_bits(3000, 30)
@@ -32,15 +32,15 @@ def test_spilled_and_streamed_rows_give_the_same_model(tmp_path, monkeypatch):
     holed = np.where(np.random.default_rng(0).random(X.shape) < 0.001, "", X.astype(str))
     np.savetxt(tmp_path / "data.csv", holed, "%s", ",")
 
-    def scores():
-        model = tw.NADE(effort="quick", max_passes=2, random_state=0).fit(tmp_path / "data.csv")
-        return model.score_samples(tmp_path / "data.csv")
+    def scores(**limits):
+        rows = replace(tw.read_table(tmp_path / "data.csv"), **limits)
+        return tw.NADE(effort="quick", max_passes=2, random_state=0).fit(rows).score_samples(rows)
 
     in_memory = scores()
-    for module, limit in [(spill, "LARGEST_IN_MEMORY"), (table, "MOST_BYTES_TO_KEEP"), (streams, "PIECE")]:
-        monkeypatch.setattr(module, limit, 2000)
+    monkeypatch.setattr(spill, "LARGEST_IN_MEMORY", 2000)
+    monkeypatch.setattr(streams, "PIECE", 2000)
     assert not as_bit_rows(X).bits.flags.owndata
-    np.testing.assert_array_equal(scores(), in_memory)
+    np.testing.assert_array_equal(scores(bytes_to_keep=2000), in_memory)
 
 
 def test_a_sparse_matrix_is_packed_without_being_made_dense():
