@@ -30,8 +30,6 @@ _BATCH_SIZE = 128
 _STEP = 0.06  # up to `_USUAL_WEIGHTS`; a larger machine's chains need a smaller one to keep up
 _USUAL_WEIGHTS = 30_000
 _L2 = 0.5  # on the sum of the rows' losses
-_L2_GROWTH = 8  # after a fit that overfits
-_MOST_GROWTHS = 2  # a third would leave hardly any weights
 _START_SPREAD = 1.0  # of a visible logit
 _SPARE_SPREAD = 1e-4  # of the weights of units that are to have no effect yet
 _HIDDEN_CENTRING = 0.5  # of even chances, since trained units are mostly off
@@ -46,6 +44,10 @@ _CELLS_FOR_MEANS = 4_000_000  # of the hidden units; more rows would hardly chan
 _STEPS_TO_LOOK = 300  # of annealing: an error of about a nat on images
 _STEPS_TO_REPORT = 10_000  # about a twentieth of that
 _STEPS_AFTER_A_HALT = 1000
+
+# Small, wide tables did best on validation at 8 to 60 times the usual penalty. Two growths span that.
+_L2_GROWTH = 8
+_MOST_GROWTHS = 2
 
 
 class MachineSettings(NamedTuple):
@@ -217,7 +219,8 @@ def fit_rbm(
             break
         settings = settings._replace(l2=_L2_GROWTH * settings.l2)
         stronger = _fit_machine(train, valid, settings, session, seed)
-        if not stronger.held_out_loss < fitted.held_out_loss:
+        is_better = stronger.held_out_loss < fitted.held_out_loss
+        if not is_better:
             break
         fitted = stronger
     return _final_density(fitted, session, seed), fitted.result
