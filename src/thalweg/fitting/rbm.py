@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -157,7 +156,11 @@ def _density(machine: Machine, base: np.ndarray, rows: BitRows, steps: int, seed
 
 def _final_density(fitted: _Fitted, session: Session, seed: int) -> Boltzmann:
     """With fresh chains, since the look that was chosen may have been a lucky one."""
-    density = partial(_density, fitted.machine, fitted.base, fitted.rows, seed=seed + 1, threads=session.threads)
+
+    def density(steps: int) -> Boltzmann:
+        balanced = _density(fitted.machine, fitted.base, fitted.rows, steps, seed + 1, session.threads)
+        return replace(balanced, summed=[])  # summed anew, as by a saved copy, so that the two round alike
+
     if not session.halt.is_set():
         with session.hearing_ctrl_c():
             return density(_STEPS_TO_REPORT)
