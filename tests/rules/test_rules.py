@@ -102,3 +102,55 @@ def test_no_sampled_basket_is_empty_if_no_real_one_is():
 def test_given_cells_that_break_a_rule_are_refused(model):
     with pytest.raises(tw.InputError, match="deposit is at most price"):
         model.sample(given={"deposit": 200, "price": 100})
+
+
+MISTAKES = {
+    "nights": lambda row: row["nights"] + 1,
+    "departure": lambda row: row["departure"] + pd.Timedelta(3650, "D"),
+    "miles": lambda row: row["miles"] + 1,
+    "deposit": lambda row: 2 * row["price"],
+    "parking": lambda row: 20.0,
+}
+
+
+@pytest.fixture(scope="module")
+def faulty():
+    """Bookings, the rows with mistakes, and a model that was fitted to them all."""
+    table = bookings(1500)
+    rows = table.index[table["car"] == "no"][: 2 * len(MISTAKES)]
+    for row, column in zip(rows, 2 * list(MISTAKES), strict=True):
+        table.loc[row, column] = MISTAKES[column](table.loc[row])
+    return table, rows, tw.NADE(effort="quick", random_state=0).fit(table)
+
+
+def test_a_few_mistakes_in_the_training_rows_lose_no_rule(faulty):
+    assert_obeys(faulty[2].sample(2000, random_state=0))
+
+
+def test_a_rule_says_how_many_rows_break_it(faulty):
+    assert "deposit is at most price, except in 2 rows" in faulty[2].report_["rules"]
+
+
+def test_training_rows_that_break_a_rule_are_the_oddest(faulty):
+    table, rows, model = faulty
+    assert set(model.anomalies(table, top=len(rows))["row"]) == set(rows)
+
+
+def test_given_cells_may_break_a_rule_that_real_rows_break(faulty):
+    rows = faulty[2].sample(5, given={"deposit": 200, "price": 100}, random_state=0)
+    assert (rows["deposit"] == 200).all()
+
+
+def test_a_rule_that_many_rows_break_is_none():
+    table = bookings(1500)
+    table.loc[:44, "nights"] += 7
+    assert not any("nights" in rule for rule in tw.NADE(max_passes=1).fit(table).report_["rules"])
+
+
+@pytest.mark.parametrize("decimals", [0, 2])
+def test_a_difference_that_thins_out_across_zero_is_no_limit(decimals):
+    rng = np.random.default_rng(0)
+    height = rng.normal(170, 10, 3000)
+    span = height + rng.normal(5.5, 2, 3000)  # the shorter in three rows of a thousand
+    table = pd.DataFrame({"height": height, "span": span}).round(decimals)
+    assert tw.NADE(max_passes=1).fit(table).report_["rules"] == []

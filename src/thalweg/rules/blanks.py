@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from thalweg.rules.base import FEWEST_EXPECTED_BREACHES, Rule
+from thalweg.rules.base import Rule, is_evident, most_exceptions
 from thalweg.rules.measures import Limits, Measures
 from thalweg.schema.amounts import Amount
 from thalweg.schema.columns import ABSENT, UNSEEN
@@ -71,9 +71,12 @@ def find_blanks(values: Values, measures: Measures) -> Iterator[BlankWhen]:
         blanks = np.add.reduceat(is_blank[np.ix_(order, targets)], starts, dtype=np.int32)
         is_a_number = (distinct == 0) & isinstance(measures.column(key), Amount)
         can_be_key = ((distinct != UNSEEN) & ~is_a_number)[:, None] & (targets != key)
-        for sort, holds, chance in [(True, blanks == sizes[:, None], shares), (False, blanks == 0, 1 - shares)]:
-            evidence = np.outer(sizes, -np.log(chance.clip(1e-9))) * (holds & can_be_key)  # minus the log of its chance
-            is_clear = evidence >= FEWEST_EXPECTED_BREACHES
+        # Exceptions are values that should not be there. Blanks come for many reasons, so rules on them have none.
+        tolerated = np.array([most_exceptions(size) for size in sizes.tolist()]) * (distinct != ABSENT)
+        sorts = [(True, sizes[:, None] - blanks, tolerated[:, None], shares), (False, blanks, 0, 1 - shares)]
+        for sort, exceptions, most, chance in sorts:
+            evidence = np.outer(sizes, -np.log(chance.clip(1e-9)))  # minus the log of the chance of no exception
+            is_clear = can_be_key & (exceptions <= most) & is_evident(evidence, exceptions)
             for place in np.flatnonzero(is_clear.any(axis=0)).tolist():
                 own = tuple(distinct[is_clear[:, place]].tolist())
                 # A rule about values comes before one about another blank, which is of no use in imputing.

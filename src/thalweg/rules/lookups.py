@@ -7,7 +7,7 @@ from itertools import combinations
 
 import numpy as np
 
-from thalweg.rules.base import FEWEST_EXPECTED_BREACHES, Rule
+from thalweg.rules.base import Rule, is_evident, most_exceptions
 from thalweg.rules.measures import Limits, Measures
 from thalweg.schema.amounts import Amount
 from thalweg.schema.values import Values
@@ -17,7 +17,8 @@ _ROWS_FOR_A_GLANCE = 400  # most false rules break within so many
 _MOST_ENTRIES = 5000  # as many as a category may have
 _FEWEST_ROWS_FOR_A_NUMBER = 3  # or it would be one row's own
 _LEAST_SHARE_FIXED = 0.9  # of the rows; for the other keys the table says nothing
-_MOST_SHARE_VARYING = 0.01  # of the rows, whose key has two values
+_MOST_SHARE_VARYING = 0.05  # at a glance, of neighbours with one key; each exception differs from two
+_ROWS_TO_OUTVOTE_ONE = 4  # with fewer against it, a value may as well be the right one
 _SAME = 1e-7  # relative; float32 may hold a number a little off
 _NEW_KEY_CHANCE = 0.02  # below this, keys that no row has are taken not to exist
 
@@ -126,6 +127,13 @@ def _verified(cells: np.ndarray, columns: tuple[int, ...], measures: Measures) -
     is_known = ~np.isnan(cells[:, -1])
     targets = cells[is_known, -1]
     groups = groups[is_known]
+    is_exception = _are_outvoted(groups, targets)
+    exceptions = np.count_nonzero(is_exception)
+    tolerated = most_exceptions(len(targets))
+    if exceptions > tolerated:
+        return None
+    targets = targets[~is_exception]
+    groups = groups[~is_exception]
     counts = np.bincount(groups, minlength=len(sizes))
     least = np.full(len(sizes), np.inf)
     greatest = np.full(len(sizes), -np.inf)
@@ -136,12 +144,19 @@ def _verified(cells: np.ndarray, columns: tuple[int, ...], measures: Measures) -
     is_fixed = (least == greatest) & (counts >= fewest)
     chance_of_differing = 1 - ((np.unique(targets, return_counts=True)[1] / len(targets)) ** 2).sum()
     by_chance = (counts[is_fixed] - 1).sum() * chance_of_differing / 2
-    may_vary = _MOST_SHARE_VARYING * len(targets) if is_number else 0  # an airport may have been measured anew
     rows_fixed = counts[is_fixed & (counts > 1)].sum()
-    rows_varying = counts[least < greatest].sum()
-    is_rule = rows_fixed >= _LEAST_SHARE_FIXED * len(targets) and rows_varying <= may_vary
-    if not is_rule or by_chance < FEWEST_EXPECTED_BREACHES or len(sizes) > _MOST_ENTRIES:
+    rows_varying = counts[least < greatest].sum()  # an airport may have been measured anew
+    is_rule = rows_fixed >= _LEAST_SHARE_FIXED * len(targets) and rows_varying <= tolerated
+    if not is_rule or not is_evident(by_chance, exceptions) or len(sizes) > _MOST_ENTRIES:
         return None
     fixed = [value if own else None for value, own in zip(least.tolist(), is_fixed, strict=True)]
     entries = tuple((*keys, value) for keys, value in zip(cells[firsts, :-1].tolist(), fixed, strict=True))
     return Lookup(columns, entries, bool(np.mean(np.repeat(sizes, sizes) == 1) <= _NEW_KEY_CHANCE))
+
+
+def _are_outvoted(groups: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """For each row, whether far more rows of its group have other values than have its own."""
+    _, pairs, counts = np.unique(_as_keys(np.column_stack([groups, targets])), return_inverse=True, return_counts=True)
+    alike = counts[pairs]
+    others = np.bincount(groups)[groups] - alike
+    return others >= _ROWS_TO_OUTVOTE_ONE * alike

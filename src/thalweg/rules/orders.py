@@ -5,15 +5,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from thalweg.rules.base import FEWEST_EXPECTED_BREACHES, Rule
+from thalweg.rules.base import Rule, is_evident, most_exceptions
 from thalweg.rules.measures import Limits, Measures
 from thalweg.schema.values import Values
 
 _ROWS_FOR_A_GLANCE = 100  # most false orders break within so many
+_MOST_BREACHES_AT_A_GLANCE = 3  # a true one, with its exceptions, seldom has more
 _LEAST_SHARE_OF_BREACHES = 0.01  # were the columns independent; with fewer, one is merely the smaller sort of number
 # A limit that binds is nearly reached: within this share of the spread.
 _LEAST_SHARE_OF_NEAR_TIES = 0.01
 _NEAR = 0.1
+# Rows stop short at a true limit, where a mere tendency thins out across it.
+_NEAR_TIES_TO_A_NEAR_MISS = 100
+_NEAR_TIES_TO_AN_EXCEPTION = 3
 
 
 @dataclass(frozen=True)
@@ -43,7 +47,8 @@ def find_orders(values: Values, measures: Measures) -> Iterator[AtMost]:
     glance = amounts[:_ROWS_FOR_A_GLANCE]
     holds = np.zeros((len(columns), len(columns)), bool)
     for small in range(len(columns)):
-        for large in np.flatnonzero(~(glance[:, [small]] > glance).any(axis=0)).tolist():
+        breaches = (glance[:, [small]] > glance).sum(axis=0)
+        for large in np.flatnonzero(breaches <= _MOST_BREACHES_AT_A_GLANCE).tolist():
             holds[small, large] = units[small] == units[large] and _binds(amounts[:, small], amounts[:, large])
     follows_from_others = (holds.astype(np.float32) @ holds.astype(np.float32)) > 0
     has_holes = np.isnan(amounts).any()  # a chain of rules is then broken where its middle is blank
@@ -52,13 +57,26 @@ def find_orders(values: Values, measures: Measures) -> Iterator[AtMost]:
 
 
 def _binds(smaller: np.ndarray, larger: np.ndarray) -> bool:
-    gaps = larger - smaller
-    is_known = ~np.isnan(gaps)
-    gaps = gaps[is_known]
+    is_known = ~np.isnan(larger - smaller)
     smaller = smaller[is_known]
-    larger = np.sort(larger[is_known])
-    if not len(gaps) or gaps.min() < 0 or not gaps.any():
+    larger = larger[is_known]
+    gaps = larger - smaller
+    exceptions = np.count_nonzero(gaps < 0)
+    are_equal = np.count_nonzero(gaps > 0) <= most_exceptions(len(gaps))
+    if are_equal or exceptions > most_exceptions(len(gaps)):
         return False
-    by_chance = np.searchsorted(larger, smaller).mean() / len(gaps)
-    is_reached = np.mean(gaps <= _NEAR * min(smaller.std(), larger.std())) >= _LEAST_SHARE_OF_NEAR_TIES
-    return bool(by_chance >= max(_LEAST_SHARE_OF_BREACHES, FEWEST_EXPECTED_BREACHES / len(gaps)) and is_reached)
+    by_chance = np.searchsorted(np.sort(larger), smaller).mean()
+    if by_chance < _LEAST_SHARE_OF_BREACHES * len(gaps) or not is_evident(by_chance, exceptions):
+        return False
+    return _stop_short(gaps, _NEAR * min(smaller.std(), larger.std()))
+
+
+def _stop_short(gaps: np.ndarray, near: float) -> bool:
+    """Whether many gaps come near zero, and hardly any go on past it."""
+    near_ties = np.count_nonzero((gaps >= 0) & (gaps <= near))
+    misses = -gaps[gaps < 0]
+    one_step = gaps[gaps > 0].min()
+    near_misses = np.count_nonzero(misses <= max(near, one_step))
+    is_reached = near_ties >= _LEAST_SHARE_OF_NEAR_TIES * len(gaps)
+    is_sharp = near_ties >= _NEAR_TIES_TO_A_NEAR_MISS * near_misses
+    return bool(is_reached and is_sharp and near_ties >= _NEAR_TIES_TO_AN_EXCEPTION * len(misses))

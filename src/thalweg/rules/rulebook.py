@@ -1,13 +1,13 @@
 """All the rules of one table."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from thalweg.kernels.runtime.threads import single_threaded_blas
-from thalweg.rules.base import Rule
+from thalweg.rules.base import Rule, most_exceptions
 from thalweg.rules.blanks import BlankWhen, find_blanks
 from thalweg.rules.lookups import Lookup, find_lookups
 from thalweg.rules.measures import Limits, Measures
@@ -36,7 +36,13 @@ class Rulebook:
         return cls(measures, tuple(found)).obeyed_by(values)
 
     def obeyed_by(self, values: Values) -> "Rulebook":
-        kept = (rule for rule in self.rules if not rule.is_broken(values, self.measures).any())
+        """With the exceptions among these rows counted, and without the rules that then have too many."""
+        most = most_exceptions(self.measures.schema.rows)
+        kept = []
+        for rule in self.rules:
+            exceptions = rule.exceptions + int(rule.is_broken(values, self.measures).sum())
+            if exceptions <= most:
+                kept.append(replace(rule, exceptions=exceptions))
         return Rulebook(self.measures, tuple(kept))
 
     @cached_property
@@ -75,7 +81,7 @@ class Rulebook:
         return order
 
     def descriptions(self) -> list[str]:
-        return [rule.describe(self.measures) for rule in self.rules]
+        return [rule.describe(self.measures) + _exceptions_in_words(rule.exceptions) for rule in self.rules]
 
     def stored(self) -> list[dict[str, Any]]:
         return [rule.stored() for rule in self.rules]
@@ -90,3 +96,7 @@ class Rulebook:
         book.broken(trial)
         book.descriptions()
         return book
+
+
+def _exceptions_in_words(count: int) -> str:
+    return f", except in {count:,} {'row' if count == 1 else 'rows'}" if count else ""

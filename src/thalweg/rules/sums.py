@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from thalweg.rules.base import FEWEST_EXPECTED_BREACHES, Rule
+from thalweg.rules.base import FEWEST_EXPECTED_BREACHES, Rule, is_evident, most_exceptions
 from thalweg.rules.measures import Limits, Measures
 from thalweg.schema.amounts import Amount
 from thalweg.schema.values import Values
@@ -18,6 +18,9 @@ _EXACT = 1e-9  # relative
 _CHANCE_GAIN = 10  # over the rows; the best of many unrelated columns seldom explains more
 _NEGLIGIBLE = 0.1  # of the rounding; a term that varies less changes no digit
 _MOST_DIGITS = 6  # of a factor, as in a rate of exchange
+_MOST_TRIMMINGS = 4  # a mistake in any column may hide a sum, so several times a rule's exceptions may have to go
+_SHARE_OF_MISTAKES = 0.5  # of the squared residuals; the worst hundredth of normal ones have a twelfth
+_REFITS = 3  # a gross mistake can hide a smaller one from the first fit, and seldom from the third
 
 
 @dataclass(frozen=True)
@@ -84,6 +87,7 @@ def find_sums(values: Values, measures: Measures) -> Iterator[Sum]:
 
 def _greedy_terms(amounts: np.ndarray, target: int, is_free: np.ndarray, tolerance: float) -> list[int]:
     terms: list[int] = []
+    trimmings = 0
     amounts = amounts[~np.isnan(amounts[:, target])]
     while len(terms) <= _MOST_TERMS and len(amounts) >= FEWEST_EXPECTED_BREACHES + len(terms):
         is_known = ~np.isnan(amounts)
@@ -97,11 +101,24 @@ def _greedy_terms(amounts: np.ndarray, target: int, is_free: np.ndarray, toleran
         is_exact = fits and (terms or not tolerance) and largest_gap <= _EXACT * np.abs(amounts[:, target]).max()
         gains = _squared_correlations(residual, left, is_known) * is_free * (counts >= FEWEST_EXPECTED_BREACHES)
         gains[terms] = 0
-        if is_exact or gains.max() < max(_LEAST_GAIN, _CHANCE_GAIN / len(amounts)):
+        if not is_exact and gains.max() >= max(_LEAST_GAIN, _CHANCE_GAIN / len(amounts)):
+            terms.append(int(gains.argmax()))
+            amounts = amounts[is_known[:, terms[-1]]]
+            continue
+        is_worst = _are_worst(residual)
+        has_mistakes = (residual[is_worst] ** 2).sum() > _SHARE_OF_MISTAKES * (residual**2).sum()
+        if fits or not has_mistakes or trimmings == _MOST_TRIMMINGS:
             return terms if fits else []
-        terms.append(int(gains.argmax()))
-        amounts = amounts[is_known[:, terms[-1]]]
+        amounts = amounts[~is_worst]
+        trimmings += 1
     return []
+
+
+def _are_worst(residuals: np.ndarray) -> np.ndarray:
+    """As many rows as may break a rule."""
+    is_worst = np.zeros(len(residuals), bool)
+    is_worst[np.argsort(-np.abs(residuals))[: most_exceptions(len(residuals))]] = True
+    return is_worst
 
 
 def _squared_correlations(residual: np.ndarray, others: np.ndarray, is_known: np.ndarray) -> np.ndarray:
@@ -109,27 +126,58 @@ def _squared_correlations(residual: np.ndarray, others: np.ndarray, is_known: np
     return (residual @ others) ** 2 / ((residual**2 @ is_known) * (others**2).sum(axis=0) + 1e-300)
 
 
-def _verified(columns: list[int], amounts: np.ndarray, measures: Measures) -> Sum | None:
-    """With the terms that matter and round factors, if every complete row obeys it up to rounding."""
-    rows = amounts[~np.isnan(amounts).any(axis=1)]
+def _trimmed_fit(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The factors that give the last column, and the rows that they were fitted to: all but those that fit worst."""
+    kept = rows
+    for _ in range(_REFITS):
+        residuals = (rows - kept.mean(axis=0)) @ [*_factors(kept), -1]
+        kept = rows[~_are_worst(residuals)]
+    return _factors(kept), kept
+
+
+def _factors(rows: np.ndarray) -> np.ndarray:
     centred = rows - rows.mean(axis=0)
-    fitted = np.linalg.lstsq(centred[:, :-1], centred[:, -1])[0]
+    return np.linalg.lstsq(centred[:, :-1], centred[:, -1])[0]
+
+
+def _verified(columns: list[int], amounts: np.ndarray, measures: Measures) -> Sum | None:
+    """With the terms that matter and round factors, if nearly every complete row obeys it up to rounding."""
+    rows = amounts[~np.isnan(amounts).any(axis=1)]
+    fitted, usual_rows = _trimmed_fit(rows)
+    spreads = usual_rows.std(axis=0)
     steps = np.array([getattr(measures.column(column), "step", 1.0) for column in columns])
-    largest_rounding = _ROUNDING_SHARE * centred[:, -1].std()
-    matters = np.abs(fitted) * centred[:, :-1].std(axis=0) > _NEGLIGIBLE * min(steps[-1], largest_rounding)
+    largest_rounding = _ROUNDING_SHARE * spreads[-1]
+    matters = np.abs(fitted) * spreads[:-1] > _NEGLIGIBLE * min(steps[-1], largest_rounding)
     if not matters.all():
         kept = np.flatnonzero(np.append(matters, True))
         return _verified([columns[k] for k in kept], amounts[:, kept], measures) if matters.any() else None
+    best = None
+    fewest = len(rows)
     for digits in range(1, _MOST_DIGITS + 1):
         factors = np.array([float(f"{factor:.{digits}g}") for factor in fitted])
-        gaps = rows[:, -1] - rows[:, :-1] @ factors
-        rounding = min(np.abs([*factors, 1]) @ steps / 2, largest_rounding)
-        tolerance = max(rounding, _EXACT * np.abs(rows).max())
-        constant = 0.0 if np.abs(gaps).max() <= tolerance else float(f"{np.median(gaps):.10g}")
-        of_another_row = np.roll(rows[:, :-1] @ factors, 1)  # shows whether the rule could be broken at all
-        breaches = np.count_nonzero(np.abs(rows[:, -1] - of_another_row - constant) > tolerance)
-        if np.abs(gaps - constant).max() <= tolerance and breaches >= FEWEST_EXPECTED_BREACHES:
-            is_whole = not (factors % 1).any() and np.abs(gaps - constant).max() == 0 and len(set(steps)) == 1
-            allowed = steps[0] / 2 if is_whole else max(tolerance, rounding)
-            return Sum(tuple(columns), tuple(factors.tolist()), constant, float(allowed))
-    return None
+        rule, exceptions, expected_breaches = _tried(columns, factors, rows, steps, largest_rounding)
+        if exceptions < fewest and exceptions <= most_exceptions(len(rows)) and is_evident(expected_breaches, exceptions):
+            best = rule
+            fewest = exceptions
+    return best
+
+
+def _tried(
+    columns: list[int], factors: np.ndarray, rows: np.ndarray, steps: np.ndarray, largest_rounding: float
+) -> tuple[Sum, int, int]:
+    """The rule with these factors, how many rows break it, and how many would by chance."""
+    sums = rows[:, :-1] @ factors
+    gaps = rows[:, -1] - sums
+    rounding = min(np.abs([*factors, 1]) @ steps / 2, largest_rounding)
+    tolerance = max(rounding, _EXACT * np.abs(rows).max())
+    needs_no_constant = np.count_nonzero(np.abs(gaps) > tolerance) <= most_exceptions(len(rows))
+    constant = 0.0 if needs_no_constant else float(f"{np.median(gaps):.10g}")
+    errors = np.abs(gaps - constant)
+    is_whole = not (factors % 1).any() and len(set(steps)) == 1
+    if is_whole and np.count_nonzero(errors) <= most_exceptions(len(rows)):
+        tolerance = steps[0] / 2
+    exceptions = np.count_nonzero(errors > tolerance)
+    of_another_row = np.roll(sums, 1)  # shows whether the rule could be broken at all
+    breaches = np.count_nonzero(np.abs(rows[:, -1] - of_another_row - constant) > tolerance)
+    rule = Sum(tuple(columns), tuple(factors.tolist()), constant, float(tolerance))
+    return rule, int(exceptions), int(breaches)

@@ -153,11 +153,12 @@ class OrderlessModel(TableModel):
         rules = self.rules.without_blanks() if complete else self.rules
         wanted = {schema.used.index(number): own for number, own in wanted_cells(schema, given).items()}
         conditions = {position: self._condition(position, own) for position, own in wanted.items()}
+        is_strict = np.array([not rule.exceptions for rule in rules.rules], bool)
 
         def drawn(rows: slice, seed: int) -> Values:
             own_rng = np.random.default_rng([seed, rows.start])
             known = meeting(self.density, rules, rows.stop - rows.start, conditions, own_rng)
-            if len(broken := np.flatnonzero(rules.broken(known).all(axis=1))):
+            if len(broken := np.flatnonzero(rules.broken(known).all(axis=1) & is_strict)):
                 raise InputError(f"what is given breaks a rule: {rules.descriptions()[broken[0]]}")
             return completed(self.density, rules, known, known.states == UNSEEN, own_rng, with_blanks=not complete)
 

@@ -38,8 +38,8 @@ def ranked(
 ) -> "pl.DataFrame":
     """`surprise` covers all the table's rows."""
     odds = np.where(seen.is_unseen, model.surprise_of_unseen, seen.found.odds)
-    for rule, is_broken in zip(rules.rules, seen.is_broken, strict=True):  # none of so many training rows broke it
-        odds[np.ix_(is_broken, rule.columns)] += model.surprise_of_unseen
+    for rule, is_broken in zip(rules.rules, seen.is_broken, strict=True):
+        odds[np.ix_(is_broken, rule.columns)] += model.surprise_of_unseen - np.log(1 + rule.exceptions)
     stand_ins = [_odds_of_a_missing_cell(own) for own in seen.found.odds.T]
     scores = log_sum(np.where(np.isinf(odds), stand_ins, odds), axis=1) - np.log(odds.shape[1])
     order = np.argsort(-scores, kind="stable")[:top]
