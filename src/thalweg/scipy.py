@@ -29,6 +29,8 @@ _GTOL = 1e-5
 _MAXITER = 15_000
 _MAXFUN = 15_000
 _BFGS_MEMORY = 100
+_MOST_PARAMETERS_FOR_BFGS = 1000  # by default; its `hess_inv` is a full matrix
+_MOST_RESTARTS = 3  # with finer differences; each measures the parameters' sizes better
 _FALL_AT_A_STALL = 1e-6  # of the gradient; SciPy's users expect success wherever the value can fall no further
 _CODES = {Status.MAX_ITERATIONS: 1, Status.MAX_PASSES: 1, Status.STALLED: 2, Status.DIVERGED: 3, Status.STOPPED: 99}
 _MESSAGES = {
@@ -36,6 +38,25 @@ _MESSAGES = {
     Status.MAX_PASSES: "STOP: TOTAL NO. OF F,G EVALUATIONS EXCEEDS LIMIT; raise maxfun to go on.",
     Status.STOPPED: "`callback` raised `StopIteration`.",
 }
+_STALLED_WITHOUT_JAC = "No step makes progress. The function has a kink or noise here, or needs its gradient as `jac`."
+
+
+class _InverseHessian(LbfgsInvHessProduct):
+    """SciPy's own starts from the identity, and so would give wrong standard errors for what these runs learn."""
+
+    def __init__(self, pairs: CurvaturePairs) -> None:
+        super().__init__(*pairs.oldest_first())
+        self._pairs = pairs
+
+    def _matvec(self, x: np.ndarray) -> np.ndarray:
+        vector = np.array(x, float).ravel()
+        return -self._pairs.direction(vector) if self._pairs else vector
+
+    def _matmat(self, X: np.ndarray) -> np.ndarray:
+        return np.column_stack([self._matvec(column) for column in np.asarray(X).T])
+
+    def todense(self) -> np.ndarray:
+        return self._matmat(np.eye(self.shape[0]))
 
 
 def minimize(
@@ -54,7 +75,8 @@ def minimize(
 ) -> OptimizeResult:
     """As `scipy.optimize.minimize`, without constraints.
 
-    `method` is "L-BFGS-B" (the default), "BFGS", "CG", "Newton-CG", "TNC", or any of thalweg's. All take bounds.
+    `method` is "L-BFGS-B", "BFGS", "CG", "Newton-CG", "TNC", or any of thalweg's. All take bounds. The default is BFGS,
+    or L-BFGS-B with bounds or over 1,000 parameters.
     The options are maxiter, maxfun, gtol, ftol, xtol, maxcor, eps, finite_diff_rel_step and return_all; disp, iprint
     and maxls have no effect. Slow progress ends a run only if you give ftol or xtol.
     """
@@ -64,6 +86,8 @@ def minimize(
     if constraints:
         raise InputError("constraints are not supported, only bounds")
     objective = _objective(fun, x0, args, jac, hess, hessp, options)
+    if method is None:
+        method = "BFGS" if bounds is None and objective.n_parameters <= _MOST_PARAMETERS_FOR_BFGS else "L-BFGS-B"
     watcher = _Watcher(callback, options)
     common = {"tol": options.get("gtol", options.get("tol", _GTOL if tol is None else tol)), "callback": watcher.report}
 
@@ -81,9 +105,13 @@ def minimize(
         )
 
     results = [run(objective.initial_point(), 0)]
-    if results[0].status is Status.STALLED and objective.jac == "2-point":  # forward differences are too rough here
-        objective.jac = "3-point"
-        results.append(run(results[0].x, results[0].n_iterations))
+    while results[-1].status is Status.STALLED and objective.jac in ("2-point", "3-point"):
+        last = results[-1]
+        made_no_headway = len(results) > 1 and last.fun >= results[-2].fun
+        if made_no_headway or len(results) > _MOST_RESTARTS:
+            break
+        objective.refine_differences(last.x, last.state.box, results[0].trace[0].value)
+        results.append(run(last.x, sum(result.n_iterations for result in results)))
     if results[-1].status is Status.INTERRUPTED:
         raise KeyboardInterrupt
     return _reported(results, objective, watcher)
@@ -115,8 +143,8 @@ def _objective(fun: Any, x0: Any, args: Any, jac: Any, hess: Any, hessp: Any, op
     return ScipyFunction(fun, start, args if isinstance(args, tuple) else (args,), jac, hess, hessp, *steps)
 
 
-def _method(name: str | Method | None, size: int, options: dict[str, Any]) -> Method:
-    own = name.lower() if isinstance(name, str) else name or "l-bfgs-b"
+def _method(name: str | Method, size: int, options: dict[str, Any]) -> Method:
+    own = name.lower() if isinstance(name, str) else name
     if isinstance(own, str) and own.startswith(_LACKING):
         raise InputError(f"thalweg has no method {name!r}; of SciPy's it has L-BFGS-B, BFGS, CG, Newton-CG and TNC")
     if own in ("l-bfgs-b", "lbfgs", "bfgs"):
@@ -181,14 +209,17 @@ def _reported(results: list[Result], objective: ScipyFunction, watcher: _Watcher
     if status is Status.STALLED and point and is_down_to_rounding(point, results[0].trace[0], _FALL_AT_A_STALL):
         status = Status.CONVERGED
         message = "The gradient is as small as rounding allows."
+    if status is Status.STALLED and isinstance(objective.jac, str):
+        message = _STALLED_WITHOUT_JAC
     gradient = point.gradient if point else objective.within(result.state.box).loss_and_grad(result.x, None)[1]
     if isinstance(objective.jac, str) and (box := result.state.box) is not None:
         gradient = np.where(box.lower == box.upper, np.nan, gradient)  # no difference could be taken
     reported = OptimizeResult(x=result.x, fun=result.fun, jac=gradient, **asdict(objective.calls))
     reported.update(success=status is Status.CONVERGED, status=_CODES.get(status, 0), message=message)
     reported.update(nit=sum(own.n_iterations for own in results))
-    if isinstance(pairs := getattr(state, "memory", None), CurvaturePairs):
-        inverse = LbfgsInvHessProduct(*pairs.oldest_first())
+    memories = [getattr(own.state.state, "memory", None) for own in results]
+    if pairs := [memory for memory in memories if isinstance(memory, CurvaturePairs)]:
+        inverse = _InverseHessian(max(pairs, key=len))  # a restart at the minimum learns little
         reported["hess_inv"] = inverse.todense() if result.state.method.memory == _BFGS_MEMORY else inverse
     if watcher.points is not None:
         reported["allvecs"] = watcher.points

@@ -24,6 +24,7 @@ _PRINTED = (
     "seeds",
     "diverged",
     "failed",
+    "measure",
     "loss",
     "interval",
     "passes",
@@ -54,6 +55,9 @@ def compare(
     max_passes: Annotated[float | None, Option(help="For each run.  [default: 100]")] = None,
     max_seconds: Annotated[float | None, Option(help="For each run.")] = None,
     patience: Annotated[int | None, Option(help="[default: 10]")] = None,
+    early_stopping: Annotated[
+        bool | None, Option(help="On the validation rows.  [default: for networks, and not for linear models]")
+    ] = None,
     jobs: o.Jobs = None,
     scheduler: o.Scheduler = None,
     quiet: o.Quiet = False,
@@ -70,6 +74,7 @@ def compare(
     settings: dict[str, Any] = {"methods": methods, "seeds": seeds, "model": model, "hidden": sizes, "target": target}
     settings |= {"loss": loss, "l1": l1, "l2": l2, "search": search, "trials": trials, "patience": patience}
     settings |= {
+        "early_stopping": early_stopping,
         "max_passes": max_passes,
         "max_seconds": max_seconds,
         "columns": pairs("--column", column),

@@ -22,6 +22,11 @@ class Box:
             upper = np.broadcast_to(np.asarray(np.inf if upper is None else upper, float), size)
         except (TypeError, ValueError) as error:
             raise InputError(f"bounds must be (lower, upper), each a number or an array of {size}") from error
+        if size == 2 and _may_be_pairs(bounds, lower, upper):
+            raise InputError(
+                "these bounds could be (lower, upper), or a pair for each parameter as SciPy has them. "
+                "Give (np.array(lower), np.array(upper))."
+            )
         box = cls(_rounded(lower, dtype, np.inf), _rounded(upper, dtype, -np.inf))
         is_fixed = lower == upper  # at a number that `dtype` may not hold
         box.lower[is_fixed] = box.upper[is_fixed] = lower[is_fixed]
@@ -42,6 +47,14 @@ class Box:
     def longest_step(self, w: np.ndarray, direction: np.ndarray) -> float:
         room = np.where(direction > 0, self.upper - w, self.lower - w)
         return float(np.divide(room, direction, out=np.full(len(w), np.inf), where=direction != 0).min())
+
+
+def _may_be_pairs(bounds: Any, lower: np.ndarray, upper: np.ndarray) -> bool:
+    """Whether the bounds of two parameters are written as SciPy's are, and would be others if read so."""
+    kinds = {type(side) for side in bounds}
+    looks_like_pairs = kinds == {tuple} or (kinds == {list} and isinstance(bounds, list))
+    are_ranges = not (lower[0] >= lower[1] or upper[0] >= upper[1])
+    return looks_like_pairs and are_ranges and lower[1] != upper[0]
 
 
 def _rounded(bounds: np.ndarray, dtype: np.dtype, inward: float) -> np.ndarray:

@@ -19,6 +19,7 @@ _BLOWN_UP = 10  # times the size of the starting value
 _SHARE_LOST = 0.25  # more than the noise of a sound stochastic run
 _LEAST_FALL = 1e-12  # of a gradient in large units, from its size at the start
 _RELATIVE_GRADIENT = 1e-6  # of the value
+_CLEAR_CHANGE = 1e-5  # of the value at the start
 _VANISHED = 1e-20  # of the value at the start
 
 
@@ -27,11 +28,21 @@ def is_down_to_rounding(point: Point, first: Record, fall: float = _LEAST_FALL) 
     epsilon = float(np.finfo(point.x.dtype).eps)
     norm = largest(point.slope)
     first_norm = first.gradient_norm or 1.0
-    if norm <= epsilon**0.5 * min(epsilon**-0.25 / 5, max(1.0, first_norm)):
-        return True
-    # A great fall alone proves nothing, since the start may have been absurd (Dennis and Schnabel 1983, section 7.2).
+    is_tiny = norm <= epsilon**0.5 * min(epsilon**-0.25 / 5, max(1.0, first_norm))
+    return (is_tiny and not _is_steep(point, first)) or _has_fallen_flat(point, first, fall)
+
+
+def _has_fallen_flat(point: Point, first: Record, fall: float) -> bool:
+    """A great fall alone proves nothing: the start may have been absurd (Dennis and Schnabel 1983, section 7.2)."""
+    if largest(point.slope) > fall * (first.gradient_norm or 1.0):
+        return False
     is_flat = largest(point.slope * point.x) <= _RELATIVE_GRADIENT * abs(point.value)
-    return norm <= fall * first_norm and (is_flat or abs(point.value) <= _VANISHED * abs(first.value))
+    return is_flat or abs(point.value) <= _VANISHED * abs(first.value)
+
+
+def _is_steep(point: Point, first: Record) -> bool:
+    """In any units: whether doubling some parameter would, at this slope, clearly change the value."""
+    return largest(point.slope * point.x) > _CLEAR_CHANGE * max(abs(point.value), abs(first.value)) > 0
 
 
 @dataclass
@@ -119,16 +130,28 @@ class Monitor:
         first_norm = first.gradient_norm or 1.0
         # The default tightens for a function whose gradient was small to begin with.
         tolerance = _DEFAULT_TOLERANCE[self.objective.dtype] * min(1.0, first_norm) if self.tol is None else self.tol
-        if norm is not None and norm <= tolerance:
+        if norm is not None and norm <= tolerance and not self._hides_a_slope(state):
             raise Stop(Status.CONVERGED, None if state.gap is None else "The duality gap is within the tolerance.")
         if state.finished is not None:
             raise state.finished
+        if self.tol is None and state.point is not None and self._is_at_the_limit(state.point, state.stalled):
+            raise Stop(Status.CONVERGED, f"The gradient is as small as {self.objective.dtype} allows.")
         if state.stalled:
-            if self.tol is None and state.point is not None and is_down_to_rounding(state.point, first):
-                raise Stop(Status.CONVERGED, f"The gradient is as small as {self.objective.dtype} allows.")
             raise Stop(Status.STALLED)
         if self.validate:
             self._judge_patience(state)
+
+    def _hides_a_slope(self, state: State) -> bool:
+        """The default tolerance must not pass a gradient that is small only because the function's units are."""
+        return self.tol is None and state.point is not None and _is_steep(state.point, self.history.trace[0])
+
+    def _is_at_the_limit(self, point: Point, has_stalled: bool) -> bool:
+        """A method without a line search never stalls. Its value just stops changing."""
+        trace = self.history.trace
+        if has_stalled:
+            return is_down_to_rounding(point, trace[0])
+        is_level = len(trace) > 1 and trace[-2].value == point.value
+        return is_level and _has_fallen_flat(point, trace[0], _LEAST_FALL)
 
     def _judge_patience(self, state: State) -> None:
         history = self.history

@@ -7,17 +7,12 @@ from typing import Any
 import numpy as np
 
 from thalweg import objectives
-from thalweg.core.result import Iterate, Result
-from thalweg.driver import minimize
+from thalweg.core.result import Result
 from thalweg.estimators.supervised import SupervisedEstimator, spread_of
 from thalweg.estimators.tasks import Classifier, Regressor
+from thalweg.fitting.perceptron import WEAKEST, searched_l2, until_level
 from thalweg.methods import Method
 from thalweg.objectives.supervised import Supervised
-
-# When to stop without validation rows, as scikit-learn's perceptrons do.
-_MOST_EPOCHS = 200
-_EPOCHS_WITHOUT_GAIN = 10
-_LEAST_GAIN = 1e-4
 
 
 class _MLP(SupervisedEstimator):
@@ -32,21 +27,18 @@ class _MLP(SupervisedEstimator):
         return spread_of(X, sample_weight) if self.standardize else None
 
     def _objective(self, X: Any, y: np.ndarray, **options: Any) -> objectives.MLP:
-        l2 = 0.1 / self._total_weight if self.l2 is None else self.l2
+        l2 = WEAKEST / self._total_weight if self.l2 is None else self.l2
         settings = {"activation": self.activation, "l1": self.l1, "l2": l2, "dtype": self.dtype, "n_jobs": self.n_jobs}
         return objectives.MLP(X, y, self.hidden, **settings, **options)
 
     def _minimize(self, objective: Supervised, start: np.ndarray | None, validation: Any, seed: int) -> Result:
         if self.max_passes is not None or self.tol is not None or validation is not None:
             return super()._minimize(objective, start, validation, seed)
-        lows = [np.inf]
-
-        def levelled(_: Iterate, latest: Iterate) -> str | None:
-            lows.append(min(lows[-1], latest.record.value))
-            slow = len(lows) > _EPOCHS_WITHOUT_GAIN and lows[-1 - _EPOCHS_WITHOUT_GAIN] - lows[-1] < _LEAST_GAIN
-            return "The training loss has levelled off." if slow else None
-
-        return minimize(objective, self.method, max_iterations=_MOST_EPOCHS, stop=[levelled], seed=seed)
+        assert isinstance(objective, objectives.MLP)
+        if self.l2 is None:
+            l2 = searched_l2(objective, self.l1, self._total_weight, seed)
+            objective = objective.with_penalty(self.l1, l2)
+        return until_level(objective, self.method, seed)
 
 
 @dataclass(eq=False, repr=False)
@@ -61,7 +53,8 @@ class MLPClassifier(Classifier, _MLP):
     loss, class_weight
         As for `LinearClassifier`.
     l1, l2 : float
-        Add l1 |w|_1 + l2 / 2 |w|^2 to the mean loss. By default l2 is 0.1 / rows.
+        Add l1 |w|_1 + l2 / 2 |w|^2 to the mean loss. By default l2 is chosen on held-out rows, from 0.1 / rows to
+        100 / rows. With a budget, a tolerance or validation rows it is 0.1 / rows.
     standardize : bool
         Scale features, and centre dense ones, by their training statistics, so that units do not matter.
     method, max_passes, tol

@@ -1,5 +1,6 @@
 """A multilayer perceptron for classification or regression."""
 
+import copy
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Any
@@ -68,6 +69,12 @@ class MLP(Supervised):
         self.weight_scale = min(0.5, float(self.sizes[:-1].max()) ** -0.5)
         self.penalty = Penalty.of(Term(0, int(self._weight_starts[-1]), l1, l2))
         self._take(self.X, y, sample_weight)
+
+    def with_penalty(self, l1: float = 0.0, l2: float = 0.0) -> "MLP":
+        """The same network on the same rows."""
+        other = copy.copy(self)
+        other.penalty = Penalty.of(Term(0, int(self._weight_starts[-1]), l1, l2))
+        return other
 
     def split(self, w: ArrayLike) -> list[tuple[np.ndarray, np.ndarray]]:
         """Each layer's weights (inputs x outputs) and biases, as views of a flat vector."""

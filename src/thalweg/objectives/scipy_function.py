@@ -6,9 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from thalweg.core.box import Box
 from thalweg.core.errors import InputError
 from thalweg.core.protocols import CurvatureKind, Objective, Product, Rows
 from thalweg.objectives.differences import STEP_POWERS, gradient_by_differences
+
+_LEAST_SHARE_OF_THE_START = 1e-8  # of the first value; one nearer zero says nothing of the function's rounding
+_SMALLEST_SIZE = 1e-12  # of a parameter; the differences of a smaller one would be lost in rounding
 
 
 @dataclass
@@ -33,6 +37,7 @@ class ScipyFunction(Objective):
     def __post_init__(self) -> None:
         self.n_parameters = len(self.x0)
         self.precision: Any = np.float32 if self.x0.dtype == np.float32 else np.float64  # of the function
+        self._sizes = np.ones(self.n_parameters)  # below which a parameter's steps do not shrink with it
 
     @property
     def calls_for_a_gradient(self) -> int:
@@ -72,8 +77,23 @@ class ScipyFunction(Objective):
             if self.relative_step is None
             else self.relative_step
         )
-        usual = relative * np.maximum(1, np.abs(w))
+        usual = relative * np.maximum(self._sizes, np.abs(w))
         return usual if self.absolute_step is None else np.where(w + self.absolute_step == w, usual, self.absolute_step)
+
+    def refine_differences(self, w: np.ndarray, box: Box | None, first_value: float) -> None:
+        """Turn to central ones, with shorter steps for parameters in small units.
+
+        A parameter's size is how far it must move for its curvature to change the value by as much again.
+        """
+        self.jac = "3-point"
+        value = self._value(w)
+        steps = self._steps(w)
+        forward = gradient_by_differences(self._value, w, value, "2-point", steps, box)
+        central = gradient_by_differences(self._value, w, value, "3-point", steps, box)
+        curvatures = 2 * np.abs(forward - central) / steps
+        height = max(abs(value), _LEAST_SHARE_OF_THE_START * abs(first_value))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            self._sizes = np.fmin(self._sizes, np.sqrt(height / curvatures).clip(_SMALLEST_SIZE))
 
     def curvature(self, w: np.ndarray, rows: Rows, kind: CurvatureKind) -> Product:
         self.calls.nhev += self.hess is not None

@@ -128,7 +128,8 @@ def _classes(loss: str, labels: ArrayLike) -> np.ndarray:
     if len(classes) < 2:
         raise InputError(f"y has only one class, {classes.tolist()[0]!r}")
     if len(classes) > 2 and loss != "multinomial":
-        raise InputError(f"the {loss} loss needs two classes, and y has {len(classes)}; use loss='multinomial'")
+        advice = "use loss='multinomial' for classes, or loss='square' for amounts"
+        raise InputError(f"the {loss} loss needs two classes, and y has {len(classes)}; {advice}")
     return classes
 
 

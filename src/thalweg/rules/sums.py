@@ -156,7 +156,11 @@ def _verified(columns: list[int], amounts: np.ndarray, measures: Measures) -> Su
     for digits in range(1, _MOST_DIGITS + 1):
         factors = np.array([float(f"{factor:.{digits}g}") for factor in fitted])
         rule, exceptions, expected_breaches = _tried(columns, factors, rows, steps, largest_rounding)
-        if exceptions < fewest and exceptions <= most_exceptions(len(rows)) and is_evident(expected_breaches, exceptions):
+        if (
+            exceptions < fewest
+            and exceptions <= most_exceptions(len(rows))
+            and is_evident(expected_breaches, exceptions)
+        ):
             best = rule
             fewest = exceptions
     return best

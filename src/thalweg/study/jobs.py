@@ -17,6 +17,7 @@ from thalweg.kernels.runtime.threads import single_threaded_blas
 from thalweg.methods.base import Method
 from thalweg.methods.catalogue import resolve
 from thalweg.methods.spaces import Space
+from thalweg.objectives import Linear
 from thalweg.stopping import ValueChange
 from thalweg.study.settings import Rules
 from thalweg.study.tasks import Source, Task
@@ -81,8 +82,9 @@ class Job:
         return [ValueChange(self.rules.min_change)] if self.rules.min_change else []
 
     def _generalises(self, task: Task) -> bool:
-        """Whether the aim is a low held-out loss. For a penalised convex objective it is the minimum itself."""
-        seeks_minimum = not task.objective.is_network and bool(task.objective.penalty.terms)
+        """Whether the aim is a low held-out loss. For a linear or a penalised convex model it is the minimum itself."""
+        objective = task.objective
+        seeks_minimum = isinstance(objective, Linear) or (not objective.is_network and bool(objective.penalty.terms))
         return task.validation is not None and (self.rules.early_stopping or not seeks_minimum)
 
     def _run(self, task: Task, method: Method, clock: Callable[[], float]) -> dict[str, Any]:

@@ -11,6 +11,8 @@ from thalweg.study.results import CELL, TOLERANCE, UNFINISHED, Results
 
 Row = dict[str, Any]
 
+_TITLES = {"test": "Test loss", "validation": "Validation loss", "objective": "Objective"}
+
 
 def _pivot(results: Results, title: str, note: str, cell: Callable[[Row], Cell], lowest: str = "") -> Iterator[Table]:
     for (model,), frame in results.summary.group_by("model", maintain_order=True):
@@ -38,8 +40,7 @@ def _format_for(value: float) -> str:
 
 
 def loss_tables(results: Results) -> Iterator[Table]:
-    judged = results.runs.with_columns(loss=pl.coalesce("test", "validation", "objective"))
-    seeds = judged.partition_by(CELL, as_dict=True)
+    seeds = results.runs.partition_by(CELL, as_dict=True)
 
     def cell(row: Row) -> Cell:
         mean = math.nan if row["loss"] is None else row["loss"]
@@ -49,10 +50,11 @@ def loss_tables(results: Results) -> Iterator[Table]:
         each = [s if s in UNFINISHED or v is None else f"{v:{form}}" for s, v in runs["status", "loss"].iter_rows()]
         return Cell(text + (f" ({_troubles(row)})" if _troubles(row) else ""), " ".join(each))
 
-    kind = "Test loss" if "test" in results.summary else "Final loss"
+    measures = set(results.summary["measure"])
+    kind = _TITLES[measures.pop()] if len(measures) == 1 else "Loss"
     note = "The mean over seeds with its 95% interval (Student's t); lower is better. For a density it is nats per row."
-    if "test" not in results.summary or results.summary["test"].is_null().any():
-        note += " Without test rows it is the validation loss or, without those, the objective."
+    if kind == "Loss":
+        note += " It is the objective where that is minimised, and otherwise the test or else the validation loss."
     return _pivot(results, kind, note, cell, "loss")
 
 

@@ -23,7 +23,8 @@ _RUN_COLUMNS: dict[str, Any] = {
     **dict.fromkeys(CELL, pl.String),
     "seed": pl.Int64,
     "status": pl.String,
-    **dict.fromkeys([*_FIGURES, "passes_to_target", "seconds_to_target"], pl.Float64),
+    "measure": pl.String,
+    **dict.fromkeys(["loss", *_FIGURES, "passes_to_target", "seconds_to_target"], pl.Float64),
     "settings": pl.String,
     "message": pl.String,
 }
@@ -58,6 +59,7 @@ class Results:
                     trial | names | {"settings": dict(trial["settings"]), "loss": trial["loss"]}
                     for trial in (job(cell["search"]) or {}).get("trials", [])
                 ]
+            results._mark_losses()
             results._mark_targets()
             results.summary  # noqa: B018  (so that any damage shows here)
         except (
@@ -78,6 +80,12 @@ class Results:
         for record in self.records:
             grouped[record["data"], record["model"]].append(record)
         yield from grouped.items()
+
+    def _mark_losses(self) -> None:
+        for _, records in self.problems():
+            measure = _measure([record for record in records if record["status"] not in UNFINISHED])
+            for record in records:
+                record.update(measure=measure, loss=record.get(measure))
 
     def _mark_targets(self) -> None:
         rivals = defaultdict(list)
@@ -111,10 +119,11 @@ class Results:
         status = pl.col("status")
         good = ~status.is_in(UNFINISHED)
         losses = [name for name in ("test", "validation", "objective") if self.runs[name].is_not_null().any()]
-        judged = pl.coalesce("test", "validation", "objective").filter(good)
+        judged = pl.col("loss").filter(good)
         table = self.runs.group_by(CELL, maintain_order=True).agg(
             good.sum().alias("seeds"),
             *((status == kind).sum().alias(kind.replace(" ", "_")) for kind in UNFINISHED),
+            pl.col("measure").first(),
             judged.mean().alias("loss"),
             judged.std().alias("interval"),
             *(
@@ -136,6 +145,14 @@ class Results:
             .join(searches, on=CELL, how="left", maintain_order="left")
             .with_columns(pl.col("^search_.*$").fill_null(0))
         )
+
+
+def _measure(records: list[dict[str, Any]]) -> str:
+    """What one problem's runs are judged by. Methods that seek the minimum of a convex objective are judged by it."""
+    if all(record.get("tracked") == "objective" for record in records):
+        return "objective"
+    known = (name for name in ("test", "validation") if all(record.get(name) is not None for record in records))
+    return next(known, "objective")
 
 
 def _checked_curve(stored: dict[str, Any]) -> dict[str, np.ndarray]:

@@ -8,9 +8,15 @@ import joblib
 import numpy as np
 
 from thalweg import objectives
+from thalweg.core.errors import InputError
 from thalweg.core.protocols import Objective
 from thalweg.driver.minimize import validation_objective, validator
 from thalweg.rows.packed import BitRows
+
+_ABOUT_FUNCTIONS = (
+    "A function in a study takes a seed and returns an objective or a Task. "
+    "To minimise the function itself, give thalweg.objectives.from_function(fun, x0)."
+)
 
 
 class Task(NamedTuple):
@@ -85,7 +91,12 @@ class OwnSource(Source):
     given: Any = field(repr=False)  # a task, or a function from a seed to one
 
     def build(self, seed: int) -> Task:
-        task = self.given(seed) if callable(self.given) else self.given
+        try:
+            task = self.given(seed) if callable(self.given) else self.given
+        except (TypeError, IndexError) as error:
+            raise InputError(f"{_ABOUT_FUNCTIONS} With a seed, it raised {error!r}.") from error
+        if not isinstance(task, Task | Objective):
+            raise InputError(_ABOUT_FUNCTIONS)
         return task if isinstance(task, Task) else Task(task)
 
     def fingerprint(self) -> str:

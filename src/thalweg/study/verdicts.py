@@ -25,6 +25,7 @@ class Verdict:
     measure: str  # the loss by which it is judged
     losses: dict[str, float]  # by method, from the best down
     as_good: list[str]  # within noise of the best
+    unproven: list[str]  # behind it in every run, but by gaps too uneven for the test
     seconds: dict[str, float]  # to the target, from the fastest down, for methods that always got there
     as_fast: list[str]
     fastest_with_search: str | None
@@ -43,22 +44,26 @@ class Verdict:
     def _with_losses(self, methods: list[str]) -> str:
         return _listed([f"{method} ({figure(self.losses[method], 4)})" for method in methods])
 
+    def _about_the_others(self) -> list[str]:
+        worse = [method for method in list(self.losses)[1:] if method not in self.as_good + self.unproven]
+        groups = {
+            "Within noise of it": self.as_good,
+            "Worse in every run, though more seeds are needed to be sure": self.unproven,
+            "Worse beyond noise" if self.has_seeds else "With one seed it may be luck that these are worse": worse,
+        }
+        return [f"{words}: {self._with_losses(methods)}." for words, methods in groups.items() if methods]
+
     def sentences(self) -> str:
         if self.best is None:
             return f"On {self.problem}, no method has finished all its runs."
         if not self.has_headway:
             return f"On {self.problem}, no method improved on the start."
-        standing = "is best" if len(self.losses) > 1 else "is the only method that finished"
+        alone = "is the only method that finished" if self.unfinished else "is the only method"
+        standing = "is best" if len(self.losses) > 1 else alone
         parts = [
             f"On {self.problem}, {self.best} {standing}, with {self.measure} of {figure(self.losses[self.best], 4)}."
         ]
-        worse = [method for method in list(self.losses)[1:] if method not in self.as_good]
-        if self.as_good:
-            parts.append(f"Within noise of it: {self._with_losses(self.as_good)}.")
-        if worse and self.has_seeds:
-            parts.append(f"Worse beyond noise: {self._with_losses(worse)}.")
-        if worse and not self.has_seeds:
-            parts.append(f"With one seed it may be luck that these are worse: {self._with_losses(worse)}.")
+        parts += self._about_the_others()
         if self.fastest is not None and len(self.losses) > 1:
             seconds = figure(self.seconds[self.fastest], 2)
             parts.append(f"Fastest to come near the best loss is {self.fastest}, in {seconds} s.")
@@ -94,12 +99,13 @@ def _within_noise(figures: dict[str, BySeed], negligible: float) -> list[str]:
     return close
 
 
-def _measure(records: list[dict[str, Any]]) -> str:
-    """Methods that seek the minimum of a convex objective are judged by it."""
-    if all(record.get("tracked") == "objective" for record in records):
-        return "objective"
-    known = (name for name in ("test", "validation") if all(record.get(name) is not None for record in records))
-    return next(known, "objective")
+def _always_behind(figures: dict[str, BySeed], methods: list[str]) -> list[str]:
+    """Those of these methods whose every run is clearly worse than every run of the best."""
+    if not methods:
+        return []
+    best = figures[next(iter(_by_mean(figures)))].values()
+    bar = max(best) + _SAME_LOSS * abs(max(best))
+    return [method for method in methods if min(figures[method].values()) > bar]
 
 
 def _made_headway(record: dict[str, Any]) -> bool:
@@ -112,20 +118,24 @@ def _made_headway(record: dict[str, Any]) -> bool:
 def _verdict(problem: str, records: list[dict[str, Any]], search_seconds: dict[str, float]) -> Verdict:
     unfinished = list(dict.fromkeys(record["method"] for record in records if record["status"] in UNFINISHED))
     finished = [record for record in records if record["method"] not in unfinished]
-    measure = _measure(finished)
     losses, seconds = defaultdict[str, BySeed](dict), defaultdict[str, BySeed](dict)
     for record in finished:
-        loss = record.get(measure)
+        loss = record["loss"]
         losses[record["method"]][record["seed"]] = math.inf if loss is None else loss
         seconds[record["method"]][record["seed"]] = record.get("seconds_to_target", math.inf)
     finite = {method: own for method, own in losses.items() if math.isfinite(sum(own.values()))}
     arrived = {method: own for method, own in seconds.items() if math.isfinite(sum(own.values()))}
     times = _by_mean(arrived)
+    not_proven_worse = _within_noise(finite, _SAME_LOSS)
+    unproven = _always_behind(finite, not_proven_worse)
     return Verdict(
         problem=problem,
-        measure={"objective": "an objective", "test": "a test loss", "validation": "a validation loss"}[measure],
+        measure={"objective": "an objective", "test": "a test loss", "validation": "a validation loss"}[
+            records[0]["measure"]
+        ],
         losses=_by_mean(finite),
-        as_good=_within_noise(finite, _SAME_LOSS),
+        as_good=[method for method in not_proven_worse if method not in unproven],
+        unproven=unproven,
         seconds=times,
         as_fast=_within_noise(arrived, _SAME_TIME),
         fastest_with_search=min(times, key=lambda method: times[method] + search_seconds[method], default=None),
