@@ -263,3 +263,17 @@ def test_labels_that_resemble_details(fitted, name, values):
 
 def test_large_amounts_of_one_length_are_not_personal_numbers(fitted):
     assert fitted([200_000_001 + 456_789 * n for n in range(ROWS)], "Population")[2].kind == "numeric"
+
+
+HEIGHTS = [str(150 + n % 40) for n in range(400)] + [f"{feet} ft {inches}" for feet in (5, 6) for inches in range(12)]
+
+
+def test_numbers_among_many_other_spellings_are_pointed_out(read, caplog):
+    infer_schema(read("height\n" + "\n".join(HEIGHTS), separator=","))
+    assert "--column NAME=numeric" in caplog.text
+
+
+def test_a_column_that_is_asked_to_be_numeric_passes_over_what_is_not(read):
+    table = read("height\n" + "\n".join(HEIGHTS), separator=",")
+    model = tw.NADE(max_passes=1, columns={"height": "numeric"}).fit(table)
+    assert model.score_table(table)["unseen"].to_list() == [0] * 400 + [1] * 24

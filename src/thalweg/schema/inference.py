@@ -15,7 +15,8 @@ from thalweg.schema.columns import Column, Identifier, Ignored
 from thalweg.schema.context import Context, Marks
 from thalweg.schema.matching import is_named_like_an_id, position_in
 from thalweg.schema.measuring import Values, as_date, as_numeric
-from thalweg.schema.personal import PERSONAL, is_a_write_in, may_be_personal, personal_reason
+from thalweg.schema.people import rows_of_one_person, stand_ins, tells_people_apart
+from thalweg.schema.personal import is_a_write_in, may_be_personal, personal_reason
 from thalweg.schema.quantiles import summarise
 from thalweg.schema.schema import KINDS, Schema
 from thalweg.schema.surveys import MOST_CATEGORIES, NumberSample, Survey, Tally
@@ -112,29 +113,23 @@ def _columns(
         may_count_rows = place == 0 and (counting_ids or table.labels[0] == "x0")
         if column := _left_out(values[place], wishes.get(place), context, may_count_rows):
             found[place] = column
-    keys = {place: values[place] for place, column in found.items() if _tells_people_apart(column, values[place])}
-    rows_of_one_person = max((max(own.counts.values()) for own in keys.values() if not own.is_sampled), default=1)
-    found |= _numeric_columns(survey, table, rows_of_one_person)
-    patterns = {own.pattern: table.labels[place] for place, own in keys.items() if not own.are_distinct}
+    keys = {p: own for p, own in values.items() if tells_people_apart(table.labels[p], found.get(p), own)}
+    repeats = rows_of_one_person(keys)
+    found |= _numeric_columns(survey, table, repeats)
     for place in contexts.keys() - found.keys():
-        values[place].rows_of_one_person = rows_of_one_person
+        values[place].rows_of_one_person = repeats
         found[place] = _modelled(values[place], wishes.get(place), contexts[place])
-        may_name_people = place not in wishes and found[place].kind == "categorical"
-        if patterns and may_name_people and values[place].pattern in patterns:
-            found[place] = _ignored(contexts[place], f"goes one to one with {patterns[values[place].pattern]}")
-    return [found[place] for place in range(table.width)], round(rows_of_one_person)
+    categories = [place for place in contexts if found[place].kind == "categorical" and place not in wishes]
+    for place, key in stand_ins(table, keys, categories).items():
+        found[place] = _ignored(contexts[place], f"goes one to one with {table.labels[key]}")
+    return [found[place] for place in range(table.width)], round(repeats)
 
 
-def _tells_people_apart(column: Column, values: Values) -> bool:
-    is_personal = isinstance(column, Identifier) or column.summary() in PERSONAL
-    return is_personal and len(values.counts) > FEW_NUMBERS
-
-
-def _numeric_columns(survey: Survey, table: Table, rows_of_one_person: float) -> dict[int, Column]:
+def _numeric_columns(survey: Survey, table: Table, repeats: float) -> dict[int, Column]:
     numbers = survey.numbers
     if not numbers.places:
         return {}
-    summaries = summarise(numbers.by_column(), numbers.extremes.T.copy(), survey.rows, rows_of_one_person)
+    summaries = summarise(numbers.by_column(), numbers.extremes.T.copy(), survey.rows, repeats)
     return {
         place: Numeric(**summary._asdict(), missing=missing, type=table.types[place])
         for place, summary, missing in zip(numbers.places, summaries, numbers.missing.tolist(), strict=True)

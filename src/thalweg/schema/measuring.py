@@ -1,5 +1,6 @@
 """Whether a column's values are numbers or dates, and if so the column that they make."""
 
+import logging
 import re
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,6 +17,8 @@ from thalweg.tables.numbers import are_versions, as_numbers, decimal_mark, is_bo
 from thalweg.tables.spelling import spelling
 from thalweg.tables.table import FEW_NUMBERS
 from thalweg.tables.times import COMPACT, SPAN, as_times, find_pattern, is_span
+
+log = logging.getLogger("thalweg")
 
 _LEAST_SHARE = 0.8  # of a column's values that are numbers or dates; the others are then words or faults
 _MOST_WORDS = 20  # among numbers; more are faults and not codes
@@ -46,11 +49,6 @@ class Values:
         return sum(self.counts.values())
 
     @cached_property
-    def pattern(self) -> tuple[float, ...]:
-        """Two columns that go one to one have the same."""
-        return tuple(sorted(self.counts.values()))
-
-    @cached_property
     def are_distinct(self) -> bool:
         if self.is_sampled:  # each cell of a sample stands for many, so only the first block's can be seen to repeat
             return len(self.counts) > 2 and np.quantile(list(self.counts.values()), 0.02) <= max(1, self.total / 1500)
@@ -76,12 +74,27 @@ class Values:
 def as_numeric(values: Values, context: Context, is_asked: bool) -> Numeric | None:
     cells = [cell for cell in values.counts if not is_mark(cell)]
     some = cells[:: 1 + len(cells) // 200]
-    if not is_asked and (sum(map(is_number, some)) < _LEAST_SHARE * len(some) or _are_codes(cells)):
+    if not is_asked and sum(map(is_number, some)) < _LEAST_SHARE * len(some):
+        _warn_if_mostly_numbers(values, cells, context)
+        return None
+    if not is_asked and _are_codes(cells):
         return None
     decimal = _decimal_mark(cells, context)
     numbers = as_numbers(cells, decimal)
-    fields = _fields(cells, numbers, values, context, "numbers")
+    fields = _fields(cells, numbers, values, context, "numbers", is_asked)
     return Numeric(**fields, decimal=decimal)
+
+
+def _warn_if_mostly_numbers(values: Values, cells: list[Any], context: Context) -> None:
+    """They may be codes, of which some have letters; or amounts that people wrote in many ways."""
+    numbers = [cell for cell in cells if is_number(cell)]
+    if len(numbers) > FEW_NUMBERS and sum(map(values.counts.__getitem__, numbers)) >= _LEAST_SHARE * values.total:
+        log.warning(
+            "%s is not taken for numbers, since it also has cells such as %r. If it holds amounts, say "
+            "--column NAME=numeric.",
+            context.where,
+            next(cell for cell in cells if not is_number(cell)),
+        )
 
 
 def _are_codes(cells: list[Any]) -> bool:
@@ -137,16 +150,20 @@ def as_date(values: Values, context: Context, is_asked: bool) -> Date | None:
     if pattern.endswith("%Y-%m-%d"):
         pattern += _CLOCKS.get(unit, " %H:%M:%S.%f")
     is_within_a_day = is_span(pattern) and ((known >= np.timedelta64(0)) & (known < np.timedelta64(1, "D"))).all()
-    fields = _fields(cells, in_units(times, unit), values, context, "dates")
+    fields = _fields(cells, in_units(times, unit), values, context, "dates", is_asked)
     return Date(**fields, unit=unit, pattern=pattern, is_time_of_day=bool(is_within_a_day and family != "duration"))
 
 
-def _fields(cells: list[Any], numbers: np.ndarray, values: Values, context: Context, what: str) -> dict[str, Any]:
+def _fields(
+    cells: list[Any], numbers: np.ndarray, values: Values, context: Context, what: str, is_asked: bool
+) -> dict[str, Any]:
+    """In a column whose kind was asked for, a cell that cannot be read is one that the model does not know."""
     is_read = np.isfinite(numbers)
     words = [cell for cell, own in zip(cells, is_read, strict=True) if not own]
     faults = [word for word in words if not _is_a_word(word, values.counts[word])] or words[_MOST_WORDS:]
-    if faults or not is_read.any():
+    if (faults and not is_asked) or not is_read.any():
         raise _fault((faults or words or [""])[0], context, what)
+    words = [word for word in words if _is_a_word(word, values.counts[word])][:_MOST_WORDS]
     order = np.argsort(numbers[is_read])
     distinct = numbers[is_read][order]
     ends = np.cumsum(np.array([values.counts[cell] for cell in cells])[is_read][order])
@@ -183,5 +200,5 @@ def _fault(cell: Any, context: Context, what: str) -> InputError:
         done += block.rows
     return InputError(
         f"{context.where} holds {what}, but {where} has {cell!r}. If that means no value, say so with --missing; "
-        "or give the column another kind with --column."
+        "or give the column's kind with --column, and any such cells will be passed over."
     )

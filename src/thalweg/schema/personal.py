@@ -26,7 +26,8 @@ _NAMES_OF_DETAILS = {
     "addresses": r"\b(address|addr|street|adresse|anschrift|stra(ß|ss)e|dirección|direccion)( (line )?\d)?$",
     "personal numbers": (
         r"\b(ssn|nino|mrn|iban|passport|(credit |debit )?card|account|social security|nhs|tax|licen[cs]e|insurance)"
-        r" (number|num|no|nr|#)$|^(ssn|nino|mrn|iban|passport|password|login|social security)$"
+        r" (number|num|no|nr|#)$|^(ssn|nino|mrn|iban|passport|password|social security)$"
+        r"|\b(log ?in|log ?on|screen ?name|gamer ?tag)$"
     ),
 }
 PERSONAL = frozenset(_NAMES_OF_DETAILS)
@@ -44,6 +45,8 @@ _STARTS_OF_PLACES = frozenset(["san", "santa", "santo", "são", "sao", "st", "sa
 _ANY_NAME = re.compile("|".join([*_NAMES_OF_DETAILS.values(), _MAY_NAME_PEOPLE.pattern, _MAY_BE_FREE_TEXT.pattern]))
 _STREET = r"street|st|road|rd|avenue|ave|lane|ln|drive|dr|boulevard|blvd|way|close|court|ct|place|pl|terrace|apt|suite"
 _OCTET = r"(25[0-5]|2[0-4]\d|1?\d?\d)"
+# British, Canadian, Dutch and ZIP+4, each of which covers only a few houses.
+_FULL_POSTCODE = r"[A-Z]{1,2}\d[A-Z\d]? ?\d[ABD-HJLNP-UW-Z]{2}|[A-Z]\d[A-Z] ?\d[A-Z]\d|[1-9]\d{3} [A-Z]{2}|\d{5}-\d{4}"
 # What its cells look like.
 _DETAILS = {
     "contact details": re.compile(
@@ -53,11 +56,13 @@ _DETAILS = {
     ),
     "addresses": re.compile(
         rf"\d+\w?,? (?!wheel )\S.{{0,60}}\b({_STREET})\b.*|.{{0,60}}(stra(ß|ss)e|str\.|weg|gasse|straat|gatan) \d+.*"
-        r"|(\d+,? )?(rue|calle|avenida|rua) .*\d.*|\d+,? (rue|calle|avenida|rua) .*",
+        r"|(\d+,? )?(rue|calle|avenida|rua) .*\d.*|\d+,? (rue|calle|avenida|rua) .*"
+        rf"|(?-i:{_FULL_POSTCODE})",
         re.IGNORECASE | re.DOTALL,
     ),
     "personal numbers": re.compile(
         r"\d{3}-\d\d-\d{4}|(\d{4}[ -]){3}\d{1,7}|[A-Z]{2}\d\d( ?[A-Z\d]{4}){3,7} ?[A-Z\d]{0,3}"
+        r"|[A-Z]{2}( ?\d\d){3} ?[A-D]"  # National Insurance
     ),
 }
 _FULL_NAME = re.compile(r"[^\W\d_][\w'\u2019.-]*,?( [^\W\d_][\w'\u2019.-]*,?){1,3}")

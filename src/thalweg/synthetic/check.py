@@ -11,7 +11,7 @@ from thalweg.estimators.base import held_out_rows, seed_from
 from thalweg.estimators.public import NADE
 from thalweg.kernels.bits import hash_rows
 from thalweg.schema.amounts import Amount
-from thalweg.schema.columns import UNSEEN
+from thalweg.schema.columns import UNSEEN, Unmodelled
 from thalweg.schema.encoding import encode
 from thalweg.schema.inference import infer_schema
 from thalweg.schema.schema import Schema
@@ -72,6 +72,9 @@ def check_model(X: Any, model: Any = None, *, held_out: Any = None, random_state
     seed = seed_from(random_state)
     fitted = NADE(random_state=seed) if model is None else clone(model)
     schema = infer_schema(train, fitted.columns, fitted.missing)
+    columns = zip(schema.labels, schema.columns, strict=True)
+    left_out = {name: column.kind for name, column in columns if isinstance(column, Unmodelled)}
+    fitted.columns = (left_out | dict(fitted.columns or {})) or None  # fewer rows might hide what these are
     if held_out is None:
         if schema.rows < _FEWEST_ROWS:
             raise InputError(f"{train.source} has too few rows to hold any out")

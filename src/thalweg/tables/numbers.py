@@ -90,7 +90,10 @@ def decimal_mark(cells: Sequence[Any], where: str) -> str | None:
     """The mark that a column's own cells show, if they do."""
     shown = marks_in_use(cells)
     if len(shown) > 1:
-        raise InputError(f"{where} mixes decimal points and decimal commas: {shown['.']!r} and {shown[',']!r}")
+        raise InputError(
+            f"{where} mixes decimal points and decimal commas: {shown['.']!r} and {shown[',']!r}. "
+            "Correct them, or say which is meant with --decimal."
+        )
     return next(iter(shown), None)
 
 
