@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import scipy.optimize
 from scipy.optimize import Bounds, rosen, rosen_der, rosen_hess, rosen_hess_prod
+from scipy.special import expit
 
 import thalweg as tw
 import thalweg.scipy
@@ -90,3 +91,33 @@ def test_what_is_not_supported_is_refused_by_name(arguments, name):
 
 def test_differences_suit_a_function_in_single_precision():
     np.testing.assert_allclose(minimize(lambda x: ((x.astype("f") - 3) ** 2).sum(), [0, 1]).x, 3, atol=1e-2)
+
+
+@pytest.fixture
+def logit():
+    """On features in very different units: the loss, its gradient, and the minimum with its Hessian."""
+    rng = np.random.default_rng(0)
+    X = np.column_stack([np.ones(2000), rng.normal(800, 400, 2000), rng.normal(35_000, 13_000, 2000)])
+    y = X @ [-8, 5e-3, 4e-5] + rng.logistic(size=2000) > 0
+
+    def gradient(w):
+        return X.T @ (expit(X @ w) - y)
+
+    best = np.zeros(3)
+    for _ in range(20):
+        hessian = X.T * expit(X @ best) * expit(-X @ best) @ X
+        best -= np.linalg.solve(hessian, gradient(best))
+    return lambda w: np.sum(np.logaddexp(0, X @ w) - y * (X @ w)), gradient, best, hessian
+
+
+def test_differences_suit_parameters_in_small_units(logit):
+    loss, _, best, _ = logit
+    np.testing.assert_allclose(minimize(loss, np.zeros(3)).x, best, rtol=1e-4)
+
+
+@pytest.mark.parametrize("method", [None, "L-BFGS-B"])
+def test_the_inverse_hessian_gives_standard_errors(logit, method):
+    loss, gradient, _, hessian = logit
+    inverse = minimize(loss, np.zeros(3), method=method, jac=gradient).hess_inv
+    assert isinstance(inverse, type(scipy.optimize.minimize(loss, np.zeros(3), method=method, jac=gradient).hess_inv))
+    np.testing.assert_allclose(np.diag(inverse @ np.eye(3)) ** 0.5, np.diag(np.linalg.inv(hessian)) ** 0.5, rtol=0.15)

@@ -212,3 +212,37 @@ def test_a_method_of_ones_own_is_refused_bounds_unless_it_declares_them():
 
     with pytest.raises(tw.InputError, match="Own cannot keep to bounds"):
         tw.minimize(lambda w: (w @ w, 2 * w), Own(), [1.0], bounds=(0.5, 2))
+
+
+def bowl(w):
+    return np.sum((w - 5) ** 2), 2 * (w - 5)
+
+
+@pytest.mark.parametrize("bounds", [[(0, 1), (2, 10)], ((0, 1), (2, 10)), [[0, 1], [2, 10]], [(0, None), (2, 10)]])
+def test_two_bounds_that_may_be_scipys_pairs_are_refused(bounds):
+    with pytest.raises(tw.InputError, match="a pair for each parameter"):
+        tw.minimize(bowl, x0=[0.5, 3], bounds=bounds)
+
+
+@pytest.mark.parametrize("bounds", [([0, 1], [2, 10]), np.array([[0, 1], [2, 10]]), ((0, 0), (2, 10))])
+def test_two_bounds_that_are_plainly_lower_and_upper_are_taken(bounds):
+    np.testing.assert_allclose(tw.minimize(bowl, x0=[0.5, 3], bounds=bounds).x, [2, 5])
+
+
+@pytest.mark.parametrize("unit", [1, 1e-6, 1e-9])
+def test_a_curve_is_fitted_whatever_the_unit_of_its_values(unit):
+    times = np.linspace(0, 8, 30)
+
+    def squares(w):
+        decay = np.exp(-w[1] * times)
+        errors = w[0] * decay - 3 * unit * np.exp(-0.4 * times)
+        return errors @ errors, 2 * np.array([errors @ decay, -w[0] * errors @ (times * decay)])
+
+    np.testing.assert_allclose(tw.minimize(squares, x0=[unit, 1]).x, [3 * unit, 0.4], rtol=1e-3)
+
+
+def test_a_method_without_a_line_search_ends_when_rounding_is_all_that_is_left():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 3)) * [1, 100, 1e4]
+    objective = tw.objectives.Linear(X, 1e7 * rng.normal(size=300) + X.sum(axis=1), "square", intercept=True)
+    assert tw.minimize(objective, "svrg", max_passes=1000).success

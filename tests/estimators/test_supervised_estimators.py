@@ -125,3 +125,13 @@ def test_ctrl_c_stops_all_of_a_classifiers_problems(monkeypatch):
     model = tw.LinearClassifier(loss="squared_hinge", method="lbfgs").fit(X, X[:, :3].argmax(axis=1))
     assert model.report_["status"] == "interrupted"
     assert model.coef_.any(axis=1).tolist() == [True, False, False]
+
+
+@pytest.mark.parametrize("noise", [0.02, 2.0])
+def test_a_default_perceptron_nears_the_true_function_whatever_the_noise(noise):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2400, 8))
+    truth = X[:, 0] + np.abs(X[:, 1])
+    y = truth + rng.normal(0, noise, 2400)
+    predicted = tw.MLPRegressor(random_state=0).fit(X[:400], y[:400]).predict(X[400:])
+    assert np.std(predicted - truth[400:]) < 0.03 + 0.4 * noise

@@ -22,6 +22,7 @@ from thalweg.study.plan import plan
 from thalweg.study.settings import read_study_file
 
 X = clustered_bits(300, 8)
+FEW = {"seeds": 3, "search": None, "max_passes": 20, "n_jobs": 1}
 SMALL = {"hidden": 4, "seeds": 2, "max_passes": 8, "trials": 3, "n_jobs": 1}
 
 
@@ -307,3 +308,22 @@ def test_the_verdict_crowns_no_method_that_got_nowhere():
     methods = {"slow": SGD(step=1e-9), "slower": SGD(step=1e-10)}
     study = tw.compare(logistic(), methods, seeds=2, search=None, n_jobs=1, max_passes=3)
     assert "no method improved" in study.verdict
+
+
+def test_a_method_that_is_always_far_behind_is_not_within_noise():
+    def bowl(seed):
+        return tw.objectives.from_function(lambda w: (1 + w @ w, 2 * w), np.full(2, 10.0**seed))
+
+    study = tw.compare(bowl, {"exact": "lbfgs", "crawl": tw.methods.Adam(step=1e-6)}, **FEW)
+    assert "Worse in every run, though more seeds are needed to be sure: crawl" in study.verdict
+
+
+@pytest.mark.parametrize("l2", [0, None])
+def test_a_linear_models_table_shows_the_objective_as_its_verdict_does(l2):
+    table = tw.compare(labelled(), ["lbfgs"], l2=l2, **FEW).table()
+    assert (table["measure"][0], table["loss"][0]) == ("objective", table["objective"][0])
+
+
+def test_a_bare_function_is_refused_with_the_way_to_give_it():
+    with pytest.raises(tw.InputError, match="from_function"):
+        tw.compare({"bowl": lambda w: (w @ w, 2 * w)}, ["lbfgs"], **FEW)

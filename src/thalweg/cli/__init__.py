@@ -16,7 +16,16 @@ _BAD_PATH = (FileNotFoundError, IsADirectoryError, NotADirectoryError, Permissio
 
 
 class _ToStandardError(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self._warnings: set[str] = set()
+
     def emit(self, record: logging.LogRecord) -> None:
+        """A command may read its file several times, and warns of each fault once."""
+        if record.getMessage() in self._warnings:
+            return
+        if record.levelno >= logging.WARNING:
+            self._warnings.add(record.getMessage())
         print(record.getMessage(), file=sys.stderr)  # looked up each time: progress bars redirect it
 
 

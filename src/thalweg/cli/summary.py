@@ -4,29 +4,32 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
+_CUT_SHORT = {"interrupted": " (interrupted)", "max_seconds": " (the time ran out)", "diverged": " (diverged)"}
+
+
+def _about_networks(report: dict[str, Any]) -> list[str]:
+    networks = report["networks"]
+    if report.get("family") == "orderless":
+        lines = [f"Trained {len(networks)} network(s) of {networks[0]['hidden']} units."]
+        if not any(round(network["passes"]) for network in networks):
+            lines.append("They found no relation between the columns that held for other rows.")
+        return lines
+    kinds = Counter((network["hidden"], network["order"]) for network in networks)
+    listed = ", ".join(f"{count} of {hidden} units in {order} order" for (hidden, order), count in kinds.most_common())
+    main = max(networks, key=lambda network: network["share"])
+    lines = [
+        f"Kept {len(networks)} of {report['runs']} networks trained by {report['method']}: {listed}.",
+        f"Main network: l1 {main['l1']:.2g}, direct l1 {main['direct_l1']:.2g}, {main['passes']:.0f} passes.",
+    ]
+    if any(network.get("memorises") for network in networks):
+        lines.append("New rows often repeat old ones, so one network has learned rows by heart; samples copy some.")
+    return lines
+
 
 def summarise(report: dict[str, Any], output: Path) -> str:
-    lines = []
-    networks = report.get("networks")
-    if networks and report.get("family") == "orderless":
-        passes = ", ".join(f"{network['passes']:.0f}" for network in networks)
-        lines.append(
-            f"Trained {len(networks)} orderless network(s) of {networks[0]['hidden']} units, for {passes} passes."
-        )
-    elif networks:
-        kinds = Counter((network["hidden"], network["order"]) for network in networks)
-        listed = ", ".join(
-            f"{count} of {hidden} units in {order} order" for (hidden, order), count in kinds.most_common()
-        )
-        main = max(networks, key=lambda network: network["share"])
-        lines.append(f"Kept {len(networks)} of {report['runs']} networks trained by {report['method']}: {listed}.")
-        lines.append(
-            f"Main network: l1 {main['l1']:.2g}, direct l1 {main['direct_l1']:.2g}, {main['passes']:.0f} passes."
-        )
-        if any(network.get("memorises") for network in networks):
-            lines.append("New rows often repeat old ones, so one network has learned rows by heart; samples copy some.")
+    lines = _about_networks(report) if report.get("networks") else []
     if rules := report.get("rules"):
-        lines += ["Every row obeys these rules, and so will samples and imputations:", *(f"  {rule}" for rule in rules)]
+        lines += ["The rows obey these rules, and so will samples and imputations:", *(f"  {rule}" for rule in rules)]
     if "message" in report:
         lines.append(f"Trained by {report['method']}. {report['message']}")
     if "components" in report:
@@ -40,5 +43,4 @@ def summarise(report: dict[str, Any], output: Path) -> str:
         lines.append(
             f"The partition function is an estimate; all scores share its error of {report['log_partition_error']:.2g}."
         )
-    why = "" if report["status"] in ("early_stopped", "converged") else f" ({report['status'].replace('_', ' ')})"
-    return "\n".join([*lines, f"Saved {output}{why}."])
+    return "\n".join([*lines, f"Saved {output}{_CUT_SHORT.get(report['status'], '')}."])

@@ -31,16 +31,16 @@ class Lookup(Rule):
     is_complete: bool  # whether new rows nearly always have keys that are listed
 
     @cached_property
-    def _table(self) -> np.ndarray:
+    def table(self) -> np.ndarray:
         return np.array(self.entries, float).reshape(-1, len(self.columns))
 
-    def _matches(self, values: Values, without: int) -> tuple[np.ndarray, np.ndarray]:
+    def matches(self, values: Values, without: int) -> tuple[np.ndarray, np.ndarray]:
         """The distinct ways in which rows have its other columns, with the entries that fit; and each row's way."""
         others = [place for place in range(len(self.columns)) if place != without]
         cells = values.plain([self.columns[place] for place in others])
         keys = _as_keys(cells)
         _, firsts, ways = np.unique(keys, return_index=True, return_inverse=True)
-        differs = np.abs(cells[firsts, None] - self._table[:, others]) > _SAME * np.abs(self._table[:, others])
+        differs = np.abs(cells[firsts, None] - self.table[:, others]) > _SAME * np.abs(self.table[:, others])
         return ~differs.any(axis=2), ways
 
     def is_broken(self, values: Values, measures: Measures) -> np.ndarray:
@@ -48,29 +48,27 @@ class Lookup(Rule):
         own = values.plain(self.columns[-1])
         return np.abs(own - fixed) > _SAME * np.abs(fixed)
 
+    def keys(self, values: Values) -> np.ndarray:
+        return values.plain(self.columns[:-1])
+
     def _fixed(self, values: Values) -> np.ndarray:
         """What the last column must be, or NaN."""
-        listed = _as_keys(self._table[:, :-1])
-        asked = _as_keys(values.plain(self.columns[:-1]))
+        listed = _as_keys(self.table[:, :-1])
+        asked = _as_keys(self.keys(values))
         places = np.searchsorted(listed, asked).clip(max=len(listed) - 1)
-        return np.where(listed[places] == asked, self._table[places, -1], np.nan)
+        return np.where(listed[places] == asked, self.table[places, -1], np.nan)
 
     def limit(self, limits: Limits, column: int, values: Values, measures: Measures) -> None:
-        is_number = column in measures.coder.scales
         if column == self.columns[-1]:
-            fixed = self._fixed(values)
-            if is_number:
-                limits.narrow(fixed, fixed)
-            else:
-                limits.allow(np.isnan(fixed)[:, None] | (fixed[:, None] == np.arange(limits.allowed.shape[1])))
+            measures.fix(limits, column, self._fixed(values))
         elif self.is_complete:
             place = self.columns.index(column)
-            fits, ways = self._matches(values, place)
-            levels = self._table[:, place].astype(int)
+            fits, ways = self.matches(values, place)
+            levels = self.table[:, place].astype(int)
             allowed = np.zeros((len(fits), measures.column(column).size), bool)
             way, entry = np.nonzero(fits)
             allowed[way, levels[entry]] = True
-            if is_number:
+            if column in measures.coder.scales:
                 lowest = allowed.argmax(axis=1)
                 highest = allowed.shape[1] - 1 - allowed[:, ::-1].argmax(axis=1)
                 limits.narrow(lowest[ways], highest[ways])
@@ -97,21 +95,22 @@ def find_lookups(values: Values, measures: Measures) -> Iterator[Lookup]:
     fixed_by: dict[int, tuple[int, ...]] = {}
     for own in [*((key,) for key in largest), *combinations(sorted(largest[:_MOST_KEYS_TO_PAIR]), 2)]:
         if len(own) == 1 or can_be_fixed[list(own)].all():
-            targets = _likely_targets(cells[:_ROWS_FOR_A_GLANCE], own, can_be_fixed)
+            targets = likely_targets(cells, own, can_be_fixed)
         else:  # keys that are fixed themselves add nothing, except the way back to an ordinal that fixes both
             source = fixed_by.get(own[0], ())
             is_way_back = len(source) == 1 and source == fixed_by.get(own[1]) and source[0] in measures.coder.scales
             targets = list(source) if is_way_back else []
         for target in targets:
-            if rule := _verified(cells[:, [*own, target]], (*own, target), measures):
+            if rule := verified_lookup(cells[:, [*own, target]], (*own, target), measures):
                 can_be_fixed[target] = False
                 fixed_by[target] = own
                 can_be_fixed[list(own)] &= len(own) == 2  # or two columns that go one to one would make two rules
                 yield rule
 
 
-def _likely_targets(cells: np.ndarray, keys: tuple[int, ...], can_be_fixed: np.ndarray) -> list[int]:
+def likely_targets(cells: np.ndarray, keys: tuple[int, ...], can_be_fixed: np.ndarray) -> list[int]:
     """The columns that hardly ever differ between rows with the same keys."""
+    cells = cells[:_ROWS_FOR_A_GLANCE]
     cells = cells[~np.isnan(cells[:, keys]).any(axis=1)]
     ordered = cells[np.argsort(_as_keys(cells[:, keys]), kind="stable")]
     steps = np.abs(np.diff(ordered, axis=0))
@@ -120,7 +119,7 @@ def _likely_targets(cells: np.ndarray, keys: tuple[int, ...], can_be_fixed: np.n
     return [target for target in np.flatnonzero(is_likely).tolist() if target not in keys]
 
 
-def _verified(cells: np.ndarray, columns: tuple[int, ...], measures: Measures) -> Lookup | None:
+def verified_lookup(cells: np.ndarray, columns: tuple[int, ...], measures: Measures) -> Lookup | None:
     cells = cells[~np.isnan(cells[:, :-1]).any(axis=1)]
     key_of_row = _as_keys(cells[:, :-1])
     _, firsts, groups, sizes = np.unique(key_of_row, return_index=True, return_inverse=True, return_counts=True)

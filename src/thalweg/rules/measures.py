@@ -82,6 +82,13 @@ class Measures:
             high = np.where(np.isnan(high), np.nan, np.searchsorted(amounts, high + _SLACK) - 1)
         limits.narrow(low, high)
 
+    def fix(self, limits: Limits, position: int, cells: np.ndarray) -> None:
+        """To these cells, as `Values.plain` has them. NaN leaves one free."""
+        if position in self.coder.scales:
+            limits.narrow(cells, cells)
+        else:
+            limits.allow(np.isnan(cells)[:, None] | (cells[:, None] == np.arange(limits.allowed.shape[1])))
+
     def no_limits(self, position: int, rows: int) -> Limits:
         ends = np.full((2, rows), [[-np.inf], [np.inf]])
         if isinstance(column := self.column(position), Ordinal):

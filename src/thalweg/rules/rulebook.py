@@ -7,15 +7,21 @@ from typing import Any
 import numpy as np
 
 from thalweg.kernels.runtime.threads import single_threaded_blas
+from thalweg.rules.bands import Bands, find_bands
 from thalweg.rules.base import Rule, most_exceptions
 from thalweg.rules.blanks import BlankWhen, find_blanks
+from thalweg.rules.calendar import PartOfDate, find_parts_of_dates
 from thalweg.rules.lookups import Lookup, find_lookups
 from thalweg.rules.measures import Limits, Measures
 from thalweg.rules.orders import AtMost, find_orders
+from thalweg.rules.products import Product, find_products
 from thalweg.rules.sums import Sum, find_sums
 from thalweg.schema.values import Values
 
-_CLASSES: dict[str, type[Rule]] = {kind.__name__: kind for kind in (Sum, Lookup, AtMost, BlankWhen)}
+_FINDERS = (find_parts_of_dates, find_products, find_sums, find_lookups, find_bands, find_orders, find_blanks)
+_CLASSES: dict[str, type[Rule]] = {
+    kind.__name__: kind for kind in (PartOfDate, Product, Sum, Lookup, Bands, AtMost, BlankWhen)
+}
 _CELLS_TO_SEARCH = 2_000_000  # keeps the search short beside the training
 
 
@@ -31,8 +37,10 @@ class Rulebook:
         some = values.taken(distinct[: max(1000, _CELLS_TO_SEARCH // measures.coder.columns)])
         found: list[Rule] = []
         with single_threaded_blas():
-            for find in (find_sums, find_lookups, find_orders, find_blanks):
-                found += find(some, measures)
+            for find in _FINDERS:
+                for rule in find(some, measures):
+                    if not any(_rules_out(earlier, rule) for earlier in found):
+                        found.append(rule)
         return cls(measures, tuple(found)).obeyed_by(values)
 
     def obeyed_by(self, values: Values) -> "Rulebook":
@@ -70,6 +78,13 @@ class Rulebook:
         """(rules, rows)."""
         return np.array([rule.is_broken(values, self.measures) for rule in self.rules], bool).reshape(-1, values.rows)
 
+    def broken_in(self, column: int, values: Values) -> np.ndarray:
+        """Whether each row breaks a rule on that column."""
+        is_broken = np.zeros(values.rows, bool)
+        for rule in self._by_column.get(column, ()):
+            is_broken |= rule.is_broken(values, self.measures)
+        return is_broken
+
     def ordered(self, order: list[int]) -> list[int]:
         """With each column that others fix moved to just after them. The stricter rules have the last word."""
         order = list(order)
@@ -96,6 +111,14 @@ class Rulebook:
         book.broken(trial)
         book.descriptions()
         return book
+
+
+def _rules_out(earlier: Rule, rule: Rule) -> bool:
+    """A column is fixed by one rule only, and a date is only roughly a sum of its parts."""
+    if isinstance(rule, AtMost | BlankWhen):
+        return False
+    has_a_date_and_its_part = isinstance(earlier, PartOfDate) and set(earlier.columns) <= set(rule.columns)
+    return earlier.columns[-1] == rule.columns[-1] or has_a_date_and_its_part
 
 
 def _exceptions_in_words(count: int) -> str:

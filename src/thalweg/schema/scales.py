@@ -29,6 +29,9 @@ _MOST_WRITTEN_DECIMALS = 3  # people round to fewer; with more, the step is ours
 _ROWS_TO_A_KNOT = 40  # so that a knot is no one person's number
 _FEWEST_KNOTS = 7  # enough to show skew
 _MOST_KNOTS = 65  # the network's mixture does the finer work
+_ROWS_BESIDE_A_GAP = 10  # on either side; fewer are outliers, and not a group
+_WIDE_GAP = 5  # times the stretch that holds those rows; chance hardly ever leaves one so wide
+_MOST_GAPS = 30  # the seasons of as many years
 _TAIL_DOUBLINGS = 60  # past the last knot, each doubling of the distance adds `_TAIL_STEP` to the normal score
 _TAIL_STEP = 0.7  # a tail far heavier than the normal's, so that an outlier keeps a finite score
 _LARGEST_INPUT = 5.0  # standard deviations; an outlier must not swamp its row
@@ -301,10 +304,25 @@ def _smoothed_quantiles(ordered: np.ndarray, rows_of_one_person: int) -> tuple[n
     reach = NormalDist().inv_cdf(max(0.6, 1 - window / 2 / size))
     count = int(np.clip(size // _ROWS_TO_A_KNOT, _FEWEST_KNOTS, _MOST_KNOTS))
     centres = normal_shares(np.linspace(-reach, reach, count)) * size
-    firsts = np.unique((centres - window / 2).round().clip(0, size - window))
+    gaps = _wide_gaps(ordered, window)
+    firsts = np.concatenate([(centres - window / 2).round().clip(0, size - window), gaps - window, gaps])
+    spans_a_gap = ((firsts[:, None] < gaps) & (gaps < firsts[:, None] + window)).any(axis=1)
+    firsts = np.unique(firsts[~spans_a_gap])
     knots = ordered[firsts.astype(int)[:, None] + np.arange(window)].mean(axis=1)
     knots, last = np.unique(knots[::-1], return_index=True)
     return knots, (firsts + window / 2)[::-1][last]
+
+
+def _wide_gaps(ordered: np.ndarray, window: int) -> np.ndarray:
+    """The places of the numbers that follow an empty stretch, such as the summer between two seasons."""
+    reach = max(window, _ROWS_BESIDE_A_GAP)
+    places = np.arange(reach, len(ordered) - reach + 1)
+    widths = ordered[places] - ordered[places - 1]
+    below = ordered[places - 1] - ordered[places - reach]
+    above = ordered[places + reach - 1] - ordered[places]
+    is_wide = widths > _WIDE_GAP * np.minimum(below, above).clip(reach)
+    widest = np.argsort(-widths * is_wide, kind="stable")[: min(_MOST_GAPS, is_wide.sum())]
+    return places[widest]
 
 
 def _tail(points: np.ndarray, scores: np.ndarray) -> np.ndarray:

@@ -111,8 +111,8 @@ def compare(
     max_passes : float, default 100
     max_seconds : float, optional
     early_stopping : bool, optional
-        Stop after `patience` (10) iterations without a better validation loss. By default yes, except on a
-        penalised convex objective: there the methods are tuned for, and judged by, the objective itself.
+        Stop after `patience` (10) iterations without a better validation loss. By default yes, except on a linear
+        model or another penalised convex objective, where methods are tuned for and judged by the objective.
     min_change : float, optional
         Stop when the objective changes by less than this share of itself.
     threads : int, default 1

@@ -111,7 +111,12 @@ def _stated(forecast: Forecast, values: Values, column: int, log_probs: np.ndarr
 
 
 def _expected(forecast: Forecast, values: Values, column: int, rules: Rulebook) -> tuple[np.ndarray, np.ndarray]:
+    """Within the rules, if the row breaks one. A rule that it obeys would only call for the very cell in doubt."""
     limits = rules.limits(column, values)
+    is_obeyed = (limits.low == limits.high) & ~rules.broken_in(column, values)
+    free = rules.measures.no_limits(column, values.rows)
+    limits.low = np.where(is_obeyed, free.low, limits.low)
+    limits.high = np.where(is_obeyed, free.high, limits.high)
     states = (forecast.states * limits.allowed).argmax(axis=1)
     if column not in rules.measures.coder.scales:
         return states, np.full(values.rows, np.nan)
