@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+import pandas as pd
 from scipy.special import expit
 
 import thalweg as tw
@@ -92,3 +93,20 @@ def survey(rows=60):
 
 def saved(rows, separator=",", end="\n", above="", cell=str):
     return above + "".join(separator.join(map(cell, row)) + end for row in [["id", "smokes", "colour", "dose"], *rows])
+
+
+def patients(rows=1500, seed=0):
+    """`ward` follows from `town`, and `copy` is nearly always `smokes`."""
+    rng = np.random.default_rng(seed)
+    town, smokes = rng.choice(3, rows, p=[0.5, 0.3, 0.2]), rng.random(rows) < 0.4
+    columns = {
+        "patient_id": [f"P{n:05}" for n in range(rows)],
+        "town": np.array(["Ayr", "Bath", "=Cork"])[town],
+        "smokes": np.where(smokes, "Yes", "No"),
+        "ward": np.array(["north", "south", "west"])[town],
+        "age": (rng.normal(40, 5, rows) + 25 * smokes).round().astype(int),
+        "copy": np.where(smokes ^ (rng.random(rows) < 0.01), "Yes", "No"),
+        "site": "main",
+        "notes": [f"note {n // 2}" for n in range(rows)],
+    }
+    return pd.DataFrame(columns, index=np.arange(rows)[::-1] * 2)

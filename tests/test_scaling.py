@@ -126,8 +126,15 @@ def test_fit_and_score_with_a_scheduler(cluster, command):
     assert command("fit", "data.npy", "-o", "here", "--max-passes", 3, "-j", 1)[0] == 0
     assert command("score", "there", "data.npy", *there)[1] == command("score", "here", "data.npy")[1]
     assert sum(cluster.run(lambda dask_worker: dask_worker.state.executed_count).values()) > sum(counts.values())
+
+
+def test_a_clone_shares_the_scheduler_and_keeps_to_its_time(cluster):
     limited = tw.NADE(effort="quick", patience=10**6, method="sgd", max_passes=1e9, max_seconds=0.5, scheduler=cluster)
     assert clone(limited).fit(X).report_["status"] == "max_seconds"
+
+
+def test_a_pickle_holds_only_the_schedulers_address(cluster):
+    limited = tw.NADE(scheduler=cluster)
     assert pickle.loads(pickle.dumps(limited)).scheduler == cluster.scheduler.address
 
 

@@ -48,17 +48,25 @@ def test_bounds_as_pairs_and_a_function_with_its_gradient():
     np.testing.assert_allclose(result.x, [0.5, 0.25], atol=1e-6)
 
 
-def test_limits_and_callbacks():
+def test_maxiter_limits_the_iterations_and_each_is_reported():
     points = []
     result = minimize(rosen, START, jac=rosen_der, callback=points.append, options={"maxiter": 3, "disp": False})
     assert (result.success, result.status, result.nit, len(points)) == (False, 1, 3, 3)
+
+
+def test_maxfun_limits_the_calls():
     assert minimize(rosen, START, options={"maxfun": 40}).nfev <= 40
 
+
+def test_a_callback_stops_the_run():
     def stop(intermediate_result):
         if intermediate_result.fun < 1:
             raise StopIteration
 
     assert minimize(rosen, START, callback=stop).status == 99
+
+
+def test_ftol_ends_slow_progress():
     loose = minimize(rosen, START, jac=rosen_der, options={"ftol": 1e-2})
     assert (loose.success, loose.fun > 1e-8) == (True, True)
 

@@ -110,11 +110,23 @@ def test_stopping_rules_end_a_run_early(rule):
     assert 0 < ruled.n_iterations < free.n_iterations
 
 
-def test_the_other_ways_to_stop():
+def test_max_seconds_stops_a_run():
     assert tw.minimize(logistic(), "sgd", max_seconds=0).status == "max_seconds"
+
+
+def test_max_passes_stops_within_an_epoch():
     assert tw.minimize(logistic(), "sgd", max_passes=2.5).passes == 2.5
+
+
+def test_a_callback_may_stop_with_numpys_true():
     assert tw.minimize(logistic(), "sgd", callback=lambda at: np.int64(at.record.iteration) == 3).n_iterations == 3
+
+
+def test_a_stochastic_method_is_tested_against_a_given_tolerance():
     assert tw.minimize(logistic(), "sgd", tol=0.05).status == "converged"
+
+
+def test_an_event_interrupts_a_run():
     halt = threading.Event()
     assert tw.minimize(logistic(), "sgd", interrupt=halt, callback=lambda _: halt.set()).status == "interrupted"
 

@@ -205,15 +205,30 @@ def test_a_fit_leaves_no_arrays_for_the_garbage_collector():
         gc.garbage.clear()
 
 
-def test_the_commands_predict_and_take_ranges(command):
+@pytest.fixture
+def fitted(command):
+    """The command, in a folder with people.csv and its model m."""
     people(600).to_csv("people.csv", index=False)
     assert command("fit", "people.csv", "--effort", "quick", "-o", "m")[0] == 0
-    command("predict", "m", "people.csv", "--target", "weight", "-o", "weights.csv")
+    return command
+
+
+def test_the_command_predicts_a_number(fitted):
+    fitted("predict", "m", "people.csv", "--target", "weight", "-o", "weights.csv")
     assert np.corrcoef(pd.read_csv("weights.csv")["prediction"], people(600)["weight"])[0, 1] > 0.8
-    assert command("predict", "m", "people.csv", "--target", "sex")[1].startswith("prediction,probability\n")
-    command("sample", "m", "-n", 200, "--given", "height=150..160", "--given", "mood=1,2", "-o", "rows.csv")
+
+
+def test_the_command_predicts_a_category_with_its_probability(fitted):
+    assert fitted("predict", "m", "people.csv", "--target", "sex")[1].startswith("prediction,probability\n")
+
+
+def test_the_command_takes_ranges_and_sets(fitted):
+    fitted("sample", "m", "-n", 200, "--given", "height=150..160", "--given", "mood=1,2", "-o", "rows.csv")
     assert len(pd.read_csv("rows.csv").query("150 <= height <= 160 and mood <= 2")) == 200
-    status, _, err = command("predict", "m", "people.csv")
+
+
+def test_a_density_needs_a_target_to_predict(fitted):
+    status, _, err = fitted("predict", "m", "people.csv")
     assert (status, "--target" in err) == (2, True)
 
 

@@ -3,7 +3,6 @@
 import csv
 import io
 import itertools
-import zipfile
 from datetime import date
 from pathlib import Path
 
@@ -11,27 +10,10 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from helpers import clustered_bits
+from helpers import clustered_bits, patients
 
 import thalweg as tw
 from thalweg.tables import streams
-
-
-def patients(rows=1500, seed=0):
-    """`ward` follows from `town`, and `copy` is nearly always `smokes`."""
-    rng = np.random.default_rng(seed)
-    town, smokes = rng.choice(3, rows, p=[0.5, 0.3, 0.2]), rng.random(rows) < 0.4
-    columns = {
-        "patient_id": [f"P{n:05}" for n in range(rows)],
-        "town": np.array(["Ayr", "Bath", "=Cork"])[town],
-        "smokes": np.where(smokes, "Yes", "No"),
-        "ward": np.array(["north", "south", "west"])[town],
-        "age": (rng.normal(40, 5, rows) + 25 * smokes).round().astype(int),
-        "copy": np.where(smokes ^ (rng.random(rows) < 0.01), "Yes", "No"),
-        "site": "main",
-        "notes": [f"note {n // 2}" for n in range(rows)],
-    }
-    return pd.DataFrame(columns, index=np.arange(rows)[::-1] * 2)
 
 
 @pytest.fixture(scope="module")
@@ -43,13 +25,19 @@ def table(text):
     return list(csv.DictReader(io.StringIO(text)))
 
 
-def test_the_schema_and_its_overrides(model):
+def test_each_column_gets_its_kind(model):
     kinds = ["id", "categorical", "binary", "categorical", "numeric", "binary", "categorical", "ignored"]
     assert [column.kind for column in model.schema_.columns] == kinds
     assert "ignored      free text" in str(model.schema_)
+
+
+def test_kinds_and_marks_can_be_overridden():
     other = tw.IndependentBernoulli(columns={"AGE": "categorical", 1: "ignore"}, missing=["west"]).fit(patients())
     assert [(c.kind, c.missing > 0) for c in other.schema_.columns[1:5:]][::2] == [("ignored", False), ("binary", True)]
     assert other.schema_.columns[4].kind == "categorical"
+
+
+def test_a_misspelt_column_gets_a_suggestion():
     with pytest.raises(tw.InputError, match="Did you mean 'town'"):
         tw.NADE(columns={"twon": "id"}).fit(patients())
 
@@ -89,24 +77,39 @@ def test_an_unseen_value_is_flagged_named_and_left_alone(model, caplog):
     assert top[["row", "column_1", "value_1"]].to_numpy().tolist() == [[3, "town", "Hull"], [5, "age", "900"]]
 
 
-def test_linked_cells_are_filled_together_and_the_rest_is_untouched(model):
-    new = patients(200, seed=1).astype({"age": "Int64", "ward": "category"})
-    holed = new.copy()
-    holed.iloc[:100, [1, 3, 6]], holed.iloc[100:, [1, 4]] = None, None
-    filled, cells = model.impute(holed, return_probabilities=True)
-    pd.testing.assert_frame_equal(filled.mask(holed.isna()), holed)
+NEW = patients(200, seed=1).astype({"age": "Int64", "ward": "category"})
+HOLED = NEW.copy()
+HOLED.iloc[:100, [1, 3, 6]] = None
+HOLED.iloc[100:, [1, 4]] = None
+
+
+def test_holes_are_filled_and_the_rest_is_untouched(model):
+    filled = model.impute(HOLED)
+    pd.testing.assert_frame_equal(filled.mask(HOLED.isna()), HOLED)
     assert filled.notna().all(axis=None)
-    assert filled["town"].tolist() == ["Ayr"] * 100 + new["town"].tolist()[100:]
-    assert cells["probability"][0] == pytest.approx(0.5, abs=0.1)
-    assert cells.iloc[0, :4].tolist() == [0, "P00000", "town", "Ayr"]
-    assert (filled["age"] - new["age"])[100:].abs().mean() < 9
-    draws = pd.concat(model.impute(holed[:100], draws=5, random_state=0))
+
+
+def test_a_cell_is_filled_by_what_the_others_tell(model):
+    filled = model.impute(HOLED)
+    assert filled["town"].tolist() == ["Ayr"] * 100 + NEW["town"].tolist()[100:]
+    assert (filled["age"] - NEW["age"])[100:].abs().mean() < 9
+
+
+def test_a_filled_cell_is_listed_with_its_probability(model):
+    cells = model.impute(HOLED, return_probabilities=True)[1]
+    assert cells.iloc[0, :5].tolist() == [0, "P00000", "town", "Ayr", pytest.approx(0.5, abs=0.1)]
+
+
+def test_linked_cells_are_drawn_together(model):
+    draws = pd.concat(model.impute(HOLED[:100], draws=5, random_state=0))
     assert draws.value_counts(["town", "ward"]).nlargest(3).sum() >= 490
     assert draws["town"].nunique() == 3
-    in_polars = model.impute(
-        pl.DataFrame({name: [None if pd.isna(v) else v for v in holed[name].tolist()] for name in holed})
-    )
-    assert (in_polars["town"].to_list(), in_polars["age"].dtype) == (filled["town"].tolist(), pl.Int64)
+
+
+def test_a_polars_frame_is_filled_as_a_pandas_one(model):
+    cells = {name: [None if pd.isna(cell) else cell for cell in HOLED[name].tolist()] for name in HOLED}
+    filled = model.impute(pl.DataFrame(cells))
+    assert (filled["town"].to_list(), filled["age"].dtype) == (model.impute(HOLED)["town"].tolist(), pl.Int64)
 
 
 def test_arrays_with_holes_come_back_as_arrays():
@@ -119,19 +122,29 @@ def test_arrays_with_holes_come_back_as_arrays():
     assert model.sample(5, given={19: 1, "x0": 0})[:, [0, 19]].tolist() == [[0, 1]] * 5
 
 
-def test_samples_are_valid_and_obey_what_is_given(model):
+def test_samples_have_every_column_with_made_up_ids(model):
     rows = model.sample(500, given={"ward": "West", "age": 70}, random_state=0)
     assert list(rows) == list(patients())
     assert (rows["patient_id"].is_unique, rows["notes"].isna().all()) == (True, True)
     assert not set(rows["patient_id"]) & set(patients()["patient_id"])
+
+
+def test_samples_obey_what_is_given(model):
+    rows = model.sample(500, given={"ward": "West", "age": 70}, random_state=0)
     assert (set(rows["ward"]), set(rows["age"])) == ({"west"}, {70})
     assert (rows["town"] == "=Cork").mean() > 0.9 < (rows["smokes"] == "Yes").mean()
+
+
+def test_samples_have_only_known_values(model):
     assert not model.score_table(model.sample(500))["unseen"].any()
+
+
+def test_an_unknown_given_value_is_refused(model):
     with pytest.raises(tw.InputError, match="no value 'east'; it has north, south, west"):
         model.sample(given={"ward": "east"})
 
 
-def test_an_anomaly_is_explained_by_all_the_other_cells_and_holes_do_not_hide(model):
+def test_an_anomaly_is_explained_by_all_the_other_cells(model):
     new = patients(300, seed=1).reset_index(drop=True).astype({"age": float})
     row = new.index[(new["smokes"] == "Yes") & (new["age"] > 65)][0]
     new.loc[row, "smokes"] = "No"  # `copy` comes later in the table, and is right
@@ -146,6 +159,10 @@ def test_an_anomaly_is_explained_by_all_the_other_cells_and_holes_do_not_hide(mo
     ]
     pd.testing.assert_frame_equal(model.anomalies(new, top=280), ranked[:280])
     assert 30 < ranked.index[ranked["row"] == 299][0] < 270
+
+
+def test_holes_do_not_change_a_rows_rank(model):
+    new = patients(300, seed=1).reset_index(drop=True).astype({"age": float})
     new[:150] = new[:150].mask(np.random.default_rng(0).random((150, 8)) < 0.3)
     assert 110 < np.flatnonzero(model.anomalies(new)["row"] < 150).mean() < 190
 
@@ -168,29 +185,6 @@ def test_a_long_tables_least_surprising_rows_follow_unexamined(kind):
 def test_a_very_common_row_is_not_an_anomaly():
     X = np.vstack([np.tile(np.arange(30) % 2, (300, 1)), clustered_bits(300, 30)])
     assert tw.NADE(random_state=0).fit(X).anomalies(X)["row"][:250].min() >= 300
-
-
-def test_the_commands(command):
-    data = patients(400)
-    data.iloc[::9, 3], data.iloc[2, 7] = "?", "=HYPERLINK(1)"
-    data.to_csv("data.csv", index=False, sep=";")
-    status, _, err = command("fit", "data.csv", "-o", "m", "--effort", "quick", "--column", "age=ignored")
-    assert (status, "patient_id  id" in err, "45 missing" in err) == (0, True, True)
-    scores = table(command("score", "m", "data.csv")[1])
-    assert [row["patient_id"] for row in scores] == data["patient_id"].tolist()
-    assert command("impute", "m", "data.csv", "-o", "filled.csv", "--probabilities", "cells.csv")[0] == 0
-    filled = table(Path("filled.csv").read_text())
-    assert [row["ward"] for row in filled] == patients(400)["ward"].tolist()
-    assert (filled[2]["notes"], {row["town"] for row in filled}) == ("'=HYPERLINK(1)", {"Ayr", "Bath", "'=Cork"})
-    assert table(Path("cells.csv").read_text())[1]["row"] == "10"
-    assert "unseen" not in command("score", "m", "filled.csv")[1]
-    assert command("impute", "m", "data.csv", "-o", "filled.xlsx")[0] == 0
-    assert b"<f>" not in zipfile.ZipFile("filled.xlsx").read("xl/worksheets/sheet1.xml")
-    assert command("score", "m", "filled.xlsx")[1] == command("score", "m", "filled.csv")[1]
-    assert len(table(command("impute", "m", "data.csv", "--draws", 3)[1])) == 1200
-    assert {row["town"] for row in table(command("sample", "m", "--given", "town=Bath")[1])} == {"Bath"}
-    scores = [float(row["score"]) for row in table(command("anomalies", "m", "data.csv", "--top", 30)[1])]
-    assert (len(scores), scores) == (30, sorted(scores, reverse=True))
 
 
 def test_baskets_through_the_commands(command):
@@ -228,12 +222,16 @@ def test_a_classifier_takes_a_frame_with_text():
     assert set(weighted.predict(new)) == {"No"}
 
 
-def test_a_year_is_a_predictor_and_a_code_is_not_an_amount():
+def test_a_year_is_a_predictor():
     rng, years = np.random.default_rng(0), np.arange(1950, 2020)
     sales = pl.DataFrame({"year": years, "rain": rng.random(70), "sales": 3 * (years - 1950) + rng.normal(size=70)})
     model = tw.LinearRegressor().fit(sales, "sales")
     assert model.score(sales) == model.score(sales, "sales") > 0.99
     assert "sales  target" in str(model.design_)
+
+
+def test_a_code_is_not_an_amount():
+    rng = np.random.default_rng(0)
     codes = pl.DataFrame({"zip": [f"{n % 20 * 700:05}" for n in range(200)], "flag": rng.random(200) < 0.5})
     density = tw.IndependentBernoulli().fit(codes)
     assert density.schema_.columns[0].kind == "categorical"

@@ -51,7 +51,7 @@ def test_a_run_is_what_minimize_gives_and_the_interval_is_students():
     assert study.table()["interval"][0] == pytest.approx((high - low) / 2, rel=1e-3)
 
 
-def test_methods_share_a_seeds_start_and_never_see_the_test_rows(tmp_path):
+def test_methods_share_a_seeds_start(tmp_path):
     tw.compare((X[:200], X[200:], X[:30]), "lbfgs,sgd,gd", folder=tmp_path, **SMALL)
     cells = json.loads((tmp_path / "study.json").read_text())["cells"]
     starts = np.array(
@@ -62,6 +62,9 @@ def test_methods_share_a_seeds_start_and_never_see_the_test_rows(tmp_path):
     )
     assert (starts == starts[0]).all()
     assert starts[0, 0] != starts[0, 1]
+
+
+def test_methods_never_see_the_test_rows():
     one, other = (tw.compare((X[:200], X[200:], test), "sgd", **SMALL).runs() for test in (X[:30], 1 - X[:30]))
     assert one["settings", "train", "validation"].equals(other["settings", "train", "validation"])
     assert (one["test"] != other["test"]).all()

@@ -68,5 +68,10 @@ def test_the_check_of_synthetic_rows_sees_copying_and_lost_correlation():
     good, copied, loose = (tw.check_synthetic(rows, train, held_out) for rows in (fresh, train[:200], shuffled))
     assert copied.summary()["share_of_copies"][0] == 1 > 20 * good.summary()["share_of_copies"][0]
     assert loose.summary()["correlation_error"][0] > 3 * good.summary()["correlation_error"][0]
+
+
+def test_its_correlations_and_distances_are_numpys():
+    train, held_out, fresh = (clustered_bits(500, 40, seed) for seed in range(3))
+    good = tw.check_synthetic(fresh, train, held_out)
     np.testing.assert_allclose(good.correlations["synthetic"], np.corrcoef(fresh.T)[np.triu_indices(40, 1)], atol=1e-4)
     np.testing.assert_allclose(good.distances["held-out"], (held_out[:, None] != train).sum(axis=2).min(axis=1))

@@ -289,13 +289,19 @@ def test_an_instruments_block_of_settings_is_passed_over(read):
         assert (table.names, len(cells(table))) == (("nm", "absorbance"), 40)
 
 
-def test_rows_that_look_like_titles_totals_or_gaps_are_kept(read):
+def test_rows_that_look_like_titles_or_totals_are_kept(read):
     rows = "".join(f"P{n},{'ab'[n % 2]},{n % 7},{'xyz'[n % 3]}\n" for n in range(1, 40))
     assert len(cells(read("P0,,,\n" + rows))) == 40
     assert cells(read(rows + "Total,a,3,x\n"))[-1][0] == "Total"
     assert (len(cells(read(rows + "Total,,114,\n"))), len(cells(read(rows + "Total,,114,\n", footer=0)))) == (39, 40)
     assert len(cells(read(rows, footer=2))) == 37
+
+
+def test_a_blank_line_in_a_table_of_one_column_is_a_row(read):
     assert cells(read("city\n" + "Las Vegas\n\nSan Diego\n" * 9)) == [("Las Vegas",), (None,), ("San Diego",)] * 9
+
+
+def test_a_single_column_may_have_decimal_commas(read):
     assert cells(read("price\n" + "".join(f"{n},5\n" for n in range(9))))[3] == ("3,5",)
 
 

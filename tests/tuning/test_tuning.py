@@ -41,6 +41,9 @@ def test_a_diverged_trial_is_a_result_and_the_best_matches_a_run_by_hand():
     assert [trial.settings["step"] for trial in tuned.trials] == [5, 0.5, 0.05, 0.005, 0.0005]
     assert (tuned.trials[0].status, tuned.trials[0].loss) == ("diverged", math.inf)
     assert (tuned.settings, tuned.loss) == ({"step": 0.05}, pytest.approx(4 * 0.8 ** (2 * 19)))
+
+
+def test_a_method_is_left_as_it_was_if_every_trial_diverges():
     assert (
         tw.tune(bowl, "gd", np.ones(2), search="grid", baseline=False, space={"step": [50.0, 9.0]}).method
         == CATALOGUE["gd"].method

@@ -180,7 +180,10 @@ class TorchObjective(FlatTensors):
         at_once = at_once or self._rows_at_once
         pieces = -(-count // at_once)
         for piece in range(pieces):
-            chosen = slice(piece, count, pieces)  # interleaved, so that each has the same mix of classes
+            if self._is_additive:
+                chosen = slice(piece * count // pieces, (piece + 1) * count // pieces)
+            else:
+                chosen = slice(piece, count, pieces)  # interleaved, so that each has the same mix of classes
             outputs, loss = self._evaluated(chosen if rows is None else rows[chosen])
             share = (1 if self._sums else len(range(count)[chosen])) / count
             yield outputs, loss if share == 1 else loss * share

@@ -11,6 +11,7 @@ Found = TypeVar("Found")
 
 EXACT = 1e-9  # relative
 MOST_DIGITS = 6  # of a factor, as in a rate of exchange
+_MOST_COLUMNS = 400  # the search grows as their square, and wider tables hold measurements and not accounts
 _ROWS_TO_SEARCH = 600  # far more than the terms, so that no sum fits by chance
 _LEAST_GAIN = 0.02  # the share of the remaining variance that a further term must explain
 _CHANCE_GAIN = 10  # over the rows; the best of many unrelated columns seldom explains more
@@ -27,6 +28,7 @@ def linear_relations(
     What is left may be `rounding_share` of the column's spread.
     `verified` gets the places of the terms, and then of the column that they give.
     """
+    amounts = amounts[:, :_MOST_COLUMNS]
     is_free = np.ones(amounts.shape[1], bool)  # a column that one rule fixes takes no part in another
     fullest = amounts[np.argsort(np.isnan(amounts).sum(axis=1), kind="stable")[:_ROWS_TO_SEARCH]]
     known = [column[~np.isnan(column)] for column in amounts.T]
