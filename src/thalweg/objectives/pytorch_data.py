@@ -71,7 +71,7 @@ class TorchRows:
 
     def _placed(self, array: Any) -> Any:
         array = array if hasattr(array, "requires_grad") else np.array(array)
-        tensor = self._torch.as_tensor(array, device=self._like.device)
+        tensor = self._torch.as_tensor(array, device=self._like.device).contiguous()  # or each batch would be copied
         return tensor.to(self._like.dtype) if tensor.is_floating_point() else tensor
 
     def batch(self, rows: np.ndarray | slice) -> Batch:
