@@ -258,3 +258,10 @@ def test_a_method_without_a_line_search_ends_when_rounding_is_all_that_is_left()
     X = rng.normal(size=(300, 3)) * [1, 100, 1e4]
     objective = tw.objectives.Linear(X, 1e7 * rng.normal(size=300) + X.sum(axis=1), "square", intercept=True)
     assert tw.minimize(objective, "svrg", max_passes=1000).success
+
+
+@pytest.mark.parametrize("name", ["lbfgs", "saga"])
+def test_a_run_from_an_exact_fit_converges(name):
+    X = np.random.default_rng(0).normal(size=(300, 3))
+    objective = tw.objectives.Linear(X, X @ [1.0, 2.0, 3.0], "square")
+    assert tw.minimize(objective, name, tw.minimize(objective, name).x).success

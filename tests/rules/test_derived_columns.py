@@ -102,3 +102,42 @@ def test_classes_that_overlap_a_little_are_no_bands():
     is_large = rng.random(3000) < 0.5
     table = pd.DataFrame({"kind": np.where(is_large, "large", "small"), "size": rng.normal(5.2 * is_large).round(2)})
     assert tw.NADE(max_passes=1).fit(table).report_["rules"] == []
+
+
+@pytest.mark.parametrize("given", [{"weekend": "yes"}, {"month": "May", "day": 31}])
+def test_a_sampled_date_has_the_parts_that_are_given(model, given):
+    rows = with_derived_columns(model.sample(300, given=given, random_state=0))
+    assert rows[list(given)].drop_duplicates().to_dict("records") == [given]
+
+
+def test_a_filled_date_has_the_parts_that_are_known(model):
+    truth = orders(200, seed=1)
+    filled = with_derived_columns(
+        model.impute(truth.assign(placed=None, year=None, day=None)).astype({"placed": "M8[s]"})
+    )
+    pd.testing.assert_frame_equal(filled[["month", "weekend"]], truth[["month", "weekend"]])
+
+
+def test_a_quantity_of_zero_does_not_turn_the_product_round():
+    table = orders(1200)[["price", "quantity"]]
+    table["quantity"] -= 1
+    table["total"] = (table["price"] * table["quantity"]).round(2)
+    assert tw.NADE(max_passes=1).fit(table).report_["rules"][0].startswith("total = ")
+
+
+def test_a_local_month_is_not_held_against_the_month_in_utc():
+    minutes = pd.to_timedelta(np.random.default_rng(0).integers(525_000, size=3000), "min")
+    times = pd.Series(pd.Timestamp("2023-01-01", tz="America/New_York") + minutes)
+    table = pd.DataFrame({"time": times, "month": times.dt.month})
+    assert "broken_rule" not in tw.NADE(max_passes=1).fit(table).anomalies(table).dropna(axis=1, how="all")
+
+
+def test_samples_keep_a_chain_of_rules_among_a_few_prices():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"price": rng.choice([1.69, 1.86, 1.99], 900), "cut": rng.choice([0, 0, 0, 0.1, 0.37], 900)})
+    table["paid"] = (table["price"] - table["cut"]).round(2)
+    table["rival"] = rng.normal(2, 0.2, 900).round(2)
+    table["gap"] = (table["rival"] - table["paid"]).round(2)
+    rows = tw.NADE(effort="quick", random_state=0).fit(table.iloc[:, ::-1]).sample(500, random_state=0)
+    np.testing.assert_allclose(rows["paid"], rows["price"] - rows["cut"], atol=1e-9)
+    np.testing.assert_allclose(rows["gap"], rows["rival"] - rows["paid"], atol=1e-9)

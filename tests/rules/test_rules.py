@@ -154,3 +154,21 @@ def test_a_difference_that_thins_out_across_zero_is_no_limit(decimals):
     span = height + rng.normal(5.5, 2, 3000)  # the shorter in three rows of a thousand
     table = pd.DataFrame({"height": height, "span": span}).round(decimals)
     assert tw.NADE(max_passes=1).fit(table).report_["rules"] == []
+
+
+def test_a_rare_class_is_not_taken_for_mistakes():
+    rng = np.random.default_rng(0)
+    channel = rng.integers(4, size=3000)
+    outcome = np.where(rng.random(3000) < 0.008, "fraud", np.array(["paid", "open"])[channel % 2])
+    table = pd.DataFrame({"channel": np.array(list("abcd"))[channel], "outcome": outcome, "sum": rng.random(3000)})
+    assert tw.NADE(max_passes=1).fit(table).report_["rules"] == []
+
+
+@pytest.mark.parametrize(("mistakes", "is_kept"), [(6, True), (60, False)])
+def test_further_training_drops_only_a_rule_that_many_new_rows_break(mistakes, is_kept):
+    model = tw.NADE(effort="quick", max_passes=1, random_state=0).fit(bookings(1000))
+    for seed in range(1, 4):
+        batch = bookings(1000, seed)
+        batch.loc[: mistakes - 1, "deposit"] = 2 * batch["price"]
+        model.partial_fit(batch)
+    assert any(rule.startswith("deposit") for rule in model.report_["rules"]) == is_kept

@@ -57,3 +57,15 @@ def test_samples_repeat_no_ones_numbers(orders, key):
     own = ["DOB", "latitude"]
     rows = tw.NADE(effort="quick", random_state=0).fit(orders[[key, *own, "quantity"]]).sample(1000, random_state=0)
     assert rows[own].merge(orders[own]).empty
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("engine", [f"{1000 + 100 * n} CC" for n in range(12)]),
+        ("drug", [f"00093-{n:04}" for n in range(12)]),
+        ("last_login", [f"2024-03-{n:02}" for n in range(1, 29)]),
+    ],
+)
+def test_what_only_resembles_a_postcode_or_a_login_stays(name, values):
+    assert kind_of(pd.DataFrame({name: values * 10, "paid": [0, 1] * 5 * len(values)}), name) != "ignored"

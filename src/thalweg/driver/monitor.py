@@ -29,7 +29,7 @@ def is_down_to_rounding(point: Point, first: Record, fall: float = _LEAST_FALL) 
     norm = largest(point.slope)
     first_norm = first.gradient_norm or 1.0
     is_tiny = norm <= epsilon**0.5 * min(epsilon**-0.25 / 5, max(1.0, first_norm))
-    return (is_tiny and not _is_steep(point, first)) or _has_fallen_flat(point, first, fall)
+    return is_tiny or _has_fallen_flat(point, first, fall)
 
 
 def _has_fallen_flat(point: Point, first: Record, fall: float) -> bool:
@@ -142,8 +142,15 @@ class Monitor:
             self._judge_patience(state)
 
     def _hides_a_slope(self, state: State) -> bool:
-        """The default tolerance must not pass a gradient that is small only because the function's units are."""
-        return self.tol is None and state.point is not None and _is_steep(state.point, self.history.trace[0])
+        """The default tolerance must not pass a gradient that is small only because the function's units are.
+
+        At a minimum of zero every slope looks steep beside the value, but there the value no longer falls.
+        """
+        trace = self.history.trace
+        if self.tol is not None or state.point is None or state.stalled:
+            return False
+        is_falling = len(trace) == 1 or trace[-1].value < trace[-2].value
+        return is_falling and _is_steep(state.point, trace[0])
 
     def _is_at_the_limit(self, point: Point, has_stalled: bool) -> bool:
         """A method without a line search never stalls. Its value just stops changing."""

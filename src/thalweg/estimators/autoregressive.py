@@ -287,8 +287,9 @@ class NADE(_AutoregressiveEstimator):
             results.append(one_more_pass(objective, method, w, last, seed))
         self._online = results
         density = replace(model.density, networks=tuple(as_stored(result.x) for result in results))
-        report = self.report_ | {"status": str(results[0].status), "method": results[0].method}
-        return self._adopt(replace(model, density=density, rules=model.rules.obeyed_by(values)), report)
+        rules = model.rules.obeyed_by(values)
+        news = {"status": str(results[0].status), "method": results[0].method, "rules": rules.descriptions()}
+        return self._adopt(replace(model, density=density, rules=rules), self.report_ | news)
 
     def _structure(self, columns: int) -> dict[str, Any]:
         for name in ("hidden", "networks"):

@@ -40,8 +40,8 @@ class Bands(Rule):
         number = measures.column(column)
         assert isinstance(number, Numeric)
         cuts = np.array(self.cuts)
-        lows = np.append(np.nan, number.rounded(cuts + number.step / 2))
-        highs = np.append(number.rounded(cuts - number.step / 2), np.nan)
+        lows = np.append(np.nan, number.on_steps(cuts + number.step / 2))
+        highs = np.append(number.on_steps(cuts - number.step / 2), np.nan)
         is_in_band = values.plain(self.columns[1])[:, None] == self.levels
         band = is_in_band.argmax(axis=1)
         limits.narrow(*np.where(is_in_band.any(axis=1), [lows[band], highs[band]], np.nan))

@@ -30,6 +30,7 @@ _PARTS = {  # each comes after those that it lies within, so that together they 
     "minute": _Part("m", "h", 0),
 }
 _UNITS = ("Y", "M", "D", "h", "m", "s", "ms", "us")
+_SHIFTS = {"D": 366, "h": 24, "m": 60}  # as far as a part can lie
 _YEARS_BEYOND = 50  # those of the table, for which its rule is listed too
 
 
@@ -69,14 +70,39 @@ class PartOfDate(Lookup):
         is_settled = start == _starts(_times(limits.high, self.unit), part)
         fits, ways = self.matches(values, without=0)
         counts = np.where(fits, self.table[:, 0] - part.first, np.nan)
-        start = np.where(is_settled & ~np.isnan(values.plain(self.columns[-1])), start, np.nan)
+        start = np.where(is_settled, start, np.nan)
         earliest = _times(start + np.fmin.reduce(counts, axis=1)[ways], part.unit)
         too_late = _times(start + np.fmax.reduce(counts, axis=1)[ways] + 1, part.unit)
         limits.narrow(in_units(earliest, self.unit), in_units(too_late, self.unit) - 1)
 
+    def is_met_by(self, dates: np.ndarray, cells: np.ndarray) -> np.ndarray:
+        """`cells` are the last column's."""
+        return ~(np.abs(self.looked_up(_part_of(dates, self.unit, _PARTS[self.part])[:, None]) - cells) > 0)
+
     def describe(self, measures: Measures) -> str:
         date, target = map(measures.label, self.columns)
         return f"{target} is fixed by the {self.part} of {date}"
+
+
+def nearest_dates(rules: list[PartOfDate], values: Values, limits: Limits) -> np.ndarray:
+    """To those that the rows have, with the parts that their other cells name; first by days, then by finer units."""
+    unit = rules[0].unit
+    dates = values.numbers[:, rules[0].columns[0]].copy()
+    for grade, reach in _SHIFTS.items():
+        step = max(1.0, in_units(np.array([1], f"M8[{grade}]"), unit)[0])
+        own = [rule for rule in rules if _UNITS.index(_PARTS[rule.part].unit) <= _UNITS.index(grade)]
+        cells = values.plain([rule.columns[-1] for rule in own])
+        rows = np.flatnonzero(~np.isnan(dates))
+        for shift in sorted(range(-reach, reach + 1), key=abs):
+            tried = dates[rows] + shift * step
+            fits = (limits.low[rows] <= tried) & (tried <= limits.high[rows])
+            for rule, own_cells in zip(own, cells[rows].T, strict=True):
+                fits &= rule.is_met_by(tried, own_cells)
+            dates[rows[fits]] = tried[fits]
+            rows = rows[~fits]
+            if not len(rows):
+                break
+    return dates
 
 
 def find_parts_of_dates(values: Values, measures: Measures) -> Iterator[PartOfDate]:
@@ -85,12 +111,18 @@ def find_parts_of_dates(values: Values, measures: Measures) -> Iterator[PartOfDa
     is_no_date = np.array([place not in dates for place in range(measures.coder.columns)])
     for place, date in dates.items():
         for name, part in _PARTS.items():
-            if is_span(date.pattern) or _UNITS.index(part.unit) > _UNITS.index(date.unit):
+            if not _shows_its_parts(date) or _UNITS.index(part.unit) > _UNITS.index(date.unit):
                 continue
             cells[:, place] = _part_of(values.numbers[:, place], date.unit, part)
             for target in likely_targets(cells, (place,), is_no_date):
                 if entries := _entries(cells[:, place], cells[:, target], (place, target), part, measures):
                     yield PartOfDate((place, target), entries, False, name, date.unit)
+
+
+def _shows_its_parts(date: Date) -> bool:
+    """A moment with a zone is held in UTC, whose days and hours are not those that people wrote."""
+    has_a_zone = date.type.zone not in ("", "UTC") or "z" in date.pattern
+    return not is_span(date.pattern) and not has_a_zone
 
 
 def _entries(

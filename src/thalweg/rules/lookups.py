@@ -19,6 +19,7 @@ _FEWEST_ROWS_FOR_A_NUMBER = 3  # or it would be one row's own
 _LEAST_SHARE_FIXED = 0.9  # of the rows; for the other keys the table says nothing
 _MOST_SHARE_VARYING = 0.05  # at a glance, of neighbours with one key; each exception differs from two
 _ROWS_TO_OUTVOTE_ONE = 4  # with fewer against it, a value may as well be the right one
+_FEWEST_ROWS_OF_A_CLASS = 3  # a value that fewer have may be a misspelling
 _SAME = 1e-7  # relative; float32 may hold a number a little off
 _NEW_KEY_CHANCE = 0.02  # below this, keys that no row has are taken not to exist
 
@@ -52,9 +53,12 @@ class Lookup(Rule):
         return values.plain(self.columns[:-1])
 
     def _fixed(self, values: Values) -> np.ndarray:
+        return self.looked_up(self.keys(values))
+
+    def looked_up(self, keys: np.ndarray) -> np.ndarray:
         """What the last column must be, or NaN."""
         listed = _as_keys(self.table[:, :-1])
-        asked = _as_keys(self.keys(values))
+        asked = _as_keys(keys)
         places = np.searchsorted(listed, asked).clip(max=len(listed) - 1)
         return np.where(listed[places] == asked, self.table[places, -1], np.nan)
 
@@ -129,7 +133,8 @@ def verified_lookup(cells: np.ndarray, columns: tuple[int, ...], measures: Measu
     is_exception = _are_outvoted(groups, targets)
     exceptions = np.count_nonzero(is_exception)
     tolerated = most_exceptions(len(targets))
-    if exceptions > tolerated:
+    is_number = isinstance(measures.column(columns[-1]), Amount)
+    if exceptions > tolerated or (not is_number and _are_a_rare_class(targets, is_exception)):
         return None
     targets = targets[~is_exception]
     groups = groups[~is_exception]
@@ -138,7 +143,6 @@ def verified_lookup(cells: np.ndarray, columns: tuple[int, ...], measures: Measu
     greatest = np.full(len(sizes), -np.inf)
     np.minimum.at(least, groups, targets)
     np.maximum.at(greatest, groups, targets)
-    is_number = isinstance(measures.column(columns[-1]), Amount)
     fewest = max(_FEWEST_ROWS_FOR_A_NUMBER, 2 * measures.schema.rows_of_one_person) if is_number else 1
     is_fixed = (least == greatest) & (counts >= fewest)
     chance_of_differing = 1 - ((np.unique(targets, return_counts=True)[1] / len(targets)) ** 2).sum()
@@ -159,3 +163,10 @@ def _are_outvoted(groups: np.ndarray, targets: np.ndarray) -> np.ndarray:
     alike = counts[pairs]
     others = np.bincount(groups)[groups] - alike
     return others >= _ROWS_TO_OUTVOTE_ONE * alike
+
+
+def _are_a_rare_class(levels: np.ndarray, is_exception: np.ndarray) -> bool:
+    """Whether the exceptions hold most rows of some level, which samples would then never have."""
+    rows = np.bincount(levels.astype(int))
+    exceptions = np.bincount(levels.astype(int), is_exception)
+    return bool(((exceptions >= _FEWEST_ROWS_OF_A_CLASS) & (2 * exceptions > rows)).any())

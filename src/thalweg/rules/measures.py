@@ -75,11 +75,13 @@ class Measures:
         return low, high
 
     def narrow(self, limits: Limits, position: int, low: np.ndarray, high: np.ndarray) -> None:
-        """To these amounts."""
+        """To these amounts. An ordinal that has no level between them gets the nearest."""
         if position in self._ordinals:
             amounts = self._ordinals[position]
-            low = np.where(np.isnan(low), np.nan, np.searchsorted(amounts, low - _SLACK))
-            high = np.where(np.isnan(high), np.nan, np.searchsorted(amounts, high + _SLACK) - 1)
+            nearest = np.searchsorted((amounts[1:] + amounts[:-1]) / 2, np.fmax(low, high))
+            first = np.where(np.isnan(low), np.nan, np.searchsorted(amounts, low - _SLACK))
+            last = np.where(np.isnan(high), np.nan, np.searchsorted(amounts, high + _SLACK) - 1)
+            low, high = np.where(first > last, nearest, [first, last])
         limits.narrow(low, high)
 
     def fix(self, limits: Limits, position: int, cells: np.ndarray) -> None:

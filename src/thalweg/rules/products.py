@@ -51,8 +51,8 @@ class Product(Rule):
             is_settled = np.isfinite(ends).all(axis=0) & (results[0] * results[1] > 0)  # zero has no inverse
             low, high = np.sort(np.where(is_settled, ends, np.nan), axis=0)
         if isinstance(own := measures.column(column), Numeric):
-            low = own.rounded(low)
-            high = own.rounded(high)
+            low = own.on_steps(low)
+            high = own.on_steps(high)
         measures.narrow(limits, column, low, high)
 
     def describe(self, measures: Measures) -> str:
@@ -83,16 +83,31 @@ def _is_mostly_positive(amounts: np.ndarray) -> bool:
 
 
 def _verified(columns: np.ndarray, logs: np.ndarray, values: Values, measures: Measures) -> Product | None:
-    """With whole powers and the roundest factor, if nearly every row obeys it up to the result's rounding."""
+    """With whole powers. Any of its columns may be written as the result; the one with the most digits was."""
     fitted, logs = trimmed_fit(logs[~np.isnan(logs).any(axis=1)])
-    powers = np.rint(fitted).astype(int)
-    result = measures.column(columns[-1])
-    if np.count_nonzero(powers) < 2 or np.abs(powers).max() > _HIGHEST_POWER or not isinstance(result, Numeric):
+    powers = np.append(np.rint(fitted), -1).astype(int)
+    if np.count_nonzero(powers) < 3 or np.abs(powers).max() > _HIGHEST_POWER:
         return None
+    digits = {}
+    for place in np.flatnonzero(np.abs(powers) == 1).tolist():
+        if isinstance(column := measures.column(columns[place]), Numeric):
+            digits[place] = logs[:, place].mean() - np.log(column.step)
+    for result in sorted(digits, key=digits.__getitem__, reverse=True):
+        terms = [place for place in np.flatnonzero(powers).tolist() if place != result]
+        places = [*terms, result]
+        if rule := _with_a_factor(columns[places], -powers[result] * powers[terms], logs[:, places], values, measures):
+            return rule
+    return None
+
+
+def _with_a_factor(
+    columns: np.ndarray, powers: np.ndarray, logs: np.ndarray, values: Values, measures: Measures
+) -> Product | None:
+    """The roundest, if nearly every row then obeys the rule up to the result's rounding."""
     factor = np.exp(np.median(logs[:, -1] - logs[:, :-1] @ powers))
-    used = tuple(columns[np.append(powers != 0, True)].tolist())
+    tolerance = measures.coder.scales[columns[-1]].step / 2
     rules = [
-        Product(used, tuple(powers[powers != 0].tolist()), float(f"{factor:.{digits}g}"), result.step / 2)
+        Product(tuple(columns.tolist()), tuple(powers.tolist()), float(f"{factor:.{digits}g}"), tolerance)
         for digits in range(1, MOST_DIGITS + 1)
     ]
     exceptions = [np.count_nonzero(rule.is_broken(values, measures)) for rule in rules]

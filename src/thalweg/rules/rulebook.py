@@ -1,5 +1,6 @@
 """All the rules of one table."""
 
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -10,7 +11,7 @@ from thalweg.kernels.runtime.threads import single_threaded_blas
 from thalweg.rules.bands import Bands, find_bands
 from thalweg.rules.base import Rule, most_exceptions
 from thalweg.rules.blanks import BlankWhen, find_blanks
-from thalweg.rules.calendar import PartOfDate, find_parts_of_dates
+from thalweg.rules.calendar import PartOfDate, find_parts_of_dates, nearest_dates
 from thalweg.rules.lookups import Lookup, find_lookups
 from thalweg.rules.measures import Limits, Measures
 from thalweg.rules.orders import AtMost, find_orders
@@ -22,6 +23,7 @@ _FINDERS = (find_parts_of_dates, find_products, find_sums, find_lookups, find_ba
 _CLASSES: dict[str, type[Rule]] = {
     kind.__name__: kind for kind in (PartOfDate, Product, Sum, Lookup, Bands, AtMost, BlankWhen)
 }
+_FEWEST_ROWS_TO_REFUTE = 1000  # a short batch may have more than its share of mistakes by chance
 _CELLS_TO_SEARCH = 2_000_000  # keeps the search short beside the training
 
 
@@ -44,13 +46,13 @@ class Rulebook:
         return cls(measures, tuple(found)).obeyed_by(values)
 
     def obeyed_by(self, values: Values) -> "Rulebook":
-        """With the exceptions among these rows counted, and without the rules that then have too many."""
-        most = most_exceptions(self.measures.schema.rows)
+        """Without the rules that too many of these rows break. The others note the most that any table has had."""
+        most = most_exceptions(max(values.rows, _FEWEST_ROWS_TO_REFUTE))
         kept = []
         for rule in self.rules:
-            exceptions = rule.exceptions + int(rule.is_broken(values, self.measures).sum())
+            exceptions = int(rule.is_broken(values, self.measures).sum())
             if exceptions <= most:
-                kept.append(replace(rule, exceptions=exceptions))
+                kept.append(replace(rule, exceptions=max(exceptions, rule.exceptions)))
         return Rulebook(self.measures, tuple(kept))
 
     @cached_property
@@ -74,6 +76,12 @@ class Rulebook:
             rule.limit(limits, column, values, self.measures)
         return limits
 
+    def settle(self, column: int, values: Values, rows: np.ndarray, limits: Limits) -> None:
+        """Move these rows' new cells to where their rules hold, if no limits could say where that is."""
+        own = self._by_column.get(column, ())
+        if parts := [rule for rule in own if isinstance(rule, PartOfDate) and rule.columns[0] == column]:
+            values.numbers[rows, column] = nearest_dates(parts, values.taken(rows), limits)
+
     def broken(self, values: Values) -> np.ndarray:
         """(rules, rows)."""
         return np.array([rule.is_broken(values, self.measures) for rule in self.rules], bool).reshape(-1, values.rows)
@@ -86,14 +94,20 @@ class Rulebook:
         return is_broken
 
     def ordered(self, order: list[int]) -> list[int]:
-        """With each column that others fix moved to just after them. The stricter rules have the last word."""
-        order = list(order)
-        for rule in reversed(self.rules):
+        """With each column that others fix moved to just after them. Where rules form a circle, the stricter decide."""
+        sources = defaultdict[int, set[int]](set)
+        for rule in self.rules:
             *others, last = rule.columns
-            if not isinstance(rule, AtMost) and order.index(last) < max(map(order.index, others)):
-                order.remove(last)
-                order.insert(1 + max(map(order.index, others)), last)
-        return order
+            if not isinstance(rule, AtMost) and last not in _with_sources(set(others), sources):
+                sources[last].update(others)
+        placed: dict[int, None] = {}
+        waiting: list[int] = []
+        for column in order:
+            waiting.append(column)
+            while ready := [own for own in waiting if sources[own] <= placed.keys()]:
+                placed.update(dict.fromkeys(ready))
+                waiting = [own for own in waiting if own not in placed]
+        return list(placed)
 
     def descriptions(self) -> list[str]:
         return [rule.describe(self.measures) + _exceptions_in_words(rule.exceptions) for rule in self.rules]
@@ -111,6 +125,13 @@ class Rulebook:
         book.broken(trial)
         book.descriptions()
         return book
+
+
+def _with_sources(columns: set[int], sources: defaultdict[int, set[int]]) -> set[int]:
+    """These columns, and all that fix them however indirectly."""
+    while more := set().union(*(sources[column] for column in columns)) - columns:
+        columns = columns | more
+    return columns
 
 
 def _rules_out(earlier: Rule, rule: Rule) -> bool:

@@ -13,6 +13,7 @@ from thalweg.schema.values import Values
 
 _MOST_TERMS = 30  # a longer sum is seldom a real one, and each term costs a solve
 _ROUNDING_SHARE = 0.01  # of a column's spread; a sum that is off by more than this is not one up to rounding
+_MOST_DECIMALS = 20  # rounding to more would overflow
 _NEGLIGIBLE = 0.1  # of the rounding; a term that varies less changes no digit
 
 
@@ -39,12 +40,16 @@ class Sum(Rule):
         extents = np.delete(np.sort([measures.extent(c) for c in self.columns] * factors[:, None]), own, axis=0)
         sums = [np.where(np.isnan(terms), end, terms).sum(axis=1) for end in extents.T]
         ends = -(np.array(sums) + self.constant) / factors[own]
-        own_columns = [measures.column(c) for c in self.columns]
-        decimals = max((c.decimals for c in own_columns if isinstance(c, Amount)), default=0)
-        own_decimals = getattr(measures.column(column), "decimals", 0)
+        if isinstance(own_column := measures.column(column), Amount):
+            ends = ends.round(self._decimals(own_column, measures))
+        measures.narrow(limits, column, *np.sort(ends, axis=0))
+
+    def _decimals(self, column: Amount, measures: Measures) -> int:
+        """A plain sum keeps all the digits of its terms, unless it is written in whole numbers."""
+        terms = [term for term in map(measures.column, self.columns) if isinstance(term, Amount)]
         is_plain = all(abs(factor) == 1 for factor in self.factors)
-        low, high = np.sort(ends, axis=0).round(min(20, decimals if is_plain and own_decimals else own_decimals))
-        measures.narrow(limits, column, low, high)
+        decimals = max(term.decimals for term in terms) if is_plain and column.decimals else column.decimals
+        return min(_MOST_DECIMALS, decimals)
 
     def describe(self, measures: Measures) -> str:
         terms = sorted(zip(self.factors, self.columns, strict=False), key=lambda term: term[0] < 0)

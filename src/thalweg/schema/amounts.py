@@ -193,11 +193,13 @@ class Numeric(Amount):
         scores = np.linspace(self.curve[0][0], self.curve[0][-1], _CURVE_POINTS)
         return normal_shares(scores), np.interp(scores, *self.curve)
 
+    def on_steps(self, numbers: np.ndarray) -> np.ndarray:
+        multiples = np.rint(numbers / self.step) * self.step + 0.0
+        return multiples.round(self.decimals) if self.decimals <= 20 else multiples
+
     def rounded(self, numbers: np.ndarray) -> np.ndarray:
-        """To the nearest number that the column can hold."""
-        on_steps = np.rint(numbers / self.step) * self.step + 0.0
-        on_steps = on_steps.round(self.decimals) if self.decimals <= 20 else on_steps
-        return on_steps if self.floor is None else np.maximum(on_steps, self.floor)
+        """To the nearest number that the column can hold, other than a spike."""
+        return self.on_steps(numbers) if self.floor is None else np.maximum(self.on_steps(numbers), self.floor)
 
     def within(self, bins: np.ndarray, positions: np.ndarray | None) -> np.ndarray:
         shares, numbers = self._quantiles

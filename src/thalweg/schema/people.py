@@ -16,7 +16,7 @@ from thalweg.tables.table import FEW_NUMBERS, Table
 _NAME_OF_A_BIRTH_DATE = re.compile(r"\b(d ?o ?b|birth ?(date|day)|date of birth|geburtsdatum|date de naissance)\b")
 _FEWEST_REPEATS = 20  # rows whose key came before; fewer may agree by chance
 _MOST_SHARE_CHANGED = 0.2  # of those rows, since people move and typists slip
-_FEWEST_VALUES_TO_A_KEY = 0.7  # a household shares an address
+_FEWEST_VALUES_TO_A_KEY = 0.9  # a few people share an address, where many shops share a town
 
 
 def tells_people_apart(name: str, left_out: Column | None, values: Values) -> bool:

@@ -27,7 +27,7 @@ _NAMES_OF_DETAILS = {
     "personal numbers": (
         r"\b(ssn|nino|mrn|iban|passport|(credit |debit )?card|account|social security|nhs|tax|licen[cs]e|insurance)"
         r" (number|num|no|nr|#)$|^(ssn|nino|mrn|iban|passport|password|social security)$"
-        r"|\b(log ?in|log ?on|screen ?name|gamer ?tag)$"
+        r"|^((user|customer|account|network|domain) )?(log ?in|log ?on)( name)?$"
     ),
 }
 PERSONAL = frozenset(_NAMES_OF_DETAILS)
@@ -45,8 +45,12 @@ _STARTS_OF_PLACES = frozenset(["san", "santa", "santo", "são", "sao", "st", "sa
 _ANY_NAME = re.compile("|".join([*_NAMES_OF_DETAILS.values(), _MAY_NAME_PEOPLE.pattern, _MAY_BE_FREE_TEXT.pattern]))
 _STREET = r"street|st|road|rd|avenue|ave|lane|ln|drive|dr|boulevard|blvd|way|close|court|ct|place|pl|terrace|apt|suite"
 _OCTET = r"(25[0-5]|2[0-4]\d|1?\d?\d)"
-# British, Canadian, Dutch and ZIP+4, each of which covers only a few houses.
-_FULL_POSTCODE = r"[A-Z]{1,2}\d[A-Z\d]? ?\d[ABD-HJLNP-UW-Z]{2}|[A-Z]\d[A-Z] ?\d[A-Z]\d|[1-9]\d{3} [A-Z]{2}|\d{5}-\d{4}"
+# Each covers only a few houses. British and Canadian ones have a look of their own; Dutch and ZIP+4 ones do not.
+_PLAINLY_A_POSTCODE = re.compile(r"[A-Z]{1,2}\d[A-Z\d]? \d[ABD-HJLNP-UW-Z]{2}|[A-Z]\d[A-Z] \d[A-Z]\d")
+_MAY_BE_A_POSTCODE = re.compile(
+    r"(?i)[a-z]{1,2}\d[a-z\d]? ?\d[a-z]{2}|\d{4} ?[a-z]{2}|\d{5}-\d{4}|[a-z]\d[a-z] ?\d[a-z]\d"
+)
+_NAME_OF_A_POSTCODE = re.compile(r"\b(zip|post(al)? ?code)")
 # What its cells look like.
 _DETAILS = {
     "contact details": re.compile(
@@ -56,8 +60,7 @@ _DETAILS = {
     ),
     "addresses": re.compile(
         rf"\d+\w?,? (?!wheel )\S.{{0,60}}\b({_STREET})\b.*|.{{0,60}}(stra(ß|ss)e|str\.|weg|gasse|straat|gatan) \d+.*"
-        r"|(\d+,? )?(rue|calle|avenida|rua) .*\d.*|\d+,? (rue|calle|avenida|rua) .*"
-        rf"|(?-i:{_FULL_POSTCODE})",
+        r"|(\d+,? )?(rue|calle|avenida|rua) .*\d.*|\d+,? (rue|calle|avenida|rua) .*",
         re.IGNORECASE | re.DOTALL,
     ),
     "personal numbers": re.compile(
@@ -109,6 +112,9 @@ def personal_reason(name: str, counts: Mapping[Any, float], is_mostly_blank: boo
         is_enough = len(values) > _FEW or reason == "names of people"
         if re.search(named, words) and is_enough and not are_answers and not are_amounts:
             return reason
+    postcode = _MAY_BE_A_POSTCODE if _NAME_OF_A_POSTCODE.search(words) else _PLAINLY_A_POSTCODE
+    if len(values) > _FEW and _share(texts, postcode.fullmatch) >= _HALF:
+        return "addresses"
     if _are_names(texts, len(values), words):
         return "names of people"
     if len(values) > _FEW and _are_long_codes(texts) and not _NAME_OF_AN_AMOUNT.search(words):

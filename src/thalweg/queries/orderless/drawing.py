@@ -91,6 +91,7 @@ def _completed_once(
             states, numbers = _draw(forecast, limits, column, rules, blank, rng)
             values.states[rows, column] = states
             values.numbers[rows, column] = numbers
+            rules.settle(column, values, rows, limits)
             walk.replace(values, column)
     return values
 

@@ -93,6 +93,7 @@ def imputed(model: Orderless, rules: Rulebook, values: Values, found: dict[int, 
             numbers = rules.measures.numbers_within(outlook.mean(column, rules), limits, column)
             filled.states[outlook.rows, column] = states
             filled.numbers[outlook.rows, column] = np.where(states == 0, numbers, np.nan)
+            rules.settle(column, filled, outlook.rows, limits)
         if (limits.blank > 0).any():
             rows = outlook.rows[limits.blank > 0]
             left_blank.append((rows, column))
