@@ -23,7 +23,8 @@ def fit(name, effort, seed):
 
 def run(sets=SETS):
     effort = "thorough" if "thorough" in sets else "default"
+    seeds = 1 if effort == "thorough" else 3
     header("Data", "Effort", "Test", "Without the validation rows", "Seconds")
     for name in [name for name in sets if name != "thorough"] or SETS:
-        seconds, *losses = np.mean([fit(name, effort, seed) for seed in range(3)], axis=0)
+        seconds, *losses = np.mean([fit(name, effort, seed) for seed in range(seeds)], axis=0)
         row(name, effort, *(f"{loss:.3f}" for loss in losses), seconds)

@@ -30,7 +30,7 @@ def with_derived_columns(table):
         year=table["placed"].dt.year,
         month=table["placed"].dt.month_name(),
         day=table["placed"].dt.day,
-        weekend=np.where(table["placed"].dt.dayofweek >= 5, "yes", "no"),
+        weekend=np.where(table["placed"].dt.day_of_week >= 5, "yes", "no"),
         stage=np.array(["child", "adult", "senior"])[np.searchsorted([17.5, 64.5], table["age"])],
         wet=np.where(table["rain"] > 0, "yes", "no"),
     )
