@@ -189,7 +189,9 @@ def test_a_saved_models_samples_have_the_frames_types(library, tmp_path):
     frame = FRAMES[library](generated(3))
     tw.IndependentBernoulli().fit(frame).save(tmp_path / "m")
     rows = tw.load(tmp_path / "m").sample(50, random_state=0)
-    assert list(rows.dtypes) == list(frame.dtypes)
+    for found, wanted in zip(rows.dtypes, frame.dtypes, strict=True):
+        is_zoned = getattr(wanted, "tz", None) is not None  # before 3.0, pandas has two sorts of zone
+        assert str(found) == str(wanted) if is_zoned else found == wanted
     assert not tw.load(tmp_path / "m").score_table(rows)["unseen"].sum()
 
 

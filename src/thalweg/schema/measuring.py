@@ -149,7 +149,7 @@ def as_date(values: Values, context: Context, is_asked: bool) -> Date | None:
     unit = largest_unit(known)
     if pattern.endswith("%Y-%m-%d"):
         pattern += _CLOCKS.get(unit, " %H:%M:%S.%f")
-    is_within_a_day = is_span(pattern) and ((known >= np.timedelta64(0)) & (known < np.timedelta64(1, "D"))).all()
+    is_within_a_day = is_span(pattern) and ((known >= np.timedelta64(0, "D")) & (known < np.timedelta64(1, "D"))).all()
     fields = _fields(cells, in_units(times, unit), values, context, "dates", is_asked)
     return Date(**fields, unit=unit, pattern=pattern, is_time_of_day=bool(is_within_a_day and family != "duration"))
 
