@@ -118,7 +118,7 @@ def fit_orderless(
     coder = Coder.of(schema, train)
     hashes = row_hashes(train, coder)
     rules = Rulebook.of(Measures(schema, coder), train, hashes)
-    order = np.array(rules.ordered(_column_order(settings.order, schema, coder, seed)))
+    order = np.array(_column_order(settings.order, schema, coder, seed))
     trainer = _Trainer(
         Examples(schema, coder, coder.coded(train)), weights, valid, hashes, order, settings, session, seed
     )

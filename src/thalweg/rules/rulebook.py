@@ -94,7 +94,7 @@ class Rulebook:
         return is_broken
 
     def ordered(self, order: list[int]) -> list[int]:
-        """With each column that others fix moved to just after them. Where rules form a circle, the stricter decide."""
+        """For drawing: each column that others fix comes just after them. In a circle, the stricter rules decide."""
         sources = defaultdict[int, set[int]](set)
         for rule in self.rules:
             *others, last = rule.columns

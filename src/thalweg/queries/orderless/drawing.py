@@ -83,7 +83,7 @@ def _completed_once(
 ) -> Values:
     walk = Walk(model, values, networks, blanks=True)
     walk.show(model.order)
-    for column in model.order.tolist():
+    for column in rules.ordered(model.order.tolist()):
         if len(rows := np.flatnonzero(wanted[:, column])):
             forecast = walk.forecast_of_one(column, rows, rng)
             limits = rules.limits(column, values).taken(rows)
@@ -111,7 +111,7 @@ def meeting(
         return known
     walk = Walk(model, known, blanks=True)
     weights = np.ones(known.rows)
-    for column in (column for column in model.order.tolist() if column in conditions):
+    for column in (column for column in rules.ordered(model.order.tolist()) if column in conditions):
         forecast = walk.forecast(column)
         condition = conditions[column]
         ranges = condition.ranges or [(np.nan, np.nan)]

@@ -58,7 +58,8 @@ def outlooks(model: Orderless, rules: Rulebook, blend: Blend, values: Values, wa
     values = values.with_blanks_unknown()
     values.states[wanted] = UNSEEN
     values.numbers[wanted] = np.nan
-    rows = {column: np.flatnonzero(wanted[:, column]) for column in model.order.tolist() if wanted[:, column].any()}
+    order = rules.ordered(model.order.tolist())
+    rows = {column: np.flatnonzero(wanted[:, column]) for column in order if wanted[:, column].any()}
     limits = {}
     for column, own in rows.items():
         limits[column] = own_limits = _limits(rules, column, values, own)
