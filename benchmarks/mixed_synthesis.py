@@ -9,7 +9,7 @@ from mixed_tables import NINE, Codes, detection_auc, distance_ratio, load, split
 
 import thalweg as tw
 
-SEED = 1
+SEEDS = range(1, 6)  # one split of a small table gives an AUC only to within 0.04
 
 
 def dates_add_up(rows, train):
@@ -29,16 +29,14 @@ RULES = {
 }
 
 
-def measure(name, seed=SEED, with_peer=True):
+def measure(name, seed):
     frame = load(name)
     (train, held_out), codes = split(frame, seed), Codes(frame)
     ours = tw.NADE(random_state=seed).fit(train).sample(len(held_out), random_state=seed)
-    made = [codes.of(ours)]
-    if with_peer:
-        made.append(sequential_trees(codes.of(train), codes, len(held_out), np.random.default_rng(seed)))
+    made = [codes.of(ours), sequential_trees(codes.of(train), codes, len(held_out), np.random.default_rng(seed))]
     aucs = [detection_auc(rows, codes.of(held_out)) for rows in made]
     distances = [distance_ratio(rows, codes.of(held_out), codes.of(train), codes) for rows in made]
-    return aucs + distances, f"{RULES[name](ours, train).mean():.1%}" if name in RULES else ""
+    return [*aucs, *distances, RULES[name](ours, train).mean() if name in RULES else np.nan]
 
 
 def run(sets=NINE):
@@ -46,7 +44,7 @@ def run(sets=NINE):
     header("Table", "Detection AUC, thalweg", "trees", "Distance, thalweg", "trees", "Rows that obey the table's rule")
     figures = []
     for name in sets:
-        own, obeying = measure(name)
-        row(name, *(f"{figure:.3f}" for figure in own), obeying)
+        *own, obeying = np.mean([measure(name, seed) for seed in SEEDS], axis=0)
+        row(name, *(f"{figure:.3f}" for figure in own), f"{obeying:.1%}" if name in RULES else "")
         figures.append(own)
     row("mean", *(f"{figure:.3f}" for figure in np.mean(figures, axis=0)), "")
