@@ -20,8 +20,9 @@ def torch_logistic(torch):
     return module, tw.objectives.from_torch(module, torch.nn.BCEWithLogitsLoss(), X, y[:, None].astype(float))
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def jax_logistic():
+    """New for each test: how it cuts a batch, and so its rounding, depends on the sizes that it has met."""
     jax = pytest.importorskip("jax")
 
     def loss(parameters, X, y):
